@@ -1,0 +1,30 @@
+//! What all probes share. Each file in `bin/` is one gadget's BPF object.
+//!
+//! A probe asks [`select`] whether the event belongs to its Trace before it does anything else, reads
+//! the kernel through [`Object`] with offsets from [`field!`], and hands its record to the
+//! [`select::Origin`] that it got.
+#![no_std]
+#![feature(asm_experimental_arch)]
+
+pub mod emit;
+pub mod kernel;
+pub mod memory;
+pub mod path;
+mod runtime_setup;
+pub mod select;
+pub mod syscall;
+pub mod task;
+
+pub use kernel::Object;
+pub use task::Task;
+pub use tracelet_records as records;
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+// The verifier refuses this loop, so a probe that can panic never loads.
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    loop {}
+}

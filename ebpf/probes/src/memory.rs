@@ -1,0 +1,168 @@
+//! Memory that the 512-byte stack cannot hold, and copies into it that the verifier accepts.
+
+use core::cell::UnsafeCell;
+use core::mem::MaybeUninit;
+
+use aya_ebpf::helpers::generated;
+use aya_ebpf::maps::PerCpuArray;
+use zerocopy::FromBytes;
+
+/// Per-CPU room to build a record in; declare it with `#[map]`. One program can interrupt another,
+/// so each program of an object takes its own slot.
+#[repr(transparent)]
+pub struct Scratch<T>(PerCpuArray<T>);
+
+impl<T: FromBytes> Scratch<T> {
+    pub const fn with_slots(slots: u32) -> Self {
+        Self(PerCpuArray::with_max_entries(slots, 0))
+    }
+
+    /// Still holds the previous record.
+    #[inline(always)]
+    pub fn take(&self, slot: u32) -> Option<&'static mut T> {
+        // SAFETY: the slot belongs to this CPU and this program, which the kernel never nests.
+        self.0.get_ptr_mut(slot).map(|room| unsafe { &mut *room })
+    }
+}
+
+/// A value that the agent changes while the probe runs. See [`settings!`](crate::settings).
+#[repr(transparent)]
+pub struct Live<T>(UnsafeCell<MaybeUninit<T>>);
+
+// SAFETY: probes only read it.
+unsafe impl<T> Sync for Live<T> {}
+
+impl<T: FromBytes> Live<T> {
+    pub const fn zeroed() -> Self {
+        Self(UnsafeCell::new(MaybeUninit::zeroed()))
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> &T {
+        // SAFETY: any bytes are a valid `T`. The address is hidden, or the compiler would assume zeroes.
+        unsafe { &*(opaque(self.0.get() as usize) as *const T) }
+    }
+}
+
+/// Declares `SETTINGS`, which the gadget fills through `Probe::write_settings`.
+#[macro_export]
+macro_rules! settings {
+    ($type:ty) => {
+        #[unsafe(link_section = ".data.settings")]
+        #[unsafe(no_mangle)]
+        static SETTINGS: $crate::memory::Live<$type> = $crate::memory::Live::zeroed();
+    };
+}
+
+/// Hides what the compiler knows of a value, so that it keeps a bounds check that the verifier needs.
+#[inline(always)]
+pub fn opaque(mut value: usize) -> usize {
+    // SAFETY: no instruction is emitted.
+    unsafe { core::arch::asm!("/* {0} */", inout(reg) value, options(nostack, preserves_flags)) };
+    value
+}
+
+/// `value`, capped in a way that the verifier can follow.
+#[inline(always)]
+pub fn at_most(value: usize, limit: usize) -> usize {
+    let mut value = value;
+    // SAFETY: touches one register. Written out, since the compiler may compare one copy and use another.
+    unsafe {
+        core::arch::asm!("if {0} <= {1} goto +1", "{0} = {1}", inout(reg) value, in(reg) limit, options(nostack));
+    }
+    value
+}
+
+/// Adds to a counter in a map value that other CPUs also write.
+///
+/// # Safety
+/// `counter` points into a map value.
+#[inline(always)]
+pub unsafe fn atomic_add(counter: *mut u64, amount: u64) {
+    // SAFETY: the caller's promise. The BPF target of `core` has no atomic add.
+    unsafe {
+        core::arch::asm!("lock *(u64 *)({0} + 0) += {1}", in(reg) counter, inout(reg) amount => _, options(nostack))
+    };
+}
+
+/// Where a copy comes from.
+#[derive(Clone, Copy)]
+pub enum From {
+    User(usize),
+    Kernel(usize),
+}
+
+/// The variable part of a record, filled from the front.
+pub struct Tail<'a, const N: usize> {
+    bytes: &'a mut [u8; N],
+    len: usize,
+}
+
+impl<'a, const N: usize> Tail<'a, N> {
+    #[inline(always)]
+    pub fn new(bytes: &'a mut [u8; N]) -> Self {
+        Self { bytes, len: 0 }
+    }
+
+    #[inline(always)]
+    pub fn used(&self) -> usize {
+        self.len
+    }
+
+    /// Appends a C string of at most `ROOM - 1` bytes and its NUL, and gives the length without the NUL.
+    /// `None`, and nothing appended, when it cannot be read or the tail is full.
+    #[inline(always)]
+    pub fn push_string<const ROOM: usize>(&mut self, from: From) -> Option<usize> {
+        let target = self.room::<ROOM>()?.cast();
+        // SAFETY: `target` has `ROOM` bytes, and the helpers check the source.
+        let written = unsafe {
+            match from {
+                From::User(address) => generated::bpf_probe_read_user_str(target, ROOM as u32, address as _),
+                From::Kernel(address) => generated::bpf_probe_read_kernel_str(target, ROOM as u32, address as _),
+            }
+        };
+        if written <= 0 {
+            return None;
+        }
+        self.len += written as usize;
+        Some(written as usize - 1)
+    }
+
+    /// Appends `len` bytes, or `ROOM` if that is less, and gives how many.
+    #[inline(always)]
+    pub fn push_bytes<const ROOM: usize>(&mut self, from: From, len: usize) -> Option<usize> {
+        let target = self.room::<ROOM>()?.cast();
+        let len = at_most(len, ROOM);
+        // SAFETY: `target` has `ROOM` bytes, and the helpers check the source.
+        let result = unsafe {
+            match from {
+                From::User(address) => generated::bpf_probe_read_user(target, len as u32, address as _),
+                From::Kernel(address) => generated::bpf_probe_read_kernel(target, len as u32, address as _),
+            }
+        };
+        (result == 0).then(|| {
+            self.len += len;
+            len
+        })
+    }
+
+    #[inline(always)]
+    fn room<const ROOM: usize>(&mut self) -> Option<*mut u8> {
+        let last_start = const { N - ROOM };
+        (self.len <= last_start).then(|| self.bytes.as_mut_ptr().wrapping_add(at_most(self.len, last_start)))
+    }
+}
+
+/// A value in the current process's memory.
+#[inline(always)]
+pub fn read_user<T: FromBytes>(address: usize) -> Option<T> {
+    // SAFETY: the helper checks the address, and any bytes are a valid `T`.
+    unsafe { aya_ebpf::helpers::bpf_probe_read_user(address as *const T) }.ok()
+}
+
+/// Nanoseconds since boot, the clock of every record.
+#[inline(always)]
+pub fn now() -> u64 {
+    // SAFETY: takes no arguments.
+    unsafe { generated::bpf_ktime_get_boot_ns() }
+}

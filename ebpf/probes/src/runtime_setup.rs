@@ -1,0 +1,50 @@
+//! Tells a container runtime's set-up (`runc init`, crun) from the workload, which shares its cgroup.
+//!
+//! A task's name would be simpler, but any pod can choose its own. These tests rest on what a pod cannot
+//! arrange: a parent that is outside the traced containers and in the node's PID namespace.
+
+use crate::select::{self, mode};
+use crate::{Task, field};
+
+const PF_FORKNOEXEC: u32 = 0x40;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// In the container's cgroup, but still in the runtime's mount namespace.
+    Entering,
+    /// In the container's namespaces, still running the runtime's program.
+    Preparing,
+    Workload,
+}
+
+#[inline(always)]
+pub fn stage(task: Task) -> Stage {
+    let leader = task.leader();
+    let parent = leader.parent();
+    let cgroups = field!("task_struct.cgroups");
+    if parent.0.follow(cgroups) == task.0.follow(cgroups) {
+        return Stage::Workload;
+    }
+    let namespace = task.mount_namespace();
+    let forked_by_parent = leader.0.load::<u64>(field!("task_struct.parent_exec_id"))
+        == parent.0.load::<u64>(field!("task_struct.self_exec_id"));
+    let stage = if forked_by_parent && namespace == parent.mount_namespace() {
+        Stage::Entering
+    } else if leader.0.load::<u32>(field!("task_struct.flags")) & PF_FORKNOEXEC != 0 && runs_foreign_program(task) {
+        Stage::Preparing
+    } else {
+        return Stage::Workload;
+    };
+    if is_outside(parent) { stage } else { Stage::Workload }
+}
+
+#[inline(always)]
+fn runs_foreign_program(task: Task) -> bool {
+    let mount = task.executable().read_pointer(field!("file.f_path.mnt")).container(field!("mount.mnt"));
+    mount.read_pointer(field!("mount.mnt_ns")) != task.mount_namespace()
+}
+
+#[inline(always)]
+fn is_outside(parent: Task) -> bool {
+    parent.pid_level() <= mode!(node_pid_level) && select::cgroup(parent.cgroup_id()).is_none()
+}

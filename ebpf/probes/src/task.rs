@@ -1,0 +1,108 @@
+//! `struct task_struct`, by plain loads: the verifier must know the pointer's type.
+
+use aya_ebpf::helpers::generated;
+use tracelet_records::Process;
+
+use crate::{Object, field};
+
+#[derive(Clone, Copy)]
+pub struct Task(pub Object);
+
+impl Task {
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: takes no arguments.
+        Self(Object(unsafe { generated::bpf_get_current_task_btf() } as usize))
+    }
+
+    #[inline(always)]
+    pub fn parent(self) -> Self {
+        Self(self.0.follow(field!("task_struct.real_parent")))
+    }
+
+    #[inline(always)]
+    pub fn leader(self) -> Self {
+        Self(self.0.follow(field!("task_struct.group_leader")))
+    }
+
+    #[inline(always)]
+    pub fn pid(self) -> u32 {
+        self.0.load(field!("task_struct.tgid"))
+    }
+
+    #[inline(always)]
+    pub fn tid(self) -> u32 {
+        self.0.load(field!("task_struct.pid"))
+    }
+
+    #[inline(always)]
+    pub fn process(self) -> Process {
+        let credentials = self.0.follow(field!("task_struct.real_cred"));
+        let comm = field!("task_struct.comm");
+        // Where the kernel leaves an older, longer name after the NUL, readers stop at the NUL.
+        let name: [u64; 2] = [self.0.load(comm), self.0.load(comm + 8)];
+        Process {
+            pid: self.pid(),
+            tid: self.tid(),
+            uid: credentials.load(field!("cred.uid")),
+            gid: credentials.load(field!("cred.gid")),
+            comm: zerocopy::transmute!(name),
+        }
+    }
+
+    #[inline(always)]
+    pub fn cgroup_id(self) -> u64 {
+        let cgroup = self.0.follow(field!("task_struct.cgroups")).follow(field!("css_set.dfl_cgrp"));
+        cgroup.follow(field!("cgroup.kn")).load(field!("kernfs_node.id"))
+    }
+
+    /// `struct nsproxy`; null once the task is exiting.
+    #[inline(always)]
+    pub fn namespaces(self) -> Object {
+        self.0.follow(field!("task_struct.nsproxy"))
+    }
+
+    #[inline(always)]
+    pub fn mount_namespace(self) -> Object {
+        self.namespaces().follow(field!("nsproxy.mnt_ns"))
+    }
+
+    #[inline(always)]
+    pub fn mount_namespace_id(self) -> u64 {
+        self.mount_namespace().load::<u32>(field!("mnt_namespace.ns.inum")).into()
+    }
+
+    /// How many PID namespaces lie above the task's own.
+    #[inline(always)]
+    pub fn pid_level(self) -> u32 {
+        self.0.follow(field!("task_struct.thread_pid")).load(field!("pid.level"))
+    }
+
+    /// `struct mm_struct`; null for a kernel thread.
+    #[inline(always)]
+    pub fn memory(self) -> Object {
+        self.0.follow(field!("task_struct.mm"))
+    }
+
+    /// The `struct file` of the program that it runs.
+    #[inline(always)]
+    pub fn executable(self) -> Object {
+        self.memory().follow(field!("mm_struct.exe_file"))
+    }
+
+    /// The `struct path` of its working directory.
+    #[inline(always)]
+    pub fn working_directory(self) -> Object {
+        self.0.read_pointer(field!("task_struct.fs")).at(field!("fs_struct.pwd"))
+    }
+
+    /// The `struct file` behind a descriptor, for [`Object::read`].
+    #[inline(always)]
+    pub fn file(self, descriptor: u32) -> Option<Object> {
+        let table = self.0.read_pointer(field!("task_struct.files")).read_pointer(field!("files_struct.fdt"));
+        if descriptor >= table.read(field!("fdtable.max_fds")) {
+            return None;
+        }
+        table.read_pointer(field!("fdtable.fd")).read_pointer(descriptor.wrapping_mul(8)).non_null()
+    }
+}
