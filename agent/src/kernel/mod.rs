@@ -1,0 +1,116 @@
+//! The running kernel: whether it can be traced, its types, and loading BPF objects into it.
+
+pub mod btf;
+mod cgroup_events;
+pub mod clock;
+mod hook;
+mod layout;
+mod probe;
+
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use cgroup_events::{CgroupEvent, CgroupEvents};
+pub use hook::Hook;
+use parking_lot::Mutex;
+pub use probe::{LoadOptions, Plain, Probe};
+use rustix::thread::CapabilitySet;
+
+const BTF_FOLDER: &str = "/sys/kernel/btf";
+const CGROUP2_MAGIC: rustix::fs::FsWord = 0x6367_7270;
+
+/// The BPF object that `ebpf/probes/src/bin/<name>.rs` compiles to.
+#[macro_export]
+macro_rules! probe_object {
+    ($name:literal) => {
+        include_bytes!(concat!(env!("OUT_DIR"), "/", $name))
+    };
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum KernelError {
+    #[error("this kernel has no BTF ({BTF_FOLDER}/vmlinux: {0}): use one built with CONFIG_DEBUG_INFO_BTF=y")]
+    NoBtf(io::Error),
+    #[error("{0} is not cgroup v2: boot the node with systemd.unified_cgroup_hierarchy=1")]
+    NotCgroup2(String),
+    #[error("cannot read {0} ({1}): mount the node's /sys/fs/cgroup there")]
+    NoCgroups(String, io::Error),
+    #[error("not allowed to load BPF programs: run as root, in a pod with securityContext.privileged: true")]
+    NotPrivileged,
+    #[error("cannot follow cgroups ({0:#}): Tracelet needs Linux 6.1 or later, and no lockdown of BPF")]
+    Probe(anyhow::Error),
+}
+
+#[derive(Debug)]
+pub struct Kernel {
+    /// A load parses the kernel's types, which takes about 18 MB, so loads take turns.
+    loading: Mutex<()>,
+}
+
+impl Kernel {
+    /// Checks what every probe needs. `cgroup_root` is where the node's cgroups are mounted.
+    pub fn open(cgroup_root: &Path) -> Result<Arc<Self>, KernelError> {
+        fs::metadata(Path::new(BTF_FOLDER).join("vmlinux")).map_err(KernelError::NoBtf)?;
+        let shown = || cgroup_root.display().to_string();
+        let mount = rustix::fs::statfs(cgroup_root).map_err(|error| KernelError::NoCgroups(shown(), error.into()))?;
+        if mount.f_type != CGROUP2_MAGIC {
+            return Err(KernelError::NotCgroup2(shown()));
+        }
+        let held = rustix::thread::capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
+        if !held.contains(CapabilitySet::SYS_ADMIN) && !held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON) {
+            return Err(KernelError::NotPrivileged);
+        }
+        Ok(Arc::new(Self { loading: Mutex::new(()) }))
+    }
+
+    /// Loads an object and the programs of its hooks. Nothing runs until [`Probe::attach`].
+    pub fn load(&self, object: &[u8], hooks: &[Hook], options: &LoadOptions) -> anyhow::Result<Probe> {
+        let _turn = self.loading.lock();
+        let probe = Probe::load(object, hooks, options);
+        release_free_memory();
+        probe
+    }
+}
+
+/// How many PID namespaces lie above this process's own; 0 except on a node that is itself a container.
+pub fn own_pid_level() -> u32 {
+    /// The kernel's fixed inode number for the first PID namespace.
+    const FIRST_NAMESPACE: u64 = 0xEFFF_FFFC;
+    // A nested namespace cannot see how deep it is. One level covers kind, k3d and minikube.
+    let nested = rustix::fs::stat("/proc/self/ns/pid").is_ok_and(|namespace| namespace.st_ino != FIRST_NAMESPACE);
+    nested.into()
+}
+
+/// Returns freed heap to the kernel, which glibc otherwise keeps.
+pub fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// Keeps glibc to one heap, so that [`release_free_memory`] reaches what any thread has freed.
+pub fn use_one_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: has no preconditions.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_that_is_not_cgroup_v2_or_a_kernel_without_btf_is_named() {
+        let folder = tempfile::tempdir().unwrap();
+        let message = Kernel::open(folder.path()).unwrap_err().to_string();
+        let has_btf = Path::new("/sys/kernel/btf/vmlinux").exists();
+        let advice = if has_btf { "unified_cgroup_hierarchy=1" } else { "CONFIG_DEBUG_INFO_BTF=y" };
+        assert!(message.contains(advice) && !message.contains('\n'), "{message}");
+    }
+}
