@@ -1,0 +1,169 @@
+//! `outputMode: File`: JSON Lines on the node, rotated by size.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Write as _};
+use std::os::unix::fs::{DirBuilderExt as _, OpenOptionsExt as _};
+use std::path::{Component, Path, PathBuf};
+
+use super::lines::{LineSink, SinkError};
+use crate::text::quoted;
+
+/// A file is rotated before it passes this size, and this many older ones are kept as `<name>.1` and up.
+const FILE_BYTES: u64 = 128 << 20;
+const OLDER_FILES: u32 = 3;
+/// Leaves room for the rotation suffix within the 255 bytes of a file name.
+const NAME_BYTES: usize = 253;
+
+/// Where a Trace's file goes: `<root>/<namespace>/<spec.output or the Trace's name>`.
+pub fn file_path(root: &Path, namespace: &str, name: &str, spec_output: Option<&str>) -> Result<PathBuf, String> {
+    let folder = root.join(namespace);
+    let given = spec_output.map(str::trim).filter(|output| !output.is_empty()).unwrap_or(name);
+    let refuse = |why: &str| Err(format!("spec.output {} {why}", quoted(given)));
+    // The full path of a file in the folder is as good as its name.
+    let relative = Path::new(given).strip_prefix(&folder).unwrap_or(Path::new(given));
+    let mut path = folder.clone();
+    for component in relative.components() {
+        match component {
+            Component::CurDir => {}
+            Component::Normal(part) if part.len() > NAME_BYTES => return refuse("has a part longer than 253 bytes"),
+            Component::Normal(part) => path.push(part),
+            _ => return refuse(&format!("would leave the Trace's folder, {}: give a file name", folder.display())),
+        }
+    }
+    if path == folder || given.ends_with('/') || given.contains(char::is_control) {
+        return refuse("is not a file name");
+    }
+    Ok(path)
+}
+
+pub struct RotatingFile {
+    path: PathBuf,
+    file: File,
+    size: u64,
+    limit: u64,
+}
+
+impl RotatingFile {
+    /// Appends to what is there, so that a restart or a new run loses nothing.
+    pub fn open(path: PathBuf) -> io::Result<Self> {
+        let file = open_exclusively(&path)?;
+        Ok(Self { size: file.metadata()?.len(), path, file, limit: FILE_BYTES })
+    }
+
+    fn older(&self, age: u32) -> PathBuf {
+        if age == 0 { self.path.clone() } else { self.path.with_added_extension(age.to_string()) }
+    }
+
+    fn rotate(&mut self) -> io::Result<()> {
+        for age in (0..OLDER_FILES).rev() {
+            match fs::rename(self.older(age), self.older(age + 1)) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        self.reopen()
+    }
+
+    fn reopen(&mut self) -> io::Result<()> {
+        *self = Self { limit: self.limit, ..Self::open(self.path.clone())? };
+        Ok(())
+    }
+
+    fn make_room(&mut self, bytes: u64) -> io::Result<()> {
+        // Someone may have deleted or emptied the file to free the disk, or a rotation failed halfway.
+        if !self.path.try_exists()? {
+            self.reopen()?;
+        }
+        self.size = self.file.metadata()?.len();
+        if self.size > 0 && self.size + bytes > self.limit { self.rotate() } else { Ok(()) }
+    }
+
+    /// After a failed write, cuts the file back to its last whole line, and gives what stayed of `lines`.
+    fn keep_whole_lines(&mut self, lines: &[u8]) -> io::Result<usize> {
+        let arrived = self.file.metadata()?.len().saturating_sub(self.size);
+        let arrived = lines.get(..usize::try_from(arrived).unwrap_or_default()).unwrap_or_default();
+        let whole = arrived.iter().rposition(|&byte| byte == b'\n').map_or(0, |newline| newline + 1);
+        self.file.set_len(self.size + whole as u64)?;
+        Ok(whole)
+    }
+}
+
+/// The lock keeps two Traces from writing and rotating one file.
+fn open_exclusively(path: &Path) -> io::Result<File> {
+    // Command lines can hold secrets, so only root reads these files.
+    if let Some(folder) = path.parent() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    let file = OpenOptions::new().append(true).create(true).mode(0o600).custom_flags(flags).open(path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(fs::TryLockError::WouldBlock) => Err(io::Error::other("another Trace is writing to it")),
+        Err(fs::TryLockError::Error(error)) => Err(error),
+    }
+}
+
+impl LineSink for RotatingFile {
+    fn write(&mut self, lines: &[u8]) -> Result<(), SinkError> {
+        let result = match self.make_room(lines.len() as u64) {
+            Err(cause) => Err((0, cause)),
+            Ok(()) => self.file.write_all(lines).map_err(|cause| (self.keep_whole_lines(lines).unwrap_or(0), cause)),
+        };
+        result.map_err(|(written, cause)| SinkError {
+            written,
+            cause: io::Error::new(cause.kind(), format!("{}: {cause}", self.path.display())),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn path_for(output: &str) -> Result<PathBuf, String> {
+        file_path(Path::new("/logs"), "shop", "web", Some(output))
+    }
+
+    #[test]
+    fn names_inside_the_folder_are_taken() {
+        for (output, path) in [("", "web"), (" a.jsonl ", "a.jsonl"), ("./day/a", "day/a"), ("/logs/shop/a", "a")] {
+            assert_eq!(path_for(output).unwrap(), Path::new("/logs/shop").join(path));
+        }
+    }
+
+    #[test]
+    fn names_that_leave_the_folder_are_refused() {
+        for output in ["../other/a", "a/../../b", "/etc/passwd", "/logs/shop/../a", "/logs/shop2/a"] {
+            assert!(path_for(output).unwrap_err().contains("would leave the Trace's folder"), "{output}");
+        }
+        for output in [".", "a/", "a\nb", "/logs/shop"] {
+            assert!(path_for(output).unwrap_err().contains("is not a file name"), "{output}");
+        }
+    }
+
+    #[test]
+    fn rotation_keeps_the_newest_files_and_whole_lines() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut file = RotatingFile { limit: 4, ..RotatingFile::open(folder.path().join("t.jsonl")).unwrap() };
+        for number in 0..10 {
+            file.write(format!("{number}\n").as_bytes()).unwrap();
+        }
+        let read = |name: &str| fs::read_to_string(folder.path().join(name)).unwrap();
+        assert_eq!(
+            ["t.jsonl", "t.jsonl.1", "t.jsonl.2", "t.jsonl.3"].map(read),
+            ["8\n9\n", "6\n7\n", "4\n5\n", "2\n3\n"]
+        );
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 4);
+    }
+
+    #[test]
+    fn a_deleted_file_is_created_again_and_a_second_writer_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("t");
+        let mut file = RotatingFile::open(path.clone()).unwrap();
+        assert_eq!(RotatingFile::open(path.clone()).err().unwrap().to_string(), "another Trace is writing to it");
+        fs::remove_file(&path).unwrap();
+        file.write(b"a\n").unwrap();
+        assert_eq!(fs::read_to_string(path).unwrap(), "a\n");
+    }
+}

@@ -1,0 +1,89 @@
+//! Joins the outputs of a cluster-wide Trace's nodes, for gadgets whose items need no arithmetic.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::budget::{fit_array, stored_size};
+use crate::gadgets::Params;
+
+/// Joins the nodes' outputs into one of at most `budget` stored bytes.
+pub type Merge = fn(outputs: &[&str], params: &Params, budget: usize) -> Merged;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Merged {
+    pub output: String,
+    /// Events that the nodes kept and the merged output has no room for.
+    pub omitted: u64,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Stamped {
+    #[serde(default)]
+    timestamp: i64,
+}
+
+/// JSON Lines in order of time. When they do not all fit, each node keeps its newest in an equal share.
+pub fn events_by_time(outputs: &[&str], _: &Params, budget: usize) -> Merged {
+    let mut nodes: Vec<_> = outputs.iter().map(|output| output.lines().rev()).collect();
+    let mut turns: BinaryHeap<Reverse<(usize, usize)>> = (0..nodes.len()).map(|node| Reverse((0, node))).collect();
+    let mut lines: Vec<(i64, &str)> = Vec::new();
+    let mut room = budget;
+    while let Some(Reverse((used, node))) = turns.pop() {
+        let Some(line) = nodes.get_mut(node).and_then(Iterator::next) else { continue };
+        let size = stored_size(line.as_bytes()) + stored_size(b"\n");
+        let Some(left) = room.checked_sub(size) else { continue };
+        turns.push(Reverse((used + size, node)));
+        if let Ok(Stamped { timestamp }) = serde_json::from_str(line) {
+            room = left;
+            lines.push((timestamp, line));
+        }
+    }
+    let total: usize = outputs.iter().map(|output| output.lines().count()).sum();
+    lines.reverse();
+    lines.sort_by_key(|(timestamp, _)| *timestamp);
+    Merged {
+        output: lines.iter().flat_map(|(_, line)| [line, "\n"]).collect(),
+        omitted: (total - lines.len()) as u64,
+        warnings: Vec::new(),
+    }
+}
+
+/// One JSON array of the items of all.
+pub fn arrays_joined(outputs: &[&str], _: &Params, budget: usize) -> Merged {
+    let arrays = outputs.iter().filter_map(|output| serde_json::from_str::<Vec<&RawValue>>(output).ok());
+    let items: Vec<&str> = arrays.flatten().map(RawValue::get).collect();
+    let (output, kept) = fit_array(&items, budget);
+    Merged { output, omitted: (items.len() - kept) as u64, warnings: Vec::new() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines(times: &[i64]) -> String {
+        times.iter().map(|time| format!("{{\"timestamp\":{time}}}\n")).collect()
+    }
+
+    #[test]
+    fn events_interleave_by_time() {
+        let merged = events_by_time(&[&lines(&[1, 4]), &lines(&[2, 3])], &Params::default(), 1000);
+        assert_eq!((merged.output, merged.omitted), (lines(&[1, 2, 3, 4]), 0));
+    }
+
+    #[test]
+    fn a_busy_node_gives_way_first() {
+        let budget = stored_size(lines(&[1, 2, 3]).as_bytes());
+        let merged = events_by_time(&[&lines(&[1]), &lines(&[5, 6, 7, 8])], &Params::default(), budget);
+        assert_eq!((merged.output, merged.omitted), (lines(&[1, 7, 8]), 2));
+    }
+
+    #[test]
+    fn snapshots_join_into_one_array() {
+        let merged = arrays_joined(&["[1,2]", "", "[3]"], &Params::default(), 1000);
+        assert_eq!(serde_json::from_str::<Vec<u8>>(&merged.output).unwrap(), [1, 2, 3]);
+    }
+}

@@ -1,0 +1,349 @@
+//! Where a run's results go, and the account of its events. Gadgets write to an [`Output`] and know
+//! nothing of the destination.
+
+pub mod budget;
+mod counts;
+mod file;
+pub mod json;
+mod lines;
+pub mod merge;
+mod recent;
+mod source;
+pub mod stream;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context as _;
+pub use counts::Counts;
+pub use file::file_path;
+use json::Object;
+use lines::Batch;
+pub use lines::{LineSink, SinkError};
+use recent::{Form, Recent};
+pub use source::Source;
+
+use crate::containers::Container;
+use crate::kernel::clock;
+
+/// How many objects may wait for the controller to create them.
+const WAITING_RESOURCES: usize = 256;
+
+/// Writes a record's own members. `None` when the record is malformed.
+pub type Format = fn(record: &[u8], object: &mut Object<'_>) -> Option<()>;
+
+pub enum Destination {
+    Status,
+    File(PathBuf),
+    /// Kubernetes objects, which the controller creates.
+    Resource,
+    /// A stream, or standard output.
+    Lines(Box<dyn LineSink>),
+}
+
+/// What a Trace's status held when the agent restarted.
+#[derive(Clone, Debug, Default)]
+pub struct Earlier {
+    pub output: Option<String>,
+    pub events: Counts,
+}
+
+/// An object for the controller to create.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource {
+    pub group: &'static str,
+    pub kind: &'static str,
+    /// Whom it describes.
+    pub container: Arc<Container>,
+    pub annotation_prefix: &'static str,
+    pub spec: serde_json::Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    /// `None` when it has not changed since the previous report.
+    pub output: Option<String>,
+    pub events: Counts,
+    /// How many running containers match.
+    pub containers: u32,
+    /// All that hold now.
+    pub warnings: Vec<String>,
+    /// Handed over once.
+    pub resources: Vec<Resource>,
+}
+
+enum Sink {
+    Status(Recent),
+    Lines(Batch),
+    Resource,
+}
+
+pub struct Output {
+    sink: Sink,
+    budget: usize,
+    /// Stands for lines that belong to no container.
+    nobody: Source,
+    /// Everything but what the sink and `summary` account for.
+    counts: Counts,
+    /// Events given to a status sink, and how many of them it last published.
+    offered: u64,
+    published: u64,
+    lines_changed: bool,
+    summary: Counts,
+    document: Option<String>,
+    /// Once there is a document, it takes the place of the lines in the status.
+    has_document: bool,
+    warnings: BTreeMap<&'static str, String>,
+    resources: Vec<Resource>,
+}
+
+/// Appends one event's line, or nothing.
+#[inline]
+fn write_event(
+    buffer: &mut Vec<u8>,
+    source: &Source,
+    time: u64,
+    fill: impl FnOnce(&mut Object<'_>) -> Option<()>,
+) -> Option<()> {
+    let start = buffer.len();
+    let mut filled = None;
+    Object::write(buffer, |object| {
+        source.write_common(time, object);
+        filled = fill(object);
+    });
+    buffer.push(b'\n');
+    filled.or_else(|| {
+        buffer.truncate(start);
+        None
+    })
+}
+
+impl Output {
+    /// `budget` is the cap on `status.output`, in stored bytes.
+    pub fn open(destination: Destination, budget: usize) -> anyhow::Result<Self> {
+        clock::synchronise();
+        let sink = match destination {
+            Destination::Status => Sink::Status(Recent::new(budget)),
+            Destination::Resource => Sink::Resource,
+            Destination::Lines(sink) => Sink::Lines(Batch::new(sink)),
+            Destination::File(path) => {
+                let file =
+                    file::RotatingFile::open(path.clone()).with_context(|| format!("opening {}", path.display()))?;
+                Sink::Lines(Batch::new(Box::new(file)))
+            }
+        };
+        Ok(Self {
+            sink,
+            budget,
+            nobody: Source::new(Arc::default()),
+            counts: Counts::default(),
+            offered: 0,
+            published: 0,
+            lines_changed: false,
+            summary: Counts::default(),
+            document: None,
+            has_document: false,
+            warnings: BTreeMap::new(),
+            resources: Vec::new(),
+        })
+    }
+
+    /// Goes on from an earlier agent's counts, and from its output where that is lines.
+    pub fn resume(&mut self, earlier: &Earlier, output_is_lines: bool) {
+        let Earlier { output, events } = earlier;
+        self.counts =
+            Counts { unattributed: events.unattributed, ..Counts::new(events.kept, events.omitted, events.lost) };
+        let (Sink::Status(recent), true) = (&mut self.sink, output_is_lines) else { return };
+        let lines: Vec<&str> = output.iter().flat_map(|output| output.lines()).collect();
+        // A document that an operation wrote is not lines to go on from.
+        if lines.is_empty()
+            || !lines.iter().all(|line| serde_json::from_str::<&serde_json::value::RawValue>(line).is_ok())
+        {
+            return;
+        }
+        // A line of a top stands for many samples, and which line for how many is not stored.
+        let (each, extra) = (events.kept / lines.len() as u64, events.kept % lines.len() as u64);
+        for (index, line) in (0..).zip(lines) {
+            recent.push(&self.nobody, 0, line.as_bytes(), Form::Line(each + u64::from(index < extra)));
+        }
+        self.counts = Counts { unattributed: events.unattributed, ..Counts::new(0, events.omitted, events.lost) };
+        (self.offered, self.lines_changed) = (events.kept, true);
+    }
+
+    pub fn is_status(&self) -> bool {
+        matches!(self.sink, Sink::Status(_))
+    }
+
+    pub fn is_resource(&self) -> bool {
+        matches!(self.sink, Sink::Resource)
+    }
+
+    /// How many stored bytes a document may take.
+    pub fn budget(&self) -> usize {
+        if self.is_status() { self.budget } else { usize::MAX }
+    }
+
+    pub fn set_budget(&mut self, budget: usize) {
+        if let Sink::Status(recent) = &mut self.sink
+            && budget != self.budget
+        {
+            recent.set_budget(budget);
+            self.lines_changed |= !recent.is_empty();
+        }
+        self.budget = budget;
+    }
+
+    /// An event, as the probe's record. In Status mode it is formatted only if it gets published.
+    #[inline]
+    pub fn record(&mut self, source: &Source, time: u64, record: &[u8], format: Format) {
+        match &mut self.sink {
+            Sink::Status(recent) => {
+                recent.push(source, time, record, Form::Record(format));
+                self.note_offered(1);
+            }
+            Sink::Lines(batch) => {
+                if batch.push(1, |buffer| write_event(buffer, source, time, |object| format(record, object))).is_none()
+                {
+                    self.omit(1);
+                }
+            }
+            Sink::Resource => self.omit(1),
+        }
+    }
+
+    /// An event that a gadget put together; `fill` adds its own members. `time` is a probe's.
+    pub fn event(&mut self, source: &Source, time: u64, fill: impl FnOnce(&mut Object<'_>)) {
+        self.record(source, time, &Object::members(fill), |members, object| {
+            object.splice(members);
+            Some(())
+        });
+    }
+
+    /// A whole line without its newline, such as one interval of a top. It stands for `samples` events.
+    pub fn line(&mut self, line: &[u8], samples: u64) {
+        match &mut self.sink {
+            Sink::Status(recent) => {
+                recent.push(&self.nobody, clock::since_boot(), line, Form::Line(samples));
+                self.note_offered(samples);
+            }
+            Sink::Lines(batch) => {
+                batch.push(samples, |buffer| {
+                    buffer.extend(line.iter().chain(b"\n"));
+                    Some(())
+                });
+            }
+            Sink::Resource => self.omit(samples),
+        }
+    }
+
+    fn note_offered(&mut self, events: u64) {
+        self.offered = self.offered.saturating_add(events);
+        self.lines_changed = true;
+    }
+
+    /// A whole result, which replaces `status.output` or is written to the sink. The gadget keeps it
+    /// within [`Self::budget`], and accounts for it with [`Self::summarise`].
+    pub fn document(&mut self, text: String) {
+        if let Sink::Lines(_) = self.sink {
+            self.line(text.as_bytes(), 0);
+        } else {
+            self.answer(text);
+        }
+    }
+
+    /// Like [`Self::document`], but always for `status.output`: the answer to an operation.
+    pub fn answer(&mut self, text: String) {
+        self.document = Some(text);
+        self.has_document = true;
+    }
+
+    /// A JSON array of as many `items` as fit, accounted for.
+    pub fn snapshot(&mut self, items: &[Vec<u8>]) {
+        let (text, kept) = budget::fit_array(items, self.budget());
+        self.summarise(kept as u64, (items.len() - kept) as u64);
+        self.document(text);
+    }
+
+    /// The samples in, and left out of, the current summary. Replaces the previous figures.
+    pub fn summarise(&mut self, kept: u64, omitted: u64) {
+        self.summary = Counts::new(kept, omitted, 0);
+    }
+
+    pub fn resource(&mut self, resource: Resource) {
+        if self.resources.len() < WAITING_RESOURCES {
+            self.resources.push(resource);
+        } else {
+            self.warn(
+                "resources",
+                format!("A {} was dropped: {WAITING_RESOURCES} were waiting to be created", resource.kind),
+            );
+        }
+    }
+
+    /// Counts events that arrived but are not shown.
+    pub fn omit(&mut self, count: u64) {
+        self.counts = self.counts + Counts::new(0, count, 0);
+    }
+
+    /// Counts events that overflowed a buffer.
+    pub fn lose(&mut self, count: u64) {
+        self.counts = self.counts + Counts::new(0, 0, count);
+        if let (Sink::Lines(batch), 1..) = (&mut self.sink, count) {
+            batch.note_loss(count);
+        }
+    }
+
+    /// How many events this Trace has lost so far.
+    pub fn lost(&self) -> u64 {
+        self.counts.lost
+    }
+
+    /// Counts events whose container was never identified.
+    pub fn leave_unattributed(&mut self, count: u64) {
+        self.counts.unattributed = self.counts.unattributed.saturating_add(count);
+    }
+
+    /// Sets the warning on a topic, which stays until it is replaced or cleared.
+    pub fn warn(&mut self, topic: &'static str, message: String) {
+        self.warnings.insert(topic, message);
+    }
+
+    pub fn clear_warning(&mut self, topic: &'static str) {
+        self.warnings.remove(topic);
+    }
+
+    /// Hands buffered lines to the sink.
+    pub fn flush(&mut self) {
+        let Sink::Lines(batch) = &mut self.sink else { return };
+        batch.flush();
+        if let Some(cause) = batch.failure.take() {
+            self.warn("write", format!("Events were lost because they could not be written: {cause}"));
+        }
+    }
+
+    pub fn report(&mut self) -> Report {
+        let mut output = self.document.take();
+        let sink_counts = match &self.sink {
+            Sink::Status(recent) => {
+                if std::mem::take(&mut self.lines_changed) && !self.has_document {
+                    let (text, kept) = recent.publish();
+                    (output, self.published) = (Some(text), kept);
+                }
+                Counts::new(self.published, self.offered.saturating_sub(self.published), 0)
+            }
+            Sink::Lines(batch) => batch.counts,
+            Sink::Resource => Counts::default(),
+        };
+        Report {
+            output,
+            events: self.counts + self.summary + sink_counts,
+            containers: 0,
+            warnings: self.warnings.values().cloned().collect(),
+            resources: std::mem::take(&mut self.resources),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,243 @@
+//! The newest events that fit `status.output`, with the room shared fairly among containers.
+//!
+//! Records are kept raw and formatted only when published, so a flood costs one copy for each event.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use rustc_hash::FxHashMap;
+
+use super::budget::{into_text, stored_size};
+use super::{Format, Source, write_event};
+
+/// The least that an event's line adds to its container's identity.
+const LINE_OVERHEAD: usize = 64;
+
+/// How a stored item becomes a line.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Record(Format),
+    /// A whole line, which stands for this many events.
+    Line(u64),
+}
+
+struct Item {
+    time: u64,
+    len: usize,
+    form: Form,
+}
+
+struct Queue {
+    source: Source,
+    items: VecDeque<Item>,
+    bytes: Vec<u8>,
+}
+
+impl Queue {
+    /// An estimate of what an item takes when published, and no less than it takes in memory.
+    fn weight_of(&self, len: usize) -> usize {
+        len + self.source.members().len() + LINE_OVERHEAD
+    }
+
+    fn weight(&self) -> usize {
+        self.bytes.len() + self.items.len() * self.weight_of(0)
+    }
+
+    /// Drops the oldest items until the rest weigh at most `share`, but never the newest.
+    fn trim_to(&mut self, share: usize) {
+        let (mut weight, mut dropped_bytes) = (self.weight(), 0);
+        while weight > share && self.items.len() > 1 {
+            let len = self.items.pop_front().map_or(0, |item| item.len);
+            weight -= self.weight_of(len);
+            dropped_bytes += len;
+        }
+        self.bytes.drain(..dropped_bytes);
+        self.bytes.shrink_to(4 * self.bytes.len());
+        self.items.shrink_to(4 * self.items.len());
+    }
+
+    fn newest_first(&self) -> impl Iterator<Item = (&Item, &[u8])> {
+        self.items.iter().rev().scan(self.bytes.as_slice(), |rest, item| {
+            let (older, own) = rest.split_at_checked(rest.len().checked_sub(item.len)?)?;
+            *rest = older;
+            Some((item, own))
+        })
+    }
+}
+
+pub struct Recent {
+    budget: usize,
+    queues: FxHashMap<usize, Queue>,
+    weight: usize,
+}
+
+impl Recent {
+    pub fn new(budget: usize) -> Self {
+        Self { budget, queues: FxHashMap::default(), weight: 0 }
+    }
+
+    pub fn set_budget(&mut self, budget: usize) {
+        self.budget = budget;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queues.is_empty()
+    }
+
+    pub fn push(&mut self, source: &Source, time: u64, bytes: &[u8], form: Form) {
+        let new_queue = || Queue { source: source.clone(), items: VecDeque::new(), bytes: Vec::new() };
+        let queue = self.queues.entry(source.key()).or_insert_with(new_queue);
+        queue.items.push_back(Item { time, len: bytes.len(), form });
+        queue.bytes.extend_from_slice(bytes);
+        self.weight += queue.weight_of(bytes.len());
+        if self.weight > 4 * self.budget {
+            self.trim();
+        }
+    }
+
+    /// Trims to twice the budget, since weights are estimates: first the heaviest containers, then, if
+    /// even one item of each is too much, those that have been quiet the longest.
+    #[cold]
+    fn trim(&mut self) {
+        let target = 2 * self.budget;
+        let share = fair_share(self.queues.values().map(Queue::weight).collect(), target);
+        self.queues.values_mut().for_each(|queue| queue.trim_to(share));
+        self.weight = self.queues.values().map(Queue::weight).sum();
+        let newest = |queue: &Queue| queue.items.back().map(|item| item.time);
+        let mut by_age: Vec<(Option<u64>, usize)> =
+            self.queues.iter().map(|(key, queue)| (newest(queue), *key)).collect();
+        by_age.sort_unstable();
+        for (_, key) in by_age {
+            if self.weight <= 3 * self.budget {
+                break;
+            }
+            self.weight -= self.queues.remove(&key).map_or(0, |queue| queue.weight());
+        }
+    }
+
+    /// JSON Lines in order of time, and how many events they stand for.
+    pub fn publish(&self) -> (String, u64) {
+        let mut queues: Vec<_> = self.queues.values().map(|queue| (&queue.source, queue.newest_first())).collect();
+        // The container with the least so far goes next; among equals, the one with the newest event.
+        let newest = self.queues.values().map(|queue| queue.items.back().map(|item| item.time));
+        let mut turns: BinaryHeap<_> = newest.enumerate().map(|(index, time)| (Reverse(0), time, index)).collect();
+        let mut lines: Vec<(u64, Vec<u8>)> = Vec::new();
+        let (mut room, mut kept) = (self.budget, 0_u64);
+        while let Some((Reverse(used), newest, index)) = turns.pop() {
+            let Some((source, items)) = queues.get_mut(index) else { continue };
+            let Some((item, bytes)) = items.next() else { continue };
+            let mut line = Vec::new();
+            let events = match item.form {
+                Form::Record(format) => {
+                    write_event(&mut line, source, item.time, |object| format(bytes, object)).map_or(0, |()| 1)
+                }
+                Form::Line(events) => {
+                    line.extend(bytes.iter().chain(b"\n"));
+                    events
+                }
+            };
+            let size = stored_size(&line);
+            if size <= room {
+                room -= size;
+                kept = kept.saturating_add(events);
+                lines.push((item.time, line));
+                turns.push((Reverse(used + size), newest, index));
+            } else if size > self.budget {
+                // A line that can never fit must not hide the older ones.
+                turns.push((Reverse(used), newest, index));
+            }
+        }
+        lines.reverse();
+        lines.sort_by_key(|(time, _)| *time);
+        (into_text(lines.into_iter().flat_map(|(_, line)| line).collect()), kept)
+    }
+}
+
+/// The largest share such that the weights, each capped at it, total no more than `total`.
+fn fair_share(mut weights: Vec<usize>, mut total: usize) -> usize {
+    weights.sort_unstable();
+    for (waiting, weight) in (1..=weights.len()).rev().zip(weights) {
+        if weight > total / waiting {
+            return total / waiting;
+        }
+        total -= weight;
+    }
+    usize::MAX
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::containers::Container;
+    use crate::output::json::Object;
+
+    fn source(name: &str) -> Source {
+        Source::new(Arc::new(Container { name: name.into(), ..Container::default() }))
+    }
+
+    fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+        object.put("text", record);
+        Some(())
+    }
+
+    fn texts(recent: &Recent) -> Vec<String> {
+        let parse =
+            |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["text"].as_str().unwrap().to_owned();
+        recent.publish().0.lines().map(parse).collect()
+    }
+
+    #[test]
+    fn a_noisy_container_does_not_crowd_out_a_quiet_one() {
+        let (quiet, noisy) = (source("quiet"), source("noisy"));
+        let mut recent = Recent::new(4096);
+        recent.push(&quiet, 0, b"rare", Form::Record(format));
+        for time in 1..=10_000_u64 {
+            recent.push(&noisy, time, time.to_string().as_bytes(), Form::Record(format));
+        }
+        let texts = texts(&recent);
+        assert_eq!(texts[0], "rare");
+        let newest: Vec<String> = (10_002 - texts.len()..=10_000).map(|time| time.to_string()).collect();
+        assert_eq!(texts[1..], newest);
+        assert!(stored_size(recent.publish().0.as_bytes()) > 3800, "the room is used");
+    }
+
+    #[test]
+    fn a_line_too_large_for_the_output_hides_no_other() {
+        let (only, mut recent) = (source("a"), Recent::new(1000));
+        recent.push(&only, 1, b"small", Form::Record(format));
+        recent.push(&only, 2, &[b'x'; 1500], Form::Record(format));
+        assert_eq!(texts(&recent), ["small"]);
+    }
+
+    #[test]
+    fn many_short_lived_containers_stay_within_the_bound_and_the_newest_win() {
+        let mut recent = Recent::new(2048);
+        for time in 0..5000_u64 {
+            recent.push(&source("a"), time, time.to_string().as_bytes(), Form::Record(format));
+        }
+        assert!(recent.weight <= 4 * 2048);
+        assert_eq!(texts(&recent).last().unwrap(), "4999");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases())]
+        #[test]
+        fn output_is_valid_counted_and_within_the_cap(
+            events in prop::collection::vec((0_usize..4, any::<Vec<u8>>()), 0..60),
+            budget in 0_usize..5000,
+        ) {
+            let sources = ["a", "b", "c", "d"].map(source);
+            let mut recent = Recent::new(budget);
+            for (time, (index, bytes)) in events.iter().enumerate() {
+                recent.push(&sources[*index], time as u64, bytes, Form::Record(format));
+            }
+            let (text, kept) = recent.publish();
+            prop_assert!(serde_json::to_string(&text).unwrap().len() - 2 <= budget);
+            prop_assert_eq!(texts(&recent).len() as u64, kept);
+        }
+    }
+}

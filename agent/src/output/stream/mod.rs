@@ -1,0 +1,1 @@
+//! `outputMode: Stream`.
