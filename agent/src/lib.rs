@@ -1,3 +1,16 @@
 //! Tracelet: an eBPF tracing agent for Kubernetes. `docs/architecture.md` shows how the parts fit.
 
+pub mod cli;
 pub mod containers;
+pub mod gadgets;
+pub mod kernel;
+pub mod output;
+pub mod text;
+pub mod tracer;
+
+/// The same cases on every run, so that a property test cannot be flaky.
+#[cfg(test)]
+pub(crate) fn seeded_cases() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

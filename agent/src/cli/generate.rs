@@ -1,0 +1,19 @@
+//! Writes the files that are generated from the agent's own types.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Context as _;
+
+use crate::gadgets::reference;
+
+pub fn run(checkout: &Path) -> anyhow::Result<()> {
+    write(&checkout.join("docs"), "gadgets.md", &reference::markdown())
+}
+
+fn write(folder: &Path, name: &str, text: &str) -> anyhow::Result<()> {
+    let path = folder.join(name);
+    fs::create_dir_all(folder)
+        .and_then(|()| fs::write(&path, text))
+        .with_context(|| format!("writing {}", path.display()))
+}

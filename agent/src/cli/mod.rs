@@ -1,0 +1,40 @@
+//! The subcommands.
+
+mod generate;
+mod standalone;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// An eBPF tracing agent for Kubernetes.
+#[derive(Parser)]
+#[command(name = "tracelet", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a gadget on this machine, without Kubernetes
+    Run(standalone::Args),
+    /// Write the generated files into a checkout
+    #[command(hide = true)]
+    Generate { checkout: PathBuf },
+}
+
+pub fn main() -> ExitCode {
+    let result = match Arguments::parse().command {
+        Command::Run(args) => standalone::run(args),
+        Command::Generate { checkout } => generate::run(&checkout),
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("tracelet: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

@@ -1,0 +1,5 @@
+//! Gadgets that follow sockets and packets.
+
+use super::Gadget;
+
+pub const GADGETS: &[&Gadget] = &[];

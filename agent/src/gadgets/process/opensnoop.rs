@@ -1,0 +1,105 @@
+use tracelet_records::process::{OPEN_PATH_LIMIT, Open};
+use zerocopy::FromBytes as _;
+
+use super::{PATHS, configure_paths};
+use crate::gadgets::decode::{self, flag_names, limited, walked_path, write_process};
+use crate::gadgets::{Field, Gadget, Parameter, plain_events};
+use crate::kernel::Hook;
+use crate::output::json::{Object, Word};
+use crate::probe_object;
+
+pub static GADGET: Gadget = Gadget {
+    name: "opensnoop",
+    summary: "Files as they are opened, failed attempts included.",
+    notes: "It sees `open`, `creat`, `openat`, `openat2`, `open_by_handle_at` and io_uring, from 32-bit programs too. \
+        `flags` and `mode` are as the kernel took them: it ignores the mode unless a file may be created. \
+        `O_LARGEFILE`, which it adds to every 64-bit open, is left out.",
+    parameters: &[Parameter::flag(PATHS, "Also report `fullPath`")],
+    fields: &[
+        decode::PID,
+        decode::COMM,
+        Field::new("fd", "The new descriptor; absent on failure").column(3),
+        Field::new("err", "0, or the errno as a positive number").column(3),
+        Field::new("path", "As passed to the call, up to 254 bytes").column(48),
+        Field::new("truncated", "Set when `path` was cut or could not be read"),
+        Field::new("fullPath", "The opened file, from the container's root. Always given for `open_by_handle_at`"),
+        Field::new("flags", "Names such as `O_RDONLY` and `O_CLOEXEC`"),
+        Field::new("flagsRaw", "The flags as a number"),
+        Field::new("mode", "Such as `-rw-r--r--`"),
+        Field::new("modeRaw", "The mode as a number"),
+        decode::TID,
+        decode::UID,
+        decode::GID,
+        decode::MOUNT_NAMESPACE,
+    ],
+    object: probe_object!("opensnoop"),
+    hooks: &[
+        Hook::new("open_returned", &["do_sys_openat2"]),
+        Hook::new("handle_opened", &["do_handle_open"]).optional(),
+        Hook::new("ring_open_began", &["io_openat2"]).optional(),
+        Hook::new("ring_open_ended", &["io_openat2"]).optional(),
+    ],
+    format: Some(format),
+    recorder: |_| Ok(plain_events(configure_paths)),
+    ..Gadget::EVENTS
+};
+
+/// The C library defines it as 0 on 64-bit machines, where the kernel sets it on every open.
+const O_LARGEFILE: u64 = if cfg!(target_arch = "aarch64") { 0o400_000 } else { 0o100_000 };
+/// Each of these is a bit of its own together with an older flag.
+const O_SYNC_BIT: u64 = (libc::O_SYNC & !libc::O_DSYNC) as u64;
+const O_TMPFILE_BIT: u64 = (libc::O_TMPFILE & !libc::O_DIRECTORY) as u64;
+
+const FLAGS: &[(u64, &str)] = &[
+    (libc::O_CREAT as u64, "O_CREAT"),
+    (libc::O_EXCL as u64, "O_EXCL"),
+    (libc::O_NOCTTY as u64, "O_NOCTTY"),
+    (libc::O_TRUNC as u64, "O_TRUNC"),
+    (libc::O_APPEND as u64, "O_APPEND"),
+    (libc::O_NONBLOCK as u64, "O_NONBLOCK"),
+    (libc::O_DSYNC as u64, "O_DSYNC"),
+    (libc::O_ASYNC as u64, "O_FASYNC"),
+    (libc::O_DIRECT as u64, "O_DIRECT"),
+    (libc::O_DIRECTORY as u64, "O_DIRECTORY"),
+    (libc::O_NOFOLLOW as u64, "O_NOFOLLOW"),
+    (libc::O_NOATIME as u64, "O_NOATIME"),
+    (libc::O_CLOEXEC as u64, "O_CLOEXEC"),
+    (O_SYNC_BIT, "O_SYNC"),
+    (libc::O_PATH as u64, "O_PATH"),
+    (O_TMPFILE_BIT, "O_TMPFILE"),
+];
+
+fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+    let (open, tail) = Open::read_from_prefix(record).ok()?;
+    let (path, walked) = tail.split_at_checked(open.path_len.into())?;
+    let (path, cut) = limited(path.strip_suffix(b"\0").unwrap_or(path), OPEN_PATH_LIMIT);
+    write_process(&open.header, &open.process, object);
+    if open.result >= 0 {
+        object.put("fd", open.result);
+    }
+    object.put("err", open.result.min(0).unsigned_abs()).put_some("path", path);
+    object.put_some("truncated", cut || open.path_unreadable != 0);
+    if open.walk != 0 {
+        object.put("fullPath", walked_path(walked, open.walk == tracelet_records::WALK_CUT));
+    }
+    // The kernel has added O_LARGEFILE, whether or not the caller passed it.
+    let flags = u64::from(open.flags) & !O_LARGEFILE;
+    let access = ["O_RDONLY", "O_WRONLY", "O_RDWR", "O_RDWR"][flags as usize & 3];
+    let named = if flags > 3 { FLAGS } else { &[] };
+    object.list("flags", [Word(access)].into_iter().chain(flag_names(flags, named))).put_some("flagsRaw", flags);
+    match open.mode {
+        0 => object.put("mode", Word("----------")),
+        mode => object.put("mode", &permissions(mode)[..]).put("modeRaw", mode),
+    };
+    Some(())
+}
+
+fn permissions(mode: u32) -> [u8; 10] {
+    let mut text = *b"-rwxrwxrwx";
+    for (bit, letter) in text.iter_mut().rev().take(9).enumerate() {
+        if mode & (1 << bit) == 0 {
+            *letter = b'-';
+        }
+    }
+    text
+}

@@ -1,0 +1,5 @@
+//! Gadgets that record stacks and syscalls.
+
+use super::Gadget;
+
+pub const GADGETS: &[&Gadget] = &[];

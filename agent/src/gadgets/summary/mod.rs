@@ -1,0 +1,5 @@
+//! Gadgets that aggregate in the kernel.
+
+use super::Gadget;
+
+pub const GADGETS: &[&Gadget] = &[];

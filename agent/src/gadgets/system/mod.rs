@@ -1,0 +1,5 @@
+//! Gadgets that follow signals, mounts, permissions and files.
+
+use super::Gadget;
+
+pub const GADGETS: &[&Gadget] = &[];
