@@ -1,7 +1,10 @@
 //! Tracelet: an eBPF tracing agent for Kubernetes. `docs/architecture.md` shows how the parts fit.
 
+pub mod api;
 pub mod cli;
+pub mod config;
 pub mod containers;
+pub mod controller;
 pub mod gadgets;
 pub mod kernel;
 pub mod output;

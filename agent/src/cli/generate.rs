@@ -8,6 +8,9 @@ use anyhow::Context as _;
 use crate::gadgets::reference;
 
 pub fn run(checkout: &Path) -> anyhow::Result<()> {
+    for (name, manifest) in crate::api::crd_manifests() {
+        write(&checkout.join("crds"), name, &manifest)?;
+    }
     write(&checkout.join("docs"), "gadgets.md", &reference::markdown())
 }
 
