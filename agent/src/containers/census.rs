@@ -26,8 +26,5 @@ pub enum Occupant {
     /// Looked like a container, but was not identified in time. Its pod may be known.
     Unidentified(Option<Arc<Pod>>),
     /// A container's top cgroup or one nested in it. `ended` once the container's cgroup is gone.
-    Container {
-        container: Arc<Container>,
-        ended: bool,
-    },
+    Container { container: Arc<Container>, ended: bool },
 }

@@ -19,7 +19,7 @@ pub struct Pod {
     pub owners: Vec<Owner>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Owner {
     pub api_version: String,
     pub kind: String,

@@ -58,27 +58,15 @@ impl Selector {
     }
 
     pub fn matches(&self, container: &Container) -> bool {
-        self.container_name
-            .as_ref()
-            .is_none_or(|name| *name == container.name)
-            && self.matches_pod(&container.pod)
+        self.container_name.as_ref().is_none_or(|name| *name == container.name) && self.matches_pod(&container.pod)
     }
 
     pub fn matches_pod(&self, pod: &Pod) -> bool {
         (self.namespaces.is_empty() || self.namespaces.contains(&pod.namespace))
             && self.pod_name.as_ref().is_none_or(|name| *name == pod.name)
-            && self
-                .labels
-                .iter()
-                .all(|(key, value)| pod.labels.get(key) == Some(value))
-            && self
-                .label_expressions
-                .iter()
-                .all(|expression| expression.holds(&pod.labels))
-            && self
-                .workload
-                .as_ref()
-                .is_none_or(|workload| workload.owns(pod))
+            && self.labels.iter().all(|(key, value)| pod.labels.get(key) == Some(value))
+            && self.label_expressions.iter().all(|expression| expression.holds(&pod.labels))
+            && self.workload.as_ref().is_none_or(|workload| workload.owns(pod))
     }
 }
 
@@ -97,8 +85,6 @@ impl LabelExpression {
 
 impl Workload {
     fn owns(&self, pod: &Pod) -> bool {
-        pod.owners
-            .iter()
-            .any(|owner| owner.name == self.name && owner.kind.eq_ignore_ascii_case(&self.kind))
+        pod.owners.iter().any(|owner| owner.name == self.name && owner.kind.eq_ignore_ascii_case(&self.kind))
     }
 }
