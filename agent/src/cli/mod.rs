@@ -18,6 +18,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serve this node's Traces; the DaemonSet runs this
+    Agent(crate::daemon::Args),
     /// Run a gadget on this machine, without Kubernetes
     Run(standalone::Args),
     /// Write the generated files into a checkout
@@ -27,6 +29,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let result = match Arguments::parse().command {
+        Command::Agent(args) => crate::daemon::run(args),
         Command::Run(args) => standalone::run(args),
         Command::Generate { checkout } => generate::run(&checkout),
     };

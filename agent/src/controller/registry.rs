@@ -1,0 +1,83 @@
+//! The runs on this node: it admits them within the limits, and lets a helper Trace find one.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::assess::Plan;
+use crate::config::{MAX_RING_BYTES_PER_NODE, MAX_TRACES_PER_NODE};
+use crate::tracer::{Destination, Run, RunSpec};
+
+/// Empty while the run loads, and once it has been stopped.
+pub type SharedRun = Arc<tokio::sync::Mutex<Option<Run>>>;
+
+#[derive(Clone, Default)]
+pub struct Registry(Arc<Mutex<BTreeMap<String, Entry>>>);
+
+struct Entry {
+    tenant: Option<String>,
+    gadget: &'static str,
+    ring_bytes: u64,
+    file: Option<PathBuf>,
+    run: SharedRun,
+}
+
+/// A run's place on the node. Dropping it frees the place and detaches the run.
+pub struct Place {
+    registry: Registry,
+    key: String,
+    pub run: SharedRun,
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.registry.0.lock().remove(&self.key);
+    }
+}
+
+impl Registry {
+    /// `key` is the Trace's `<namespace>/<name>`. A lowered limit ends no run, so one that is
+    /// resumed is held only to what the kernel and the agent's memory allow.
+    pub fn admit(&self, key: String, plan: &Plan, spec: &RunSpec) -> Result<Place, String> {
+        let mut runs = self.0.lock();
+        let file = match &spec.destination {
+            Destination::File(path) => Some(path.clone()),
+            _ => None,
+        };
+        if let Some((other, _)) = runs.iter().find(|(_, run)| file.is_some() && run.file == file) {
+            return Err(format!("Trace {other} is writing to the same file; give another spec.output"));
+        }
+        let resumed = spec.earlier.is_some();
+        let per_node = if resumed { MAX_TRACES_PER_NODE } else { plan.traces_per_node };
+        if runs.len() >= per_node {
+            return Err(format!("This node has reached its limit of {per_node} running Traces (limits.tracesPerNode)"));
+        }
+        let (tenant, limit) = (&plan.spec.tenant, plan.traces_per_namespace);
+        if let Some(namespace) = tenant
+            && !resumed
+            && runs.values().filter(|run| run.tenant == *tenant).count() >= limit
+        {
+            return Err(format!(
+                "Namespace {namespace:?} has reached its limit of {limit} running Traces on this node (limits.tracesPerNamespace)"
+            ));
+        }
+        let ring_bytes = u64::from(plan.ring_bytes);
+        if runs.values().map(|run| run.ring_bytes).sum::<u64>() + ring_bytes > MAX_RING_BYTES_PER_NODE {
+            return Err("The ring buffers of running Traces leave no room for another on this node".into());
+        }
+        let run = SharedRun::default();
+        let entry = Entry { tenant: tenant.clone(), gadget: plan.spec.gadget.name, ring_bytes, file, run: run.clone() };
+        runs.insert(key.clone(), entry);
+        Ok(Place { registry: self.clone(), key, run })
+    }
+
+    pub fn find(&self, key: &str, gadget: &str) -> Option<SharedRun> {
+        self.0.lock().get(key).filter(|entry| entry.gadget == gadget).map(|entry| entry.run.clone())
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.lock().len()
+    }
+}
