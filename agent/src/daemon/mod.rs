@@ -70,7 +70,7 @@ async fn start(args: &Args, metrics: &metrics::AgentMetrics) -> anyhow::Result<(
     })
     .await?;
     metrics.follow(index.census());
-    let context = NodeContext { name: args.node_name.clone(), cgroup_root, peers: None };
+    let context = NodeContext { name: args.node_name.clone(), cgroup_root, peers: None, objects: None };
     let options = controller::Options {
         config: config::follow(client.clone(), &args.namespace, &args.state_dir).await,
         client,

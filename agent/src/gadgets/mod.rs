@@ -3,7 +3,7 @@
 //!
 //! Gadgets know nothing of Kubernetes clients.
 
-mod cluster;
+pub mod cluster;
 pub mod decode;
 mod description;
 pub mod network;

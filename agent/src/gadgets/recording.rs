@@ -114,6 +114,7 @@ pub struct NodeContext {
     /// Where the node's cgroups are mounted.
     pub cgroup_root: PathBuf,
     pub peers: Option<Arc<dyn PeerLookup>>,
+    pub objects: Option<Arc<dyn super::cluster::ObjectSource>>,
 }
 
 /// Names the pod or Service behind an address.

@@ -1,6 +1,7 @@
 //! The tracer manager. Each run has its own programs, selector map, rings and thread, so a flood in one
 //! starves no other and never blocks the reconciler. A [`Run`] is the handle to that thread.
 
+mod feed_worker;
 mod held;
 mod intake;
 mod selection;
@@ -9,6 +10,7 @@ mod worker;
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
+use feed_worker::FeedWorker;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::fd::OwnedFd;
 pub use selection::Selection;
@@ -17,7 +19,7 @@ use worker::{Command, Worker};
 
 use crate::containers::{Census, Selector};
 pub use crate::gadgets::NodeContext;
-use crate::gadgets::{Gadget, Operation, Params};
+use crate::gadgets::{Gadget, Operation, Params, Scope};
 use crate::kernel::Kernel;
 pub use crate::output::{Counts, Destination, Earlier, Report, Resource};
 
@@ -97,6 +99,15 @@ impl Tracer {
         let (ended_sender, ended) = watch::channel(None);
         let (tracer, worker_wake) = (self.clone(), Arc::clone(&wake));
         let work = move || {
+            if gadget.scope == Scope::Cluster {
+                return match FeedWorker::start(&tracer.node, spec) {
+                    Ok(worker) => {
+                        let _ = started_sender.send(Ok(()));
+                        worker.serve(&queue);
+                    }
+                    Err(error) => drop(started_sender.send(Err(format!("{error:#}")))),
+                };
+            }
             match Worker::start(&tracer, spec, worker_wake) {
                 Ok(worker) => {
                     // If the caller has gone, so has the sender of commands, which ends the worker.

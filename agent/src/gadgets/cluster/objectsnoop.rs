@@ -1,0 +1,87 @@
+//! `objectsnoop`: what changed in the cluster.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::Receiver;
+
+use parking_lot::Mutex;
+use tokio_util::sync::DropGuard;
+
+use crate::gadgets::{Field, Gadget, Scope};
+use crate::output::json::Word;
+use crate::output::{Output, Source};
+
+pub const GADGET: Gadget = Gadget {
+    name: "objectsnoop",
+    summary: "Kubernetes objects as they are created, changed and deleted.",
+    notes: "It reads metadata only, and never shows labels or annotations. It watches every kind that the agent may \
+        list and watch, but for the GadgetConfig's `excludedKinds`, and names the others in a warning. Apply \
+        `deploy/objectsnoop-rbac.yaml` to let it see more. New kinds are found within 10 s.",
+    scope: Scope::Cluster,
+    uses_ring: false,
+    fields: &[
+        Field::new("operation", "`created`, `changed` or `deleted`").column(9),
+        Field::new("apiVersion", "The kind's group and preferred version"),
+        Field::new("kind", "The object's kind").column(20),
+        Field::new("namespace", "The object's namespace").column(16),
+        Field::new("name", "The object's name").column(32),
+        Field::new("generation", "`metadata.generation`, for kinds that have one").column(10),
+        Field::new("manager", "The field manager that wrote last; several, with commas, if in the same second")
+            .column(24),
+    ],
+    ..Gadget::EVENTS
+};
+
+pub struct Change {
+    /// When the agent heard of it, on the probes' clock.
+    pub time: u64,
+    pub operation: &'static str,
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub generation: i64,
+    pub manager: String,
+}
+
+pub trait ObjectSource: Send + Sync {
+    /// Blocks until the watches are in place.
+    fn subscribe(&self) -> anyhow::Result<Feed>;
+}
+
+/// Dropping it ends the watches.
+pub struct Feed {
+    pub changes: Receiver<Change>,
+    pub health: Arc<FeedHealth>,
+    pub watches: DropGuard,
+}
+
+#[derive(Default)]
+pub struct FeedHealth {
+    /// Changes that overflowed the queue, or could not be read.
+    pub lost: AtomicU64,
+    pub warning: Mutex<Option<String>>,
+}
+
+impl Feed {
+    /// Moves up to `limit` changes to `output`.
+    pub fn drain(&self, source: &Source, output: &mut Output, limit: usize) {
+        for change in self.changes.try_iter().take(limit) {
+            output.event(source, change.time, |line| {
+                line.put("operation", Word(change.operation))
+                    .put("apiVersion", &change.api_version)
+                    .put("kind", &change.kind)
+                    .put_some("namespace", &change.namespace)
+                    .put("name", &change.name)
+                    .put_some("generation", change.generation)
+                    .put_some("manager", &change.manager);
+            });
+        }
+        output.lose(self.health.lost.swap(0, Ordering::Relaxed));
+        match self.health.warning.lock().clone() {
+            Some(warning) => output.warn("kinds", warning),
+            None => output.clear_warning("kinds"),
+        }
+        output.flush();
+    }
+}
