@@ -1,5 +1,7 @@
 //! The cluster's settings.
 
+#![allow(clippy::duplicated_attributes, reason = "printer columns share types")]
+
 use std::collections::BTreeMap;
 
 use kube::CustomResource;

@@ -1,5 +1,7 @@
 //! What a user asks of a Trace.
 
+#![allow(clippy::duplicated_attributes, reason = "printer columns share types")]
+
 use std::collections::BTreeMap;
 
 use kube::{CustomResource, ResourceExt};

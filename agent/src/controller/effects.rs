@@ -46,8 +46,9 @@ pub trait Effects {
     /// Creates the object unless it exists for the same `operation` and container.
     async fn create(&mut self, trace: &Trace, made: &Made) -> Result<(), Failure>;
 
-    /// Makes the Trace's stream exist from now on.
-    fn open_stream(&mut self);
+    /// Makes the Trace's stream exist, until it is closed.
+    fn open_stream(&mut self, trace: &Trace);
+    fn close_stream(&mut self);
     async fn start(&mut self, plan: &Plan, earlier: Option<Earlier>) -> Result<(), StartError>;
     async fn update(&mut self, plan: &Plan) -> Result<(), RunError>;
     async fn report(&mut self) -> Result<Report, RunError>;
@@ -57,7 +58,7 @@ pub trait Effects {
     async fn collect(&mut self, plan: &Plan) -> Result<Report, RunError>;
     /// Whether the Trace `<namespace>/<name>` is running this plan's gadget here.
     fn can_help(&self, plan: &Plan, target: &str) -> bool;
-    /// Carries out an operation on that Trace's run.
+    /// Carries out an operation on that Trace's run, and publishes the result on this one's stream.
     async fn help(&mut self, plan: &Plan, target: &str, operation: Operation) -> Result<Report, RunError>;
 }
 

@@ -16,7 +16,7 @@ use crate::api::{Accepted, COMPLETE, RUNNING, RunRecord, State, Trace, TraceStat
 use crate::tracer::Report;
 
 /// How long the agent of a Trace's new node waits for the old one's final result.
-pub const HANDOVER: Duration = Duration::from_secs(10);
+const HANDOVER: Duration = Duration::from_secs(10);
 const MAX_MESSAGE_CHARS: usize = 4096;
 const MAX_QUEUED_RESOURCES: usize = 256;
 const MAX_QUEUED_NOTICES: usize = 8;

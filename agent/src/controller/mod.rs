@@ -18,12 +18,15 @@ mod metrics;
 mod node;
 mod notices;
 mod operations;
+mod parting;
 mod reconciler;
 mod registry;
 pub mod requests;
 pub mod resource;
 mod supervisor;
 mod task;
+#[cfg(test)]
+mod tests;
 mod valid;
 mod watch;
 

@@ -1,6 +1,6 @@
 //! The real [`Effects`]: this node's tracer, and the API server.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -22,6 +22,7 @@ use crate::config::Config;
 use crate::containers::Discovery;
 use crate::gadgets::{Operation, OutputMode, Params};
 use crate::output::file_path;
+use crate::output::stream::{Stream, Streams};
 use crate::tracer::{Counts, Destination, Earlier, Report, RunError, RunSpec, Settings, Tracer};
 
 /// Snapshots and requests each hold an output in memory, so only so many go at once.
@@ -34,6 +35,7 @@ pub struct Options {
     pub config: watch::Receiver<Arc<Config>>,
     pub tracer: Tracer,
     pub discovery: Discovery,
+    pub streams: Streams,
     pub metrics: Metrics,
 }
 
@@ -65,6 +67,7 @@ pub struct NodeEffects {
     name: String,
     allowance: Allowance,
     attached: Option<Attached>,
+    stream: Option<Stream>,
 }
 
 struct Attached {
@@ -83,6 +86,7 @@ impl NodeEffects {
             name: trace.name_any(),
             allowance: Allowance::for_trace(),
             attached: None,
+            stream: None,
             node,
         }
     }
@@ -102,15 +106,17 @@ impl NodeEffects {
         outcome
     }
 
-    fn run_spec(&mut self, plan: &Plan, earlier: Option<Earlier>) -> Result<RunSpec, String> {
-        let destination = match plan.spec.output_mode {
-            OutputMode::Status => Destination::Status,
-            OutputMode::ExternalResource => Destination::Resource,
-            OutputMode::File => {
-                let output = plan.spec.output.as_deref();
-                Destination::File(file_path(Path::new(FILE_ROOT), &self.namespace, &self.name, output)?)
-            }
-            OutputMode::Stream => return Err("This agent serves no streams".into()),
+    fn file(&self, plan: &Plan) -> Result<Option<PathBuf>, String> {
+        let path = || file_path(Path::new(FILE_ROOT), &self.namespace, &self.name, plan.spec.output.as_deref());
+        (plan.spec.output_mode == OutputMode::File).then(path).transpose()
+    }
+
+    fn run_spec(&self, plan: &Plan, earlier: Option<Earlier>) -> Result<RunSpec, String> {
+        let destination = match (plan.spec.output_mode, self.file(plan)?) {
+            (_, Some(path)) => Destination::File(path),
+            (OutputMode::Stream, _) => Destination::Lines(self.stream.as_ref().ok_or("The stream is closed")?.sink()),
+            (OutputMode::ExternalResource, _) => Destination::Resource,
+            _ => Destination::Status,
         };
         Ok(RunSpec {
             gadget: plan.spec.gadget,
@@ -184,13 +190,20 @@ impl Effects for NodeEffects {
         self.request("create", request).await
     }
 
-    fn open_stream(&mut self) {}
+    fn open_stream(&mut self, trace: &Trace) {
+        self.stream.get_or_insert_with(|| self.node.options.streams.open(&trace.stream_id()));
+    }
+
+    fn close_stream(&mut self) {
+        self.stream = None;
+    }
 
     async fn start(&mut self, plan: &Plan, earlier: Option<Earlier>) -> Result<(), StartError> {
         let key = format!("{}/{}", self.namespace, self.name);
         let counted = earlier.as_ref().map(|earlier| earlier.events).unwrap_or_default();
+        let file = self.file(plan).map_err(StartError::Failed)?;
+        let place = self.node.registry.admit(key, plan, file, earlier.is_some()).map_err(StartError::NoRoom)?;
         let spec = self.run_spec(plan, earlier).map_err(StartError::Failed)?;
-        let place = self.node.registry.admit(key, plan, &spec).map_err(StartError::NoRoom)?;
         let Options { tracer, metrics, .. } = &self.node.options;
         let run = tracer.start(spec).await.map_err(|error| {
             metrics.count_error("start");
@@ -245,7 +258,12 @@ impl Effects for NodeEffects {
     async fn help(&mut self, plan: &Plan, target: &str, operation: Operation) -> Result<Report, RunError> {
         let run = self.node.registry.find(target, plan.spec.gadget.name).ok_or_else(not_running)?;
         let run = run.lock().await;
-        run.as_ref().ok_or_else(not_running)?.operate(operation, plan.params.clone()).await
+        let report = run.as_ref().ok_or_else(not_running)?.operate(operation, plan.params.clone()).await?;
+        if let (Some(stream), Some(output), OutputMode::Stream) = (&self.stream, &report.output, plan.spec.output_mode)
+        {
+            stream.publish(output);
+        }
+        Ok(report)
     }
 }
 

@@ -8,10 +8,11 @@ use super::assess::{Assessment, Plan};
 use super::effects::{Effects, StartError};
 use super::memory::Ending;
 use super::notices::Notice;
+use super::parting::AGENT_STOPPED;
 use super::reconciler::Reconciler;
 use crate::api::wording::quoted;
 use crate::api::{Accepted, RUNNING};
-use crate::gadgets::{Operation, OutputMode};
+use crate::gadgets::{Operation, OutputMode, Shape};
 use crate::tracer::{Earlier, RunError};
 
 /// How often an `Auto` Trace asks for a place on a full node.
@@ -75,7 +76,13 @@ impl<E: Effects> Reconciler<E> {
 
     async fn operate_on_run(&mut self, accepted: &Accepted, plan: Plan) -> Result<(), String> {
         let operation = match plan.spec.operation(&accepted.name)? {
-            Operation::Start => return Ok(()),
+            Operation::Start => {
+                // A policy in the status would pass for one of the recording that was just asked for.
+                if plan.spec.gadget.shape == Shape::Policy {
+                    self.memory.status.output = Some(String::new());
+                }
+                return Ok(());
+            }
             Operation::Stop => {
                 self.memory.status.suspended = true;
                 self.end(Ending::Asked { completes: plan.spec.gadget.shape.completes() }).await;
@@ -167,7 +174,7 @@ impl<E: Effects> Reconciler<E> {
 
     pub(super) fn gap_warning(&self, until: &str) -> String {
         let running = self.memory.status.conditions.get(RUNNING);
-        let since = match running.filter(|condition| condition.reason == "AgentStopped") {
+        let since = match running.filter(|condition| condition.reason == AGENT_STOPPED) {
             Some(condition) => format!("{:.0}", condition.last_transition_time.0),
             None => "its last status update".into(),
         };

@@ -11,7 +11,7 @@ use super::decide::{Action, decide};
 use super::effects::{Effects, Part};
 use super::memory::{Ending, Memory, Retry};
 use super::requests::{Failure, retry_delay, status_patch};
-use crate::api::{RUNNING, State, Trace};
+use crate::api::Trace;
 use crate::config::Config;
 use crate::gadgets::OutputMode;
 use crate::tracer::{Report, RunError};
@@ -22,7 +22,6 @@ const TRACE_BYTES_PER_SECOND: usize = 16 << 10;
 const NODE_BYTES_PER_SECOND: usize = 256 << 10;
 /// After this many failures in a row, an object that a run asked for no longer holds up the status.
 const CREATE_ATTEMPTS: u32 = 12;
-const PARTING_ATTEMPTS: usize = 3;
 
 pub struct Reconciler<E> {
     pub(super) effects: E,
@@ -113,71 +112,17 @@ impl<E: Effects> Reconciler<E> {
         Step::Acted
     }
 
-    /// For an agent that is stopping: stores the run's results so far, and leaves it resumable.
-    pub async fn suspend(&mut self) {
-        if self.memory.running.is_some() {
-            self.detach().await;
-            let note = "The node's agent is not running; the run resumes when it is back";
-            let now = self.effects.now().wall;
-            self.memory.status.conditions.set(RUNNING, false, "AgentStopped", note, now);
-        } else if self.memory.is_open() {
-            return;
-        }
-        for _ in 0..PARTING_ATTEMPTS {
-            for _ in 0..self.memory.resources.len() {
-                self.create_resource().await;
-            }
-            self.assess();
-            let deleted = self.trace.metadata.deletion_timestamp.is_some();
-            if deleted || !self.memory.is_unwritten(&self.trace) {
-                return;
-            }
-            let outcome = self.write_status().await;
-            self.settle(outcome).await;
-        }
-    }
-
-    /// For a Trace that the watch no longer shows: it is deleted, or now names another node.
-    pub async fn leave(&mut self) {
-        if self.memory.running.is_none() {
-            return;
-        }
-        self.detach().await;
-        let node = self.trace.spec.node.clone();
-        let resumable = self.memory.status.clone();
-        for _ in 0..PARTING_ATTEMPTS {
-            let Ok(mut trace) = self.effects.get().await else {
-                return;
-            };
-            take_output(&mut trace);
-            let stored = trace.status.clone().unwrap_or_default();
-            let still_ours = stored.state == Some(State::Started)
-                && stored.run.as_ref().is_some_and(|run| run.spec.node == node)
-                && stored.acknowledged() <= resumable.acknowledged();
-            if trace.uid() != self.trace.uid() || !still_ours {
-                return;
-            }
-            if trace.spec.node != node && self.memory.is_open() {
-                self.memory.end(Ending::Moved(node.clone()), self.effects.now());
-            }
-            // The spec is described as this node last saw it; the new one is its new agent's to judge.
-            self.assess();
-            self.trace.metadata.resource_version = trace.metadata.resource_version;
-            self.trace.status = trace.status;
-            let patch = status_patch(&self.trace, &self.memory.status);
-            if !matches!(self.effects.patch(Part::Status, patch).await, Err(Failure::Conflict)) {
-                return self.announce();
-            }
-        }
-    }
-
-    fn assess(&mut self) -> Assessment {
+    pub(super) fn assess(&mut self) -> Assessment {
         let assessment = assess(&self.trace, &self.config, &self.memory);
         if !matches!(assessment.run, Some(Err(Obstacle::Moved(_)))) {
             self.memory.describe(&self.trace, &assessment, self.effects.now());
         }
-        if assessment.wanted.as_ref().is_ok_and(|wanted| wanted.spec.output_mode == OutputMode::Stream) {
-            self.effects.open_stream();
+        let resumed = assessment.run.iter().flatten().map(|plan| &plan.spec);
+        let mut specs = assessment.wanted.iter().map(|wanted| &wanted.spec).chain(resumed);
+        if self.trace.metadata.deletion_timestamp.is_some() && self.memory.running.is_none() {
+            self.effects.close_stream();
+        } else if specs.any(|spec| spec.output_mode == OutputMode::Stream) {
+            self.effects.open_stream(&self.trace);
         }
         assessment
     }
@@ -189,7 +134,7 @@ impl<E: Effects> Reconciler<E> {
     }
 
     /// Stops the run and takes in its final report.
-    async fn detach(&mut self) {
+    pub(super) async fn detach(&mut self) {
         if let Some(running) = self.memory.running.take() {
             match self.effects.stop().await {
                 Ok(report) => self.memory.absorb(report, &running.plan, None),
@@ -250,7 +195,7 @@ impl<E: Effects> Reconciler<E> {
         self.memory.starts.fail(now, super::operations::restart_delay);
     }
 
-    async fn create_resource(&mut self) {
+    pub(super) async fn create_resource(&mut self) {
         let Some(made) = self.memory.resources.pop_front() else {
             return;
         };
@@ -264,7 +209,7 @@ impl<E: Effects> Reconciler<E> {
         }
     }
 
-    async fn write_status(&mut self) -> Result<(), Failure> {
+    pub(super) async fn write_status(&mut self) -> Result<(), Failure> {
         let patch = status_patch(&self.trace, &self.memory.status);
         let outcome = self.write(Part::Status, patch).await;
         if outcome == Err(Failure::TooLarge) {
@@ -285,7 +230,7 @@ impl<E: Effects> Reconciler<E> {
         Ok(())
     }
 
-    fn announce(&mut self) {
+    pub(super) fn announce(&mut self) {
         for notice in std::mem::take(&mut self.memory.notices) {
             self.effects.announce(&self.trace, notice);
         }

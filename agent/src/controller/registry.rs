@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::assess::Plan;
 use crate::config::{MAX_RING_BYTES_PER_NODE, MAX_TRACES_PER_NODE};
-use crate::tracer::{Destination, Run, RunSpec};
+use crate::tracer::Run;
 
 /// Empty while the run loads, and once it has been stopped.
 pub type SharedRun = Arc<tokio::sync::Mutex<Option<Run>>>;
@@ -40,16 +40,11 @@ impl Drop for Place {
 impl Registry {
     /// `key` is the Trace's `<namespace>/<name>`. A lowered limit ends no run, so one that is
     /// resumed is held only to what the kernel and the agent's memory allow.
-    pub fn admit(&self, key: String, plan: &Plan, spec: &RunSpec) -> Result<Place, String> {
+    pub fn admit(&self, key: String, plan: &Plan, file: Option<PathBuf>, resumed: bool) -> Result<Place, String> {
         let mut runs = self.0.lock();
-        let file = match &spec.destination {
-            Destination::File(path) => Some(path.clone()),
-            _ => None,
-        };
         if let Some((other, _)) = runs.iter().find(|(_, run)| file.is_some() && run.file == file) {
             return Err(format!("Trace {other} is writing to the same file; give another spec.output"));
         }
-        let resumed = spec.earlier.is_some();
         let per_node = if resumed { MAX_TRACES_PER_NODE } else { plan.traces_per_node };
         if runs.len() >= per_node {
             return Err(format!("This node has reached its limit of {per_node} running Traces (limits.tracesPerNode)"));

@@ -35,7 +35,11 @@ pub async fn serve(node: Arc<Node>, mut sightings: watch::Receiver<Trace>, stale
         };
         tokio::select! {
             biased;
-            () = shutdown.cancelled() => return Box::pin(reconciler.suspend()).await,
+            () = shutdown.cancelled() => {
+                Box::pin(reconciler.suspend()).await;
+                // Closing its stream would tell the readers that the Trace was deleted.
+                return std::mem::forget(reconciler);
+            }
             changed = sightings.changed() => {
                 if changed.is_err() {
                     return Box::pin(reconciler.leave()).await;

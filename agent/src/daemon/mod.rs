@@ -6,6 +6,7 @@ mod args;
 mod endpoints;
 mod metrics;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -20,6 +21,7 @@ pub use args::Args;
 
 use crate::containers::{self, Index};
 use crate::kernel::Kernel;
+use crate::output::stream::{self, Streams};
 use crate::tracer::{NodeContext, Tracer};
 use crate::{config, controller};
 
@@ -77,6 +79,7 @@ async fn start(args: &Args, metrics: &metrics::AgentMetrics) -> anyhow::Result<(
         node: args.node_name.clone(),
         tracer: Tracer::new(kernel, index.census(), context),
         discovery: index.discovery(),
+        streams: Streams::serve(Path::new(stream::SOCKET), &args.node_name)?,
         metrics: metrics.controller.clone(),
     };
     Ok((index, options))
