@@ -1,0 +1,100 @@
+//! Builds the static programs that run in images and guests.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::paths::{checkout, dist};
+use crate::setup;
+use crate::shell::step;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Profile {
+    Dev,
+    Release,
+}
+
+impl Profile {
+    pub fn release_if(release: bool) -> Self {
+        if release { Self::Release } else { Self::Dev }
+    }
+
+    /// Where this profile's programs are put.
+    pub fn folder(self) -> PathBuf {
+        dist().join(self.name())
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Dev => "dev",
+            Self::Release => "release",
+        }
+    }
+}
+
+/// Builds `tracelet`, with `kubectl-tracelet` as a link beside it.
+pub fn tracelet(profile: Profile) -> Result<PathBuf> {
+    setup::toolchain()?;
+    let binary = build("tracelet", profile, &["-Cstrip=symbols"])?;
+    let plugin = binary.with_file_name("kubectl-tracelet");
+    if !plugin.is_symlink() {
+        std::os::unix::fs::symlink("tracelet", plugin)?;
+    }
+    Ok(binary)
+}
+
+/// Builds the test workload, whose stacks the profiler must be able to walk and name.
+pub fn workload() -> Result<PathBuf> {
+    build("workload", Profile::Dev, &["-Cforce-frame-pointers=yes", "-Cstrip=debuginfo"])
+}
+
+/// Flags given to `cargo rustc` reach the last crate only, so dependencies are shared with plain builds.
+fn build(name: &str, profile: Profile, flags: &[&str]) -> Result<PathBuf> {
+    step(&format!("Building {name}"), || {
+        let built = executables(
+            cargo()
+                .args(["rustc", "--package", name, "--bin", name, "--profile", profile.name()])
+                .args([JSON_MESSAGES, "--", "-Ctarget-feature=+crt-static"])
+                .args(flags),
+        )?;
+        let (_, built) = built.last().context("cargo built no program")?;
+        // A plain `cargo build` would replace cargo's own copy with a dynamically linked one.
+        let folder = profile.folder();
+        fs::create_dir_all(&folder)?;
+        let staged = tempfile::NamedTempFile::new_in(&folder)?.into_temp_path();
+        fs::copy(built, &staged)?;
+        staged.persist(folder.join(name))?;
+        Ok(folder.join(name))
+    })
+}
+
+pub const JSON_MESSAGES: &str = "--message-format=json-render-diagnostics";
+
+pub fn cargo() -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    command.current_dir(checkout());
+    // `cargo run` describes xtask in these. Build scripts that watch them would run again each
+    // time a build by xtask follows a build by hand.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+/// Runs a cargo command that has [`JSON_MESSAGES`], and returns each program's target name and path.
+pub fn executables(cargo: &mut Command) -> Result<Vec<(String, PathBuf)>> {
+    let output = cargo.stderr(Stdio::inherit()).output().context("cannot start cargo")?;
+    ensure!(output.status.success(), "the build failed");
+    let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    let executable = |message: Value| {
+        let name = message["target"]["name"].as_str()?;
+        Some((name.to_owned(), message["executable"].as_str()?.into()))
+    };
+    Ok(messages.flatten().filter_map(executable).collect())
+}

@@ -1,0 +1,120 @@
+//! Builds and runs the end-to-end suites of tests/e2e.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::binaries::{self, JSON_MESSAGES, Profile, cargo};
+use crate::cluster::{self, Cluster};
+use crate::deploy::{self, Build};
+use crate::guest::Kernel;
+use crate::shell::{Run, in_parallel, step};
+use crate::{generate, setup};
+
+/// In the order that they run. The last two need the cluster to themselves.
+const SUITES: [&str; 7] = ["gadgets", "containers", "control", "cluster", "plugin", "disruptive", "install"];
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(value_parser = SUITES)]
+    suite: String,
+    /// Run the tests whose names contain any of these
+    filters: Vec<String>,
+    /// Run per-node tests on this node only
+    #[arg(long)]
+    node: Option<String>,
+    /// Test the agent that is deployed already
+    #[arg(long)]
+    no_deploy: bool,
+    /// Deploy a release build
+    #[arg(long)]
+    release: bool,
+    /// End the suite after this many seconds
+    #[arg(long, default_value_t = 480)]
+    timeout: u32,
+    /// Arguments for the test binary, such as --nocapture
+    #[arg(last = true)]
+    arguments: Vec<String>,
+}
+
+/// Runs some tests on the cluster that is up. All is built before the cluster's turn is taken.
+pub fn run(options: &Options) -> Result<()> {
+    let cluster = Cluster::open(&cluster::daily_folder()?)?;
+    let suites = Suite::build(&[&options.suite])?;
+    let profile = Profile::release_if(options.release);
+    let build = (!options.no_deploy).then(|| Build::new(profile)).transpose()?;
+    let workload = binaries::workload()?;
+
+    let _turn = cluster.take_turn()?;
+    match build {
+        Some(build) => build.deploy(&cluster)?,
+        None => in_parallel(&cluster.nodes, |node| deploy::update_workload(&cluster.guest(&node.name)?, &workload))?,
+    }
+    suites.iter().try_for_each(|suite| {
+        let mut command = suite.command(&cluster, profile, options.timeout)?;
+        command.envs(options.node.iter().map(|node| ("TRACELET_NODE", node)));
+        command.args(&options.filters).args(&options.arguments).run()
+    })
+}
+
+/// Runs the unit tests, then every suite on a new cluster with a node for each kernel.
+pub fn test_everything() -> Result<()> {
+    let build = std::thread::scope(|scope| {
+        // Mostly waits for downloads, so it overlaps well with compiling.
+        let disk = scope.spawn(crate::guest::disk::prepare);
+        let build = Build::new(Profile::Dev)?;
+        disk.join().ok().context("preparing the guest panicked")??;
+        anyhow::Ok(build)
+    })?;
+    step("Checking generated files", || generate::check(&build.tracelet))?;
+    step("Running unit tests", || cargo().arg("test").run())?;
+    let suites = Suite::build(&SUITES)?;
+    Cluster::temporary("test", &Kernel::ALL, |cluster| {
+        build.deploy(cluster)?;
+        let mut failed = Vec::new();
+        for suite in &suites {
+            let run = || suite.command(cluster, Profile::Dev, 1500)?.run();
+            if step(&format!("Running suite {}", suite.name), run).is_err() {
+                failed.push(suite.name.as_str());
+            }
+        }
+        ensure!(failed.is_empty(), "these suites failed: {}", failed.join(", "));
+        Ok(())
+    })
+}
+
+pub struct Suite {
+    name: String,
+    program: PathBuf,
+}
+
+impl Suite {
+    pub fn build(names: &[&str]) -> Result<Vec<Self>> {
+        let mut command = cargo();
+        command.args(["test", "--package=tracelet-e2e", "--no-run", JSON_MESSAGES]);
+        command.args(names.iter().map(|name| format!("--test={name}")));
+        let built = step("Building tests", || binaries::executables(&mut command))?;
+        let find = |wanted: &&str| {
+            let found = built.iter().find(|(name, _)| name == wanted).cloned();
+            found.map(|(name, program)| Self { name, program }).context("cargo built no such suite")
+        };
+        names.iter().map(find).collect()
+    }
+
+    pub fn command(&self, cluster: &Cluster, profile: Profile, seconds: u32) -> Result<Command> {
+        // Tests mostly wait, so more run at once than there are cores.
+        let threads = if matches!(self.name.as_str(), "disruptive" | "install") { "1" } else { "4" };
+        let mut command = Command::new("timeout");
+        command
+            .args(["--foreground", "--verbose", &seconds.to_string()])
+            .arg(&self.program)
+            .current_dir(crate::paths::checkout())
+            .envs(cluster.kubectl_environment())
+            .env("PATH", setup::search_path(&[&profile.folder()])?)
+            .env("RUST_TEST_THREADS", threads)
+            .env("TRACELET_CLUSTER", &cluster.folder)
+            .env("TRACELET_XTASK", std::env::current_exe()?);
+        Ok(command)
+    }
+}

@@ -1,0 +1,49 @@
+//! The guest's disk, kernels and initramfs, built once for each version of the scripts.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::Kernel;
+use crate::image::BUSYBOX;
+use crate::paths::{cache, checkout, sha256};
+use crate::setup;
+use crate::shell::{Run, as_root, lock, step};
+
+/// Returns the folder that holds `disk.img`, `vmlinuz-<series>` and `initramfs-<series>.cpio`.
+pub fn prepare() -> Result<PathBuf> {
+    setup::emulator()?;
+    setup::kubernetes()?;
+    let builder = checkout().join("xtask/guest/build-disk.sh");
+    let init = checkout().join("xtask/guest/initramfs.sh");
+    let version = sha256(&[fs::read(&builder)?, fs::read(&init)?].concat());
+    let folder = cache().join(format!("guest-{}", &version[..12]));
+
+    let _lock = lock(&cache().join("guest.lock"))?;
+    let complete = folder.join("complete");
+    if !complete.exists() {
+        step("Building the guest's disk (once, a few minutes)", || {
+            fs::create_dir_all(&folder)?;
+            as_root("bash").arg(builder).arg(setup::tool("kubelet")).current_dir(&folder).read()?;
+            for kernel in Kernel::ALL {
+                pack_initramfs(&folder.join(format!("initramfs-{}", kernel.series())), &init)?;
+            }
+            Ok(fs::write(complete, "")?)
+        })?;
+    }
+    Ok(folder)
+}
+
+fn pack_initramfs(content: &Path, init: &Path) -> Result<()> {
+    fs::copy(BUSYBOX, content.join("busybox"))?;
+    fs::copy(init, content.join("init"))?;
+    let names = Command::new("ls").arg(content).read()?;
+    Command::new(BUSYBOX)
+        .args(["cpio", "-o", "-H", "newc", "-F"])
+        .arg(content.with_added_extension("cpio"))
+        .current_dir(content)
+        .feed(&names)
+        .map(drop)
+}
