@@ -1,0 +1,139 @@
+use serde_json::Value;
+
+use crate::{ADMIN_NAMESPACE, Node, Pod, api, eventually, eventually_within};
+
+/// The DaemonSet's pod on one node, whichever it is at the moment.
+pub struct Agent<'a> {
+    pub(crate) node: &'a Node,
+}
+
+impl<'a> Agent<'a> {
+    #[track_caller]
+    pub fn pod(&self) -> Pod {
+        pod_of(&eventually("an agent pod", || current(&self.node.name)))
+    }
+
+    #[track_caller]
+    pub fn pid(&self) -> u32 {
+        eventually("the agent's process", || {
+            let pod = current(&self.node.name)?;
+            let id = container(&pod)["containerID"].as_str().and_then(|id| id.split_once("://"));
+            id.and_then(|(_, id)| self.node.try_container_pid(id)).ok_or(container(&pod).to_string())
+        })
+    }
+
+    /// Sends a signal, named as for `kill -s`.
+    #[track_caller]
+    pub fn signal(&self, signal: &str) {
+        self.node.sh(&format!("kill -s {signal} {}", self.pid()));
+    }
+
+    /// Ends the agent with a signal such as `KILL` or `TERM`, and waits until the next is ready.
+    #[track_caller]
+    pub fn restart_with(&self, signal: &str) {
+        let old = container(&self.wait_ready())["containerID"].clone();
+        self.signal(signal);
+        self.wait_ready_other_than(&old);
+    }
+
+    /// Stops the agent's process until the handle is dropped. The kubelet restarts it after two minutes.
+    #[track_caller]
+    pub fn freeze(&self) -> Frozen<'a> {
+        let pid = self.pid();
+        self.node.sh(&format!("kill -s STOP {pid}"));
+        Frozen { node: self.node, pid }
+    }
+
+    /// Returns the pod object.
+    #[track_caller]
+    pub fn wait_ready(&self) -> Value {
+        self.wait_ready_other_than(&Value::Null)
+    }
+
+    #[track_caller]
+    fn wait_ready_other_than(&self, container_id: &Value) -> Value {
+        eventually_within(240, "a ready agent", || {
+            let pod = current(&self.node.name)?;
+            let status = container(&pod);
+            if status["ready"] == true && status["containerID"] != *container_id {
+                return Ok(pod);
+            }
+            Err(format!("{status:#}"))
+        })
+    }
+
+    pub fn logs(&self) -> String {
+        self.pod().logs()
+    }
+
+    /// The body of a successful answer from the agent's HTTP port.
+    #[track_caller]
+    pub fn http(&self, path: &str) -> String {
+        self.node.sh(&format!(
+            "exec 3<>/dev/tcp/{}/9464
+             printf 'GET %s HTTP/1.0\\r\\n\\r\\n' '{path}' >&3
+             read -r _ code _ <&3
+             sed '1,/^\\r$/d' <&3
+             [ \"$code\" = 200 ]",
+            self.pod().ipv4()
+        ))
+    }
+
+    /// The value of the series written exactly as `series`, labels included.
+    #[track_caller]
+    pub fn metric(&self, series: &str) -> Option<f64> {
+        let metrics = self.http("/metrics");
+        metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    }
+
+    /// A size from `/proc/<pid>/status`, such as `VmRSS` or `RssAnon`.
+    #[track_caller]
+    pub fn memory_kib(&self, field: &str) -> u64 {
+        let line = self.node.sh(&format!("grep ^{field}: /proc/{}/status", self.pid()));
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
+    #[track_caller]
+    pub fn open_descriptors(&self) -> usize {
+        self.node.sh(&format!("ls /proc/{}/fd", self.pid())).lines().count()
+    }
+}
+
+#[must_use]
+pub struct Frozen<'a> {
+    node: &'a Node,
+    pid: u32,
+}
+
+impl Drop for Frozen<'_> {
+    fn drop(&mut self) {
+        self.node.try_sh(&format!("kill -s CONT {}", self.pid));
+    }
+}
+
+fn current(node: &str) -> Result<Value, String> {
+    let query = format!("labelSelector=k8s-app%3Dgadget&fieldSelector=spec.nodeName%3D{node}");
+    let path = format!("{}?{query}", api::pods(ADMIN_NAMESPACE));
+    let list = api::admin().send("GET", &path, None).map_err(|error| error.to_string())?;
+    let mut pods = list["items"].as_array().into_iter().flatten();
+    let pod = pods.find(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+    pod.cloned().ok_or(format!("{node} has no agent pod"))
+}
+
+fn container(pod: &Value) -> &Value {
+    &pod["status"]["containerStatuses"][0]
+}
+
+fn pod_of(object: &Value) -> Pod {
+    Pod::named(ADMIN_NAMESPACE, object["metadata"]["name"].as_str().unwrap_or_default())
+}
+
+/// For failure messages, so it never panics.
+pub fn log_tail(node: &str) -> String {
+    let log = current(node).and_then(|pod| {
+        let path = format!("{}/log?tailLines=20", pod_of(&pod).path());
+        let log = api::admin().send_for_text("GET", &path, None).map_err(|error| error.to_string())?;
+        Ok(format!("(restarts: {})\n{log}", container(&pod)["restartCount"]))
+    });
+    format!("--- the agent's log on {node} {}", log.unwrap_or_else(|error| error))
+}

@@ -1,0 +1,3 @@
+//! Traces that span nodes and workloads. These tests run in parallel.
+
+mod cases;

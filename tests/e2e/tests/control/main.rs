@@ -1,0 +1,3 @@
+//! The reconciler's rules, against the real API server. These tests run in parallel.
+
+mod cases;

@@ -1,0 +1,7 @@
+//! What each gadget reports of a real pod's actions. These tests run in parallel.
+
+mod network;
+mod process;
+mod recorder;
+mod summary;
+mod system;

@@ -1,0 +1,3 @@
+//! Installing and removing the product. These tests run last, one at a time.
+
+mod plugin;

@@ -1,0 +1,3 @@
+//! Streams and the kubectl plugin. These tests run in parallel.
+
+mod cases;
