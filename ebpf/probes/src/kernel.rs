@@ -1,6 +1,8 @@
 //! Reading kernel objects whose layout is known only at load time.
 
-use aya_ebpf::helpers::bpf_probe_read_kernel;
+use core::mem::MaybeUninit;
+
+use aya_ebpf::helpers::generated::bpf_probe_read_kernel;
 use tracelet_records::layout::{ABSENT, Question};
 use zerocopy::FromBytes;
 
@@ -106,8 +108,13 @@ impl Object {
     /// A read through a helper, which works on any address.
     #[inline(always)]
     pub fn read<T: FromBytes>(self, offset: u32) -> T {
-        // SAFETY: the helper checks the address, and any bytes are a valid `T`.
-        unsafe { bpf_probe_read_kernel(self.at(offset).0 as *const T) }.unwrap_or_else(|_| T::new_zeroed())
+        let mut value = MaybeUninit::<T>::uninit();
+        // SAFETY: the helper checks the address and writes zeroes when it fails, and any bytes are a valid `T`.
+        // Not looking at its result spares the verifier a branch for each read.
+        unsafe {
+            bpf_probe_read_kernel(value.as_mut_ptr().cast(), size_of::<T>() as u32, self.at(offset).0 as _);
+            value.assume_init()
+        }
     }
 
     /// [`Self::read`] of a pointer.

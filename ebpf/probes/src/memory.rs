@@ -62,6 +62,16 @@ pub fn opaque(mut value: usize) -> usize {
     value
 }
 
+/// Makes the verifier forget what it knows of a number. In a loop it would otherwise follow each range
+/// that the number can have as a path of its own.
+#[inline(always)]
+pub fn unbounded(mut value: usize) -> usize {
+    let unknown = crate::select::watermark();
+    // SAFETY: touches one register, and leaves it as it was.
+    unsafe { core::arch::asm!("{0} ^= {1}", "{0} ^= {1}", inout(reg) value, in(reg) unknown, options(nostack)) };
+    value
+}
+
 /// `value`, capped in a way that the verifier can follow.
 #[inline(always)]
 pub fn at_most(value: usize, limit: usize) -> usize {
@@ -124,7 +134,7 @@ impl<'a, const N: usize> Tail<'a, N> {
         if written <= 0 {
             return None;
         }
-        self.len += written as usize;
+        self.len = unbounded(self.len + written as usize);
         Some(written as usize - 1)
     }
 
@@ -141,7 +151,7 @@ impl<'a, const N: usize> Tail<'a, N> {
             }
         };
         (result == 0).then(|| {
-            self.len += len;
+            self.len = unbounded(self.len + len);
             len
         })
     }

@@ -2,7 +2,7 @@
 
 use tracelet_records::{WALK_CUT, WALK_WHOLE, WALKED_PATH_BYTES};
 
-use crate::memory::{From, Tail};
+use crate::memory::{From, Tail, unbounded};
 use crate::{Object, field};
 
 const MAX_STEPS: usize = 32;
@@ -13,7 +13,7 @@ pub const WALK_ROOM: usize = WALKED_PATH_BYTES + NAME_ROOM;
 /// Appends the components, innermost first, and says how the walk ended.
 #[inline(always)]
 pub fn push_path<const N: usize>(tail: &mut Tail<'_, N>, path: Object) -> u8 {
-    let limit = tail.used() + WALKED_PATH_BYTES;
+    let start = tail.used();
     let mut entry = path.read_pointer(field!("path.dentry"));
     let mut mount = path.read_pointer(field!("path.mnt")).container(field!("mount.mnt"));
     for _ in 0..MAX_STEPS {
@@ -27,7 +27,9 @@ pub fn push_path<const N: usize>(tail: &mut Tail<'_, N>, path: Object) -> u8 {
             continue;
         }
         let name = entry.read(field!("dentry.d_name.name"));
-        if tail.used() >= limit || tail.push_string::<NAME_ROOM>(From::Kernel(name)).is_none() {
+        if unbounded(tail.used() - start) >= WALKED_PATH_BYTES
+            || tail.push_string::<NAME_ROOM>(From::Kernel(name)).is_none()
+        {
             return WALK_CUT;
         }
         let parent = entry.read_pointer(field!("dentry.d_parent"));

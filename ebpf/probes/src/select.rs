@@ -74,13 +74,18 @@ pub fn cgroup(id: u64) -> Option<Origin> {
     if mode!(all_but_pid) != 0 {
         return Some(Origin { cgroup: id, decided: true });
     }
-    // SAFETY: a valid reference. Volatile, so that it is read before the lookup.
-    let watermark = unsafe { core::ptr::read_volatile(WATERMARK.get()) };
+    let watermark = watermark();
     // SAFETY: the value is read at once, and a removed entry outlives this program's run.
     match unsafe { SELECTOR.get(id) } {
         Some(&verdict) => Some(Origin { cgroup: id, decided: verdict == SELECTED }),
         None => (id > watermark).then_some(Origin { cgroup: id, decided: false }),
     }
+}
+
+#[inline(always)]
+pub(crate) fn watermark() -> u64 {
+    // SAFETY: a valid reference. Volatile, so that it is read before a lookup that follows.
+    unsafe { core::ptr::read_volatile(WATERMARK.get()) }
 }
 
 /// The id of a `struct cgroup` at any address.

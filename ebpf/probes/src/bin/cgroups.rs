@@ -58,7 +58,7 @@ fn report(context: &BtfTracePointContext, kind: u64) -> Option<()> {
     let bytes = unsafe { core::slice::from_raw_parts(core::ptr::from_ref(record).cast::<u8>(), len) };
     if CHANGES.output::<[u8]>(bytes, 0).is_err() {
         *lost += 1;
-        debug!(context, "no room for the change of cgroup {} by process {}", id, context.tgid());
     }
+    debug!(context, "process {} changed cgroup {}; {} changes lost so far", context.tgid(), id, *lost);
     Some(())
 }
