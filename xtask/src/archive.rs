@@ -1,10 +1,13 @@
 //! Reproducible tar archives, built in memory and owned by root.
 
 use std::fs;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use tar::{EntryType, Header};
 
 pub struct Archive(tar::Builder<Vec<u8>>);
@@ -65,4 +68,10 @@ fn header(kind: EntryType, mode: u32) -> Header {
     header.set_gid(0);
     header.set_mtime(0);
     header
+}
+
+pub fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes)?;
+    Ok(encoder.finish()?)
 }

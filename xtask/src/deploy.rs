@@ -4,15 +4,15 @@
 //! containerd unpacked, which takes a fraction of an import and a new pod.
 
 use std::collections::HashSet;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use crate::binaries::{self, Profile};
 use crate::cluster::Cluster;
-use crate::guest::Guest;
+use crate::guest::{Guest, disk};
 use crate::shell::{Run, in_parallel, retry, step};
 use crate::{generate, image};
 
@@ -35,6 +35,16 @@ impl Build {
     pub fn new(profile: Profile) -> Result<Self> {
         let (tracelet, workload) = (binaries::tracelet(profile)?, binaries::workload()?);
         Ok(Self { tracelet, workload, manifest: generate::manifest()? })
+    }
+
+    /// Preparing the guest mostly waits for downloads, so it overlaps well with compiling.
+    pub fn while_preparing_guest(profile: Profile) -> Result<Self> {
+        thread::scope(|scope| {
+            let disk = scope.spawn(disk::prepare);
+            let build = Self::new(profile)?;
+            disk.join().ok().context("preparing the guest panicked")??;
+            Ok(build)
+        })
     }
 
     /// Deploys, and waits until each node's agent is ready.

@@ -12,12 +12,13 @@ use crate::guest::Kernel;
 use crate::shell::{Run, in_parallel, step};
 use crate::{generate, setup};
 
-/// In the order that they run. The last two need the cluster to themselves.
-const SUITES: [&str; 7] = ["gadgets", "containers", "control", "cluster", "plugin", "disruptive", "install"];
+const PARALLEL_SUITES: [&str; 5] = ["gadgets", "containers", "control", "cluster", "plugin"];
+/// Each of their tests needs the cluster to itself. They run last, in this order.
+const SERIAL_SUITES: [&str; 2] = ["disruptive", "install"];
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[arg(value_parser = SUITES)]
+    /// A folder of tests/e2e/tests, such as gadgets
     suite: String,
     /// Run the tests whose names contain any of these
     filters: Vec<String>,
@@ -60,16 +61,10 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// Runs the unit tests, then every suite on a new cluster with a node for each kernel.
 pub fn test_everything() -> Result<()> {
-    let build = std::thread::scope(|scope| {
-        // Mostly waits for downloads, so it overlaps well with compiling.
-        let disk = scope.spawn(crate::guest::disk::prepare);
-        let build = Build::new(Profile::Dev)?;
-        disk.join().ok().context("preparing the guest panicked")??;
-        anyhow::Ok(build)
-    })?;
+    let build = Build::while_preparing_guest(Profile::Dev)?;
     step("Checking generated files", || generate::check(&build.tracelet))?;
     step("Running unit tests", || cargo().arg("test").run())?;
-    let suites = Suite::build(&SUITES)?;
+    let suites = Suite::build(&[&PARALLEL_SUITES[..], &SERIAL_SUITES].concat())?;
     Cluster::temporary("test", &Kernel::ALL, |cluster| {
         build.deploy(cluster)?;
         let mut failed = Vec::new();
@@ -104,7 +99,7 @@ impl Suite {
 
     pub fn command(&self, cluster: &Cluster, profile: Profile, seconds: u32) -> Result<Command> {
         // Tests mostly wait, so more run at once than there are cores.
-        let threads = if matches!(self.name.as_str(), "disruptive" | "install") { "1" } else { "4" };
+        let threads = if PARALLEL_SUITES.contains(&self.name.as_str()) { "4" } else { "1" };
         let mut command = Command::new("timeout");
         command
             .args(["--foreground", "--verbose", &seconds.to_string()])

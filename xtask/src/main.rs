@@ -1,14 +1,17 @@
 //! Development tasks, run as `cargo xtask <task>`. Each installs what it needs.
 
 mod archive;
+mod bench;
 mod binaries;
 mod cluster;
 mod daemon;
+mod demo;
 mod deploy;
 mod e2e;
 mod generate;
 mod guest;
 mod image;
+mod lint;
 mod paths;
 mod setup;
 mod shell;
@@ -34,6 +37,10 @@ enum Task {
         #[arg(long)]
         cluster: bool,
     },
+    /// Trace a pod on a new cluster, showing each command
+    Demo,
+    /// Run rustfmt and clippy on everything, and build the probes for arm64
+    Lint,
     /// Run the unit tests, and the end-to-end tests on a new cluster
     Test,
     /// Manage the cluster for daily work
@@ -54,6 +61,11 @@ enum Task {
         #[arg(long, default_value_t = 120)]
         timeout: u32,
         script: String,
+    },
+    /// Measure a release build beside its peers, and fail if a target is missed
+    Bench {
+        /// Measure only these
+        parts: Vec<bench::Part>,
     },
     /// Write target/dist/tracelet-image.tar
     Image {
@@ -112,6 +124,9 @@ fn main() -> Result<()> {
             }
             Ok(())
         }
+        Task::Demo => demo::run(),
+        Task::Lint => lint::run(),
+        Task::Bench { parts } => bench::run(&parts),
         Task::Test => e2e::test_everything(),
         Task::Cluster(task) => manage_cluster(task),
         Task::Deploy { release } => take_turn_and_deploy(Profile::release_if(release)).map(drop),

@@ -40,6 +40,6 @@ fn get_parent() -> Result<()> {
 }
 
 fn exec() -> Result<()> {
-    ensure!(Command::new("/bin/true").args(["one", "two", "three"]).status()?.success());
+    ensure!(Command::new("/proc/self/exe").args(["bench", "getppid", "0"]).status()?.success());
     Ok(())
 }

@@ -48,7 +48,6 @@ pub enum Processor {
     /// Two CPUs, set up to be cheap to emulate.
     Fast,
     /// One CPU whose clock advances a nanosecond with each instruction.
-    #[expect(dead_code)]
     Counting,
 }
 

@@ -1,0 +1,85 @@
+//! A guest with one CPU that counts the instructions of everything that runs in it.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+
+use crate::archive::Archive;
+use crate::cluster::private_folder;
+use crate::daemon::{self, Lifetime};
+use crate::deploy::Build;
+use crate::guest::{Boot, Guest, Kernel, Processor};
+use crate::shell::{quote, step};
+
+/// An operation of `workload bench`, repeated by a process that tracers select or by one that they do not.
+#[derive(Clone, Copy)]
+pub struct Work {
+    pub selected: bool,
+    pub operation: &'static str,
+    pub count: u32,
+}
+
+pub struct Measurement {
+    /// Instructions for each operation, for each [`Work`].
+    pub costs: Vec<f64>,
+    /// The events of the work that reached the output files.
+    pub lines: u32,
+}
+
+pub struct Counter {
+    guest: Guest,
+}
+
+impl Counter {
+    pub fn boot(build: &Build) -> Result<Self> {
+        let folder = private_folder("counter");
+        daemon::clear(&folder)?;
+        fs::create_dir_all(&folder)?;
+        let mut files = Archive::new();
+        files.copy("opt/bench/tracelet", &build.tracelet)?;
+        files.copy("opt/bench/workload", &build.workload)?;
+        let boot = Boot {
+            kernel: Kernel::V6_1,
+            processor: Processor::Counting,
+            systemd: false,
+            address: "10.0.2.15".into(),
+            ssh_port: daemon::free_ports(&folder, 1)?,
+            forwards: Vec::new(),
+            files,
+            lifetime: Lifetime::Command,
+        };
+        let counter = Self { guest: Guest { folder, name: "counter".into() } };
+        step("Starting a guest that counts instructions", || counter.guest.boot(boot))?;
+        // Random layouts would vary what an exec costs.
+        counter.guest.sh("mkdir /sys/fs/cgroup/{selected,other}; sysctl kernel.randomize_va_space=0")?;
+        // Fills the caches, which the first measurement would otherwise pay for.
+        counter.measure("", 0, "-", &[Work { selected: true, operation: "exec", count: 10 }])?;
+        Ok(counter)
+    }
+
+    /// Runs each of `works` under `copies` of the command `tracer`. Lines that match `pattern` are counted.
+    pub fn measure(&self, tracer: &str, copies: u32, pattern: &str, works: &[Work]) -> Result<Measurement> {
+        let mut line = format!("/usr/local/sbin/count-instructions {} {copies} {}", quote(tracer), quote(pattern));
+        for Work { selected, operation, count } in works {
+            line += &format!(" '{} {operation} {count}'", if *selected { "selected" } else { "other" });
+        }
+        let output = self.guest.sh(&line)?;
+        let mut numbers = output.lines();
+        let mut next = || numbers.next().context("a figure is missing");
+        let costs = works.iter().map(|work| Ok(next()?.parse::<f64>()? / f64::from(work.count)));
+        Ok(Measurement { costs: costs.collect::<Result<_>>()?, lines: next()?.parse()? })
+    }
+
+    /// Gives the selected cgroup children, so that selectors hold `count` entries.
+    pub fn select_cgroups(&self, count: u32) -> Result<()> {
+        self.guest.sh(&format!("cd /sys/fs/cgroup/selected; mkdir -p $(seq 2 {count})")).map(drop)
+    }
+}
+
+impl Drop for Counter {
+    fn drop(&mut self) {
+        if let Err(error) = daemon::clear(&self.guest.folder) {
+            eprintln!("warning: {error:#}");
+        }
+    }
+}

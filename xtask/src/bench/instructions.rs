@@ -1,0 +1,94 @@
+//! What tracing adds to each call, in instructions.
+
+use anyhow::{Result, ensure};
+
+use super::Targets;
+use super::counter::{Counter, Work};
+
+const TRACED_OPENS: Work = Work { selected: true, operation: "open", count: 50_000 };
+const OTHER_OPENS: Work = Work { selected: false, ..TRACED_OPENS };
+const OTHER_SYSCALLS: Work = Work { selected: false, operation: "getppid", count: 2_000_000 };
+const TRACED_EXECS: Work = Work { selected: true, operation: "exec", count: 2_000 };
+
+const OPENED_FILE: &str = "/etc/group";
+const EXECUTED_FILE: &str = "/proc/self/exe";
+
+const TRACELET_OPENS: &str = "tracelet run opensnoop --cgroup /sys/fs/cgroup/selected -o json";
+const TRACELET_EXECS: &str = "tracelet run execsnoop --cgroup /sys/fs/cgroup/selected -o json";
+const BPFTRACE_OPENS: &str = r#"bpftrace -e '
+    tracepoint:syscalls:sys_enter_openat /uid == 1000/ { @path[tid] = args->filename; }
+    tracepoint:syscalls:sys_exit_openat /@path[tid]/ {
+        printf("%d %s %d %s\n", pid, comm, args->ret, str(@path[tid]));
+        delete(@path[tid]);
+    }'"#;
+
+struct Row {
+    /// Instructions beyond those of the work alone.
+    added: Vec<f64>,
+    /// Of the first work's events.
+    lost: f64,
+}
+
+struct Table<'a> {
+    counter: &'a Counter,
+    pattern: &'a str,
+    works: &'a [Work],
+    untraced: Vec<f64>,
+}
+
+impl<'a> Table<'a> {
+    fn new(counter: &'a Counter, headings: &[&str], pattern: &'a str, works: &'a [Work]) -> Result<Self> {
+        let untraced = counter.measure("", 0, pattern, works)?.costs;
+        println!("\n{:<36}{}{:>16}", "Instructions for each", columns(headings.iter()), "events lost");
+        println!("{:<36}{}", "with no tracer", columns(untraced.iter().map(|cost| format!("{cost:.0}"))));
+        Ok(Self { counter, pattern, works, untraced })
+    }
+
+    fn row(&self, title: &str, tracer: &str, copies: u32) -> Result<Row> {
+        let measured = self.counter.measure(tracer, copies, self.pattern, self.works)?;
+        ensure!(measured.lines > 0, "`{tracer}` reported nothing");
+        let added: Vec<_> = measured.costs.iter().zip(&self.untraced).map(|(with, without)| with - without).collect();
+        let lost = (f64::from(self.works[0].count * copies) - f64::from(measured.lines)).abs();
+        println!("{title:<36}{}{lost:>16}", columns(added.iter().map(|cost| format!("{cost:+.0}"))));
+        Ok(Row { added, lost })
+    }
+}
+
+fn columns(cells: impl Iterator<Item = impl std::fmt::Display>) -> String {
+    cells.map(|cell| format!("{cell:>18}")).collect()
+}
+
+pub fn beside_peers(counter: &Counter, targets: &mut Targets) -> Result<()> {
+    let headings = ["traced open", "unselected open", "other syscall"];
+    let opens = Table::new(counter, &headings, OPENED_FILE, &[TRACED_OPENS, OTHER_OPENS, OTHER_SYSCALLS])?;
+    let open = opens.row("Tracelet", TRACELET_OPENS, 1)?;
+    let peers = [opens.row("libbpf-tools", "opensnoop -u 1000", 1)?, opens.row("bpftrace", BPFTRACE_OPENS, 1)?];
+
+    let execs = Table::new(counter, &["traced exec"], EXECUTED_FILE, &[TRACED_EXECS])?;
+    let exec = execs.row("Tracelet", TRACELET_EXECS, 1)?;
+    let exec_peer = execs.row("libbpf-tools", "execsnoop -u 1000", 1)?;
+
+    let to_best_peer = |column: usize| open.added[column] / peers[0].added[column].min(peers[1].added[column]);
+    println!();
+    targets.at_most("Traced open, times the best peer", to_best_peer(0), 0.25);
+    targets.at_most("Unselected open, times the best peer", to_best_peer(1), 0.45);
+    targets.at_most("Other syscall, whole instructions added", open.added[2].round(), 0.0);
+    targets.at_most("Traced exec, times execsnoop", exec.added[0] / exec_peer.added[0], 0.7);
+    targets.at_most("Events lost", open.lost + exec.lost, 0.0);
+    Ok(())
+}
+
+pub fn growth(counter: &Counter) -> Result<()> {
+    let headings = ["traced open", "unselected open"];
+    let many = Table::new(counter, &headings[..1], OPENED_FILE, &[Work { count: 500_000, ..TRACED_OPENS }])?;
+    many.row("500,000 events", TRACELET_OPENS, 1)?;
+
+    let usual = Table::new(counter, &headings, OPENED_FILE, &[TRACED_OPENS, OTHER_OPENS])?;
+    usual.row("50,000 events, 1 Trace, 1 container", TRACELET_OPENS, 1)?;
+    usual.row("10 Traces", TRACELET_OPENS, 10)?;
+    for containers in [100, 1000] {
+        counter.select_cgroups(containers)?;
+        usual.row(&format!("{containers} containers"), TRACELET_OPENS, 1)?;
+    }
+    Ok(())
+}

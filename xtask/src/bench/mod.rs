@@ -1,0 +1,73 @@
+//! Measures a release build, prints each figure beside its target, and fails on a miss.
+
+mod counter;
+mod instructions;
+
+use anyhow::{Result, ensure};
+
+use crate::archive::gzip;
+use crate::binaries::Profile;
+use crate::cluster::Cluster;
+use crate::deploy::Build;
+use crate::e2e::Suite;
+use crate::guest::Kernel;
+use crate::image;
+use crate::shell::Run;
+use counter::Counter;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Part {
+    /// Instructions for each event, beside libbpf-tools and bpftrace
+    Peers,
+    /// Instructions for each event, with more Traces, containers and events
+    Growth,
+    /// The compressed image's size
+    Image,
+    /// Memory, loss, latency and API writes of the DaemonSet
+    Cluster,
+}
+
+pub fn run(parts: &[Part]) -> Result<()> {
+    let wanted = |part| parts.is_empty() || parts.contains(&part);
+    let build = Build::while_preparing_guest(Profile::Release)?;
+    let mut targets = Targets::default();
+
+    if wanted(Part::Peers) || wanted(Part::Growth) {
+        let counter = Counter::boot(&build)?;
+        if wanted(Part::Peers) {
+            instructions::beside_peers(&counter, &mut targets)?;
+        }
+        if wanted(Part::Growth) {
+            instructions::growth(&counter)?;
+        }
+    }
+    if wanted(Part::Image) {
+        let mebibytes = gzip(&image::agent(&build.tracelet)?)?.len() as f64 / f64::from(1 << 20);
+        targets.at_most("Compressed image, MiB", mebibytes, 10.0);
+    }
+    if wanted(Part::Cluster) {
+        let suite = Suite::build(&["bench"])?.remove(0);
+        let measured = Cluster::temporary("bench", &[Kernel::V6_1], |cluster| {
+            build.deploy(cluster)?;
+            suite.command(cluster, Profile::Release, 1800)?.arg("--nocapture").run()
+        });
+        targets.missed.extend(measured.err().map(|error| format!("{error:#}")));
+    }
+    ensure!(targets.missed.is_empty(), "missed: {}", targets.missed.join("; "));
+    Ok(())
+}
+
+#[derive(Default)]
+struct Targets {
+    missed: Vec<String>,
+}
+
+impl Targets {
+    fn at_most(&mut self, name: &str, figure: f64, limit: f64) {
+        let met = figure <= limit;
+        println!("{name:<52}{figure:>10.2}   at most {limit:<6} {}", if met { "met" } else { "MISSED" });
+        if !met {
+            self.missed.push(name.into());
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! rustfmt and clippy on the workspace and the probes, and the probes' build for arm64.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::binaries::cargo;
+use crate::paths::checkout;
+use crate::setup;
+use crate::shell::{Run, step};
+
+const DENY_WARNINGS: [&str; 2] = ["--", "--deny=warnings"];
+
+pub fn run() -> Result<()> {
+    setup::toolchain()?;
+    step("Checking the format", || {
+        cargo().args(["fmt", "--all", "--check"]).run()?;
+        on_probes("x86_64")?.args(["fmt", "--check"]).run()
+    })?;
+    step("Running clippy", || {
+        cargo().args(["clippy", "--locked", "--workspace", "--all-targets"]).args(DENY_WARNINGS).run()?;
+        on_probes("x86_64")?.args(["clippy", "--locked", "--release"]).args(DENY_WARNINGS).run()
+    })?;
+    step("Building the probes for arm64", || on_probes("aarch64")?.args(["build", "--locked", "--release"]).run())
+}
+
+/// Cargo in the probes' own workspace.
+fn on_probes(architecture: &str) -> Result<Command> {
+    let mut cargo = cargo();
+    cargo
+        .current_dir(checkout().join("ebpf/probes"))
+        .env("CARGO_TARGET_DIR", checkout().join("target/probes"))
+        .env("PATH", setup::search_path(&[])?)
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("RUSTFLAGS", format!("--cfg=bpf_target_arch=\"{architecture}\""))
+        .envs(setup::rust_source()?.map(|source| ("__CARGO_TESTS_ONLY_SRC_ROOT", source)));
+    Ok(cargo)
+}
