@@ -24,18 +24,10 @@ spec:
       # Events carry the node's process ids, and gadgets look them up in /proc.
       hostPID: true
       enableServiceLinks: false
-      nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
-      tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
-      {{- with .Values.priorityClassName }}
-      priorityClassName: {{ quote . }}
-      {{- end }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "tracelet.placement" . | nindent 6 }}
       containers:
         - name: gadget
-          image: {{ printf "%s:%v" .Values.image.repository .Values.image.tag | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "tracelet.image" . | nindent 10 }}
           command: [/bin/tracelet, agent, --host-root, /host]
           {{- with .Values.extraArgs }}
           args: {{- toYaml . | nindent 12 }}
