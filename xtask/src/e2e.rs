@@ -45,7 +45,7 @@ pub fn run(options: &Options) -> Result<()> {
     let suites = Suite::build(&[&options.suite])?;
     let profile = Profile::release_if(options.release);
     let build = (!options.no_deploy).then(|| Build::new(profile)).transpose()?;
-    let workload = binaries::workload()?;
+    let workload = build.as_ref().map_or_else(binaries::workload, |build| Ok(build.workload.clone()))?;
 
     let _turn = cluster.take_turn()?;
     match build {
@@ -76,6 +76,18 @@ pub fn test_everything() -> Result<()> {
         }
         ensure!(failed.is_empty(), "these suites failed: {}", failed.join(", "));
         Ok(())
+    })
+}
+
+pub fn soak(seed: u64, rounds: u32) -> Result<()> {
+    let build = Build::while_preparing_guest(Profile::Dev)?;
+    let suite = Suite::build(&["soak"])?.remove(0);
+    let kernel = if seed % 2 == 1 { Kernel::V6_1 } else { Kernel::V6_12 };
+    Cluster::temporary("soak", &[kernel], |cluster| {
+        build.deploy(cluster)?;
+        let mut command = suite.command(cluster, Profile::Dev, rounds.saturating_add(5).saturating_mul(120))?;
+        command.env("TRACELET_SOAK_SEED", seed.to_string()).env("TRACELET_SOAK_ROUNDS", rounds.to_string());
+        command.arg("--nocapture").run()
     })
 }
 

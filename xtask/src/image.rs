@@ -14,6 +14,7 @@ use crate::shell::Run;
 pub const AGENT: &str = "localhost/tracelet:dev";
 /// Runs the test pods, and every pod's sandbox.
 pub const TEST: &str = "localhost/busybox:test";
+pub const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 pub const BUSYBOX: &str = "/bin/busybox";
 
 /// The product's image. The Dockerfile builds the same.
@@ -53,9 +54,8 @@ pub fn test(workload: &Path) -> Result<Vec<u8>> {
 
 fn pack(tag: &str, layer: Archive, config: Value) -> Result<Vec<u8>> {
     let layer = layer.finish()?;
-    let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
     let config = json!({
-        "architecture": architecture,
+        "architecture": ARCHITECTURE,
         "os": "linux",
         "config": config,
         "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", sha256(&layer))]},

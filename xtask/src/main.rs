@@ -7,6 +7,7 @@ mod cluster;
 mod daemon;
 mod demo;
 mod deploy;
+mod dist;
 mod e2e;
 mod generate;
 mod guest;
@@ -67,6 +68,16 @@ enum Task {
         /// Measure only these
         parts: Vec<bench::Part>,
     },
+    /// Mix operations, pod churn and faults on a new cluster, and check that nothing is lost or leaked
+    Soak {
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+        /// Each round has one fault
+        #[arg(long, default_value_t = 24)]
+        rounds: u32,
+    },
+    /// Write a release to target/dist/packages: archive, image, chart, manifests and checksums
+    Dist(dist::Options),
     /// Write target/dist/tracelet-image.tar
     Image {
         /// Pack a debug build
@@ -127,6 +138,8 @@ fn main() -> Result<()> {
         Task::Demo => demo::run(),
         Task::Lint => lint::run(),
         Task::Bench { parts } => bench::run(&parts),
+        Task::Soak { seed, rounds } => e2e::soak(seed, rounds),
+        Task::Dist(options) => dist::run(&options),
         Task::Test => e2e::test_everything(),
         Task::Cluster(task) => manage_cluster(task),
         Task::Deploy { release } => take_turn_and_deploy(Profile::release_if(release)).map(drop),

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::{ADMIN_NAMESPACE, Node, Pod, api, eventually, eventually_within};
@@ -91,6 +93,13 @@ impl<'a> Agent<'a> {
     pub fn memory_kib(&self, field: &str) -> u64 {
         let line = self.node.sh(&format!("grep ^{field}: /proc/{}/status", self.pid()));
         line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
+    /// The ids of the BPF objects that the agent holds; `kind` is `prog`, `map` or `link`.
+    #[track_caller]
+    pub fn bpf_ids(&self, kind: &str) -> BTreeSet<u64> {
+        let lines = self.node.try_sh(&format!("grep -hs ^{kind}_id: /proc/{}/fdinfo/*", self.pid())).stdout;
+        lines.split_whitespace().filter_map(|word| word.parse().ok()).collect()
     }
 
     #[track_caller]

@@ -1,15 +1,10 @@
 //! A guest with one CPU that counts the instructions of everything that runs in it.
 
-use std::fs;
-
 use anyhow::{Context, Result};
 
-use crate::archive::Archive;
-use crate::cluster::private_folder;
-use crate::daemon::{self, Lifetime};
 use crate::deploy::Build;
-use crate::guest::{Boot, Guest, Kernel, Processor};
-use crate::shell::{quote, step};
+use crate::guest::{LoneGuest, Processor};
+use crate::shell::quote;
 
 /// An operation of `workload bench`, repeated by a process that tracers select or by one that they do not.
 #[derive(Clone, Copy)]
@@ -27,29 +22,13 @@ pub struct Measurement {
 }
 
 pub struct Counter {
-    guest: Guest,
+    guest: LoneGuest,
 }
 
 impl Counter {
     pub fn boot(build: &Build) -> Result<Self> {
-        let folder = private_folder("counter");
-        daemon::clear(&folder)?;
-        fs::create_dir_all(&folder)?;
-        let mut files = Archive::new();
-        files.copy("opt/bench/tracelet", &build.tracelet)?;
-        files.copy("opt/bench/workload", &build.workload)?;
-        let boot = Boot {
-            kernel: Kernel::V6_1,
-            processor: Processor::Counting,
-            systemd: false,
-            address: "10.0.2.15".into(),
-            ssh_port: daemon::free_ports(&folder, 1)?,
-            forwards: Vec::new(),
-            files,
-            lifetime: Lifetime::Command,
-        };
-        let counter = Self { guest: Guest { folder, name: "counter".into() } };
-        step("Starting a guest that counts instructions", || counter.guest.boot(boot))?;
+        let counter = Self { guest: LoneGuest::boot("counter", Processor::Counting)? };
+        counter.guest.install("/opt/bench", &[&build.tracelet, &build.workload])?;
         // Random layouts would vary what an exec costs.
         counter.guest.sh("mkdir /sys/fs/cgroup/{selected,other}; sysctl kernel.randomize_va_space=0")?;
         // Fills the caches, which the first measurement would otherwise pay for.
@@ -73,13 +52,5 @@ impl Counter {
     /// Gives the selected cgroup children, so that selectors hold `count` entries.
     pub fn select_cgroups(&self, count: u32) -> Result<()> {
         self.guest.sh(&format!("cd /sys/fs/cgroup/selected; mkdir -p $(seq 2 {count})")).map(drop)
-    }
-}
-
-impl Drop for Counter {
-    fn drop(&mut self) {
-        if let Err(error) = daemon::clear(&self.guest.folder) {
-            eprintln!("warning: {error:#}");
-        }
     }
 }

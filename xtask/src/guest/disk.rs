@@ -12,15 +12,19 @@ use crate::paths::{cache, checkout, sha256};
 use crate::setup;
 use crate::shell::{Run, as_root, lock, step};
 
-/// Returns the folder that holds `disk.img`, `vmlinuz-<series>` and `initramfs-<series>.cpio`.
-pub fn prepare() -> Result<PathBuf> {
+const BUILDER: &str = "xtask/guest/build-disk.sh";
+const INIT: &str = "xtask/guest/initramfs.sh";
+
+/// Holds `disk.img`, `vmlinuz-<series>` and `initramfs-<series>.cpio` once [`prepare`] has run.
+pub fn folder() -> Result<PathBuf> {
+    let version = sha256(&[fs::read(checkout().join(BUILDER))?, fs::read(checkout().join(INIT))?].concat());
+    Ok(cache().join(format!("guest-{}", &version[..12])))
+}
+
+pub fn prepare() -> Result<()> {
     setup::emulator()?;
     setup::kubernetes()?;
-    let builder = checkout().join("xtask/guest/build-disk.sh");
-    let init = checkout().join("xtask/guest/initramfs.sh");
-    let version = sha256(&[fs::read(&builder)?, fs::read(&init)?].concat());
-    let folder = cache().join(format!("guest-{}", &version[..12]));
-
+    let (folder, builder, init) = (folder()?, checkout().join(BUILDER), checkout().join(INIT));
     let _lock = lock(&cache().join("guest.lock"))?;
     let complete = folder.join("complete");
     if !complete.exists() {
@@ -33,7 +37,7 @@ pub fn prepare() -> Result<PathBuf> {
             Ok(fs::write(complete, "")?)
         })?;
     }
-    Ok(folder)
+    Ok(())
 }
 
 fn pack_initramfs(content: &Path, init: &Path) -> Result<()> {

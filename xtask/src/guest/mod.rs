@@ -5,6 +5,7 @@
 //! ciphers and network cards are slow to emulate. The disk forgets all writes at power-off.
 
 pub mod disk;
+mod lone;
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -18,6 +19,7 @@ use crate::archive::Archive;
 use crate::daemon::{self, Lifetime};
 use crate::paths::checkout;
 use crate::shell::{Run, lock, quote};
+pub use lone::LoneGuest;
 
 const TRANSFER_BYTES: usize = 512 << 20;
 const BLOCK_BYTES: usize = 1 << 20;
@@ -163,7 +165,7 @@ impl Guest {
     }
 
     fn qemu(&self, boot: &Boot) -> Result<Command> {
-        let disk = disk::prepare()?;
+        let disk = disk::folder()?;
         let series = boot.kernel.series();
         let (processor, tuning) = match boot.processor {
             // Byte-wise `rep movsb` and five-level page tables are the slowest things to emulate.
