@@ -1,5 +1,6 @@
 //! The part of a gadget that runs, and what the tracer gives it. Every call is on the run's own thread.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -46,6 +47,11 @@ pub trait Recorder {
     /// `generate`, `collect` or `delete`, with that operation's parameters in `context.params`.
     fn operate(&mut self, operation: Operation, _context: &mut Context<'_>) -> anyhow::Result<()> {
         anyhow::bail!("Unsupported operation \"{operation}\"")
+    }
+
+    /// After `stop`: whether its maps hold data of undecided cgroups, which is worth a short wait.
+    fn is_waiting(&mut self, _context: &mut Context<'_>) -> anyhow::Result<bool> {
+        Ok(false)
     }
 
     /// The hooks are detached and the rings are empty: write what is left.
@@ -128,9 +134,11 @@ pub struct Peer {
     pub kind: PeerKind,
     pub namespace: String,
     pub name: String,
-    pub labels: std::collections::BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
     /// A Service's pod selector.
-    pub selector: std::collections::BTreeMap<String, String>,
+    pub selector: BTreeMap<String, String>,
+    /// A Service's target ports, each a number or a name, by protocol (`TCP`, `UDP`) and port.
+    pub target_ports: BTreeMap<(String, u16), String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use rustc_hash::FxHashMap;
+use zerocopy::IntoBytes as _;
 
 use crate::text::until_nul;
 
@@ -215,12 +216,40 @@ impl Types {
         self.enumerators(name).find(|(name, _)| *name == wanted.as_bytes()).map(|(_, value)| value)
     }
 
+    /// The id by which the kernel knows a function, or a tracepoint's `btf_trace_<name>`.
+    pub(super) fn hook_id(&self, name: &str) -> Option<u32> {
+        let mut ids = self.named.get(name.as_bytes())?.iter().copied();
+        ids.find(|&id| self.get(id).is_some_and(|found| found.kind() == hook_kind(name)))
+    }
+
     /// For a function, or a typedef of a pointer to one.
     pub fn parameter_count(&self, name: &str) -> Option<u32> {
         let callable = self.called(name).find(|found| matches!(found.kind(), kind::FUNCTION | kind::POINTER))?;
         let prototype = self.underlying(callable.size_or_type).filter(|found| found.kind() == kind::PROTOTYPE)?;
         u32::try_from(prototype.count()).ok()
     }
+}
+
+fn hook_kind(name: &str) -> u32 {
+    if name.starts_with("btf_trace_") { kind::TYPEDEF } else { kind::FUNCTION }
+}
+
+/// A BTF file with each hook at its id and only filler between. aya wants BTF to look up a hook's id, and
+/// parsing the real one would be most of what starting a Trace costs.
+pub(super) fn stand_in<'a>(hooks: impl Iterator<Item = (u32, &'a str)>) -> Vec<u8> {
+    const FILLER: [u32; 3] = [0, kind::POINTER << 24, 0];
+    let hooks: Vec<(u32, &str)> = hooks.collect();
+    let count = hooks.iter().map(|(id, _)| *id as usize).max().unwrap_or(0);
+    let (mut types, mut strings) = ([FILLER].repeat(count), vec![0_u8]);
+    for (id, name) in hooks {
+        if let Some(place) = types.get_mut((id as usize).wrapping_sub(1)) {
+            *place = [strings.len() as u32, hook_kind(name) << 24, 0];
+            strings.extend(name.bytes().chain([0]));
+        }
+    }
+    let type_bytes = (count * TYPE_BYTES) as u32;
+    let sections: [u32; 5] = [24, 0, type_bytes, type_bytes, strings.len() as u32];
+    [&MAGIC.to_ne_bytes()[..], &[1, 0], sections.as_bytes(), types.as_bytes(), &strings].concat()
 }
 
 #[cfg(test)]
@@ -261,6 +290,13 @@ pub(super) mod tests {
         assert_eq!(types.size("outer"), Some(16));
         assert_eq!(types.enum_value("colour.a"), Some(7));
         assert_eq!(types.parameter_count("call"), Some(2));
+    }
+
+    #[test]
+    fn a_stand_in_keeps_each_hook_at_its_id() {
+        let mut types = Types::wanting(["call", "btf_trace_tick"]);
+        types.add(&stand_in([(70, "call"), (3, "btf_trace_tick")].into_iter())).unwrap();
+        assert_eq!([types.hook_id("call"), types.hook_id("btf_trace_tick")], [Some(70), Some(3)]);
     }
 
     proptest! {

@@ -6,9 +6,10 @@ use aya::maps::{Array, MapData, RingBuf};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tracelet_records::cgroups::{CREATED, CgroupChange};
+use tracelet_records::selection::Mode;
 use zerocopy::FromBytes as _;
 
-use super::{Hook, Kernel, KernelError, LoadOptions, Probe};
+use super::{Hook, Kernel, KernelError, Probe};
 use crate::text::until_nul;
 
 const HOOKS: &[Hook] =
@@ -40,7 +41,7 @@ impl CgroupEvents {
     /// Needs a tokio runtime.
     pub fn attach(kernel: &Kernel) -> Result<Self, KernelError> {
         let attach = || -> anyhow::Result<Self> {
-            let mut probe = kernel.load(crate::probe_object!("cgroups"), HOOKS, &LoadOptions::default())?;
+            let mut probe = kernel.load(crate::probe_object!("cgroups"), HOOKS, Mode::default())?;
             let ring = probe.take_map("CHANGES")?;
             // SAFETY: the ring owns its descriptor, and is never replaced.
             let ring = unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }.map_err(io::Error::from)?;

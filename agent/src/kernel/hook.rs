@@ -51,6 +51,12 @@ impl Hook {
         std::iter::successors(Some(self), |hook| hook.fallback)
     }
 
+    /// Every name under which the kernel's BTF may have one of the targets.
+    pub(super) fn type_names(&self) -> impl Iterator<Item = String> {
+        let targets = self.with_fallbacks().flat_map(|hook| hook.targets);
+        targets.flat_map(|target| ["", "btf_trace_", "bpf_iter_"].map(|prefix| format!("{prefix}{target}")))
+    }
+
     pub(super) fn load(&self, object: &mut Ebpf, btf: &Btf) -> anyhow::Result<Option<Loaded>> {
         for hook in self.with_fallbacks() {
             let program = object.program_mut(hook.program).with_context(|| format!("no program {}", hook.program))?;

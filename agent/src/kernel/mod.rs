@@ -15,8 +15,10 @@ use std::sync::Arc;
 pub use cgroup_events::{CgroupEvent, CgroupEvents};
 pub use hook::Hook;
 use parking_lot::Mutex;
-pub use probe::{LoadOptions, Plain, Probe};
+use probe::Loader;
+pub use probe::{Plain, Probe};
 use rustix::thread::CapabilitySet;
+use tracelet_records::selection::Mode;
 
 const BTF_FOLDER: &str = "/sys/kernel/btf";
 const CGROUP2_MAGIC: rustix::fs::FsWord = 0x6367_7270;
@@ -43,10 +45,9 @@ pub enum KernelError {
     Probe(anyhow::Error),
 }
 
-#[derive(Debug)]
 pub struct Kernel {
-    /// A load parses the kernel's types, which takes about 18 MB, so loads take turns.
-    loading: Mutex<()>,
+    /// Loads take turns, which also keeps their passing memory from adding up.
+    loader: Mutex<Loader>,
 }
 
 impl Kernel {
@@ -62,13 +63,12 @@ impl Kernel {
         if !held.contains(CapabilitySet::SYS_ADMIN) && !held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON) {
             return Err(KernelError::NotPrivileged);
         }
-        Ok(Arc::new(Self { loading: Mutex::new(()) }))
+        Ok(Arc::new(Self { loader: Mutex::new(Loader::new()) }))
     }
 
     /// Loads an object and the programs of its hooks. Nothing runs until [`Probe::attach`].
-    pub fn load(&self, object: &[u8], hooks: &[Hook], options: &LoadOptions) -> anyhow::Result<Probe> {
-        let _turn = self.loading.lock();
-        let probe = Probe::load(object, hooks, options);
+    pub fn load(&self, object: &[u8], hooks: &[Hook], mode: Mode) -> anyhow::Result<Probe> {
+        let probe = self.loader.lock().load(object, hooks, mode);
         release_free_memory();
         probe
     }
@@ -108,7 +108,7 @@ mod tests {
     #[test]
     fn a_folder_that_is_not_cgroup_v2_or_a_kernel_without_btf_is_named() {
         let folder = tempfile::tempdir().unwrap();
-        let message = Kernel::open(folder.path()).unwrap_err().to_string();
+        let message = Kernel::open(folder.path()).err().unwrap().to_string();
         let has_btf = Path::new("/sys/kernel/btf/vmlinux").exists();
         let advice = if has_btf { "unified_cgroup_hierarchy=1" } else { "CONFIG_DEBUG_INFO_BTF=y" };
         assert!(message.contains(advice) && !message.contains('\n'), "{message}");

@@ -6,16 +6,17 @@ use std::os::fd::{AsFd as _, AsRawFd as _};
 use anyhow::Context as _;
 use aya::maps::{Array, Map, MapError};
 use aya::programs::{Iter, Program, ProgramError};
-use aya::{Btf, Ebpf, EbpfLoader, Pod, VerifierLogLevel};
+use aya::{Ebpf, EbpfLoader, Pod, VerifierLogLevel};
 use aya_log::EbpfLogger;
 use tracelet_records::selection::Mode;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::hook::{Hook, Loaded};
-use super::layout;
+use super::layout::Layout;
 
 /// Bounds what one pass of an iterator may return: room for a million tasks.
 const ITERATION_BYTES: u64 = 64 << 20;
+const LOG_RING_BYTES: u32 = 128 << 10;
 
 /// Lets aya's maps hold a type from `tracelet_records`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,47 +26,52 @@ pub struct Plain<T>(pub T);
 // SAFETY: the bounds say that `T` has no padding and that any bytes are a valid `T`.
 unsafe impl<T: FromBytes + IntoBytes + Copy + 'static> Pod for Plain<T> {}
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct LoadOptions {
-    pub mode: Mode,
-}
-
 pub struct Probe {
     object: Ebpf,
     loaded: Vec<Loaded>,
     logger: Option<EbpfLogger<&'static dyn tracing::log::Log>>,
 }
 
-impl Probe {
-    pub(super) fn load(bytes: &[u8], hooks: &[Hook], options: &LoadOptions) -> anyhow::Result<Self> {
-        let bytes = layout::answered(bytes)?;
+/// Kept for the life of the agent, because making aya's loader parses all of the kernel's types.
+pub(super) struct Loader {
+    aya: EbpfLoader<'static>,
+    layout: Layout,
+    /// aya's loader borrows globals for as long as it lives. There are only a few modes: one for each ring size.
+    modes: Vec<&'static Plain<Mode>>,
+}
+
+impl Loader {
+    pub fn new() -> Self {
+        let mut aya = EbpfLoader::new();
+        // The probes have no relocations, so the parsed types can go at once.
+        aya.btf(None).verifier_log_level(VerifierLogLevel::DEBUG);
+        Self { aya, layout: Layout::default(), modes: Vec::new() }
+    }
+
+    pub fn load(&mut self, bytes: &[u8], hooks: &[Hook], mode: Mode) -> anyhow::Result<Probe> {
+        let (bytes, btf) = self.layout.prepare(bytes, &hooks.iter().flat_map(Hook::type_names).collect::<Vec<_>>())?;
         let logs = tracing::enabled!(tracing::Level::DEBUG);
-        let log_level: u8 = if logs { u8::MAX } else { 0 };
         let smallest_ring = u32::try_from(rustix::param::page_size())?;
-        let mode = Plain(options.mode);
-        let mut loader = EbpfLoader::new();
-        loader
-            // There are no relocations to apply; this frees the copy of the kernel's types at once.
-            .btf(None)
-            .verifier_log_level(VerifierLogLevel::DEBUG)
-            .override_global("MODE", &mode, false)
-            .override_global("AYA_LOG_LEVEL", &log_level, false)
-            .map_max_entries("EVENTS", options.mode.ring_bytes.max(smallest_ring))
-            .map_max_entries("UNDECIDED", options.mode.undecided_ring_bytes.max(smallest_ring));
-        if !logs {
-            loader.map_max_entries("AYA_LOGS", smallest_ring);
-        }
-        let mut object = loader.load(&bytes).context("creating the probe's maps")?;
-        let btf = Btf::from_sys_fs().context("reading the kernel's BTF")?;
+        let lasting_mode = self.modes.iter().copied().find(|known| known.0.as_bytes() == mode.as_bytes());
+        let lasting_mode = lasting_mode.unwrap_or_else(|| *self.modes.push_mut(Box::leak(Box::new(Plain(mode)))));
+        self.aya
+            .override_global("MODE", lasting_mode, false)
+            .override_global("AYA_LOG_LEVEL", if logs { &u8::MAX } else { &0 }, false)
+            .map_max_entries("AYA_LOGS", if logs { LOG_RING_BYTES } else { smallest_ring })
+            .map_max_entries("EVENTS", mode.ring_bytes.max(smallest_ring))
+            .map_max_entries("UNDECIDED", mode.undecided_ring_bytes.max(smallest_ring));
+        let mut object = self.aya.load(&bytes).context("creating the probe's maps")?;
         let mut loaded = Vec::new();
         for hook in hooks {
             loaded.extend(hook.load(&mut object, &btf)?);
         }
         // Fails only for an object that never logs.
         let logger = logs.then(|| EbpfLogger::init(&mut object).ok()).flatten();
-        Ok(Self { object, loaded, logger })
+        Ok(Probe { object, loaded, logger })
     }
+}
 
+impl Probe {
     /// Attaches in the order of the hooks.
     pub fn attach(&mut self) -> anyhow::Result<()> {
         self.loaded.iter().try_for_each(|loaded| loaded.attach(&mut self.object))

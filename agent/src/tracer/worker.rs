@@ -15,7 +15,7 @@ use super::selection::MAX_CONTAINERS;
 use super::{NO_MATCH, Population, RunError, RunSpec, Selection, Settings, Tracer};
 use crate::containers::{Census, Container};
 use crate::gadgets::{Context, Departure, Gadget, Operation, Params, Recorder, Scope, Setup};
-use crate::kernel::{self, LoadOptions, Probe, clock};
+use crate::kernel::{self, Probe, clock};
 use crate::output::{Output, Report, Source};
 
 /// The longest that an event waits in a ring, and a change of the census waits to be applied.
@@ -83,7 +83,7 @@ impl Worker {
                 None
             }
         };
-        let mut probe = tracer.kernel.load(gadget.object, gadget.hooks, &LoadOptions { mode })?;
+        let mut probe = tracer.kernel.load(gadget.object, gadget.hooks, mode)?;
         let intake = Intake::take_from(&mut probe, &mode)?;
         let setup =
             &mut Setup { probe: &mut probe, node: &tracer.node, tenant: tenant.as_deref(), resumed: earlier.is_some() };
@@ -239,7 +239,8 @@ impl Worker {
         loop {
             while self.with_intake(Intake::drain) && Instant::now() < deadline {}
             self.follow_census()?;
-            if !self.intake.is_holding() || Instant::now() >= deadline {
+            let is_waiting = self.intake.is_holding() || self.recorder.is_waiting(context!(self))?;
+            if !is_waiting || Instant::now() >= deadline {
                 break;
             }
             self.wait(TICK)?;

@@ -44,7 +44,7 @@ pub(crate) fn mode_word(offset: usize) -> u32 {
 #[derive(Clone, Copy)]
 pub struct Origin {
     pub cgroup: u64,
-    pub(crate) decided: bool,
+    pub decided: bool,
 }
 
 /// For events that the current task causes.
