@@ -151,7 +151,7 @@ impl Effects for NodeEffects {
     }
 
     fn announce(&mut self, trace: &Trace, notice: Notice) {
-        tracing::info!(reason = notice.reason, "{}", notice.note.escape_debug());
+        tracing::info!(reason = notice.reason, "{}", notice.note.replace(char::is_control, " "));
         if self.allowance.take(Instant::now()) {
             self.node.notices.send(trace.object_ref(&()), notice);
         }
