@@ -5,6 +5,7 @@ pub mod cli;
 pub mod config;
 pub mod containers;
 pub mod controller;
+pub mod coordinator;
 pub mod daemon;
 pub mod gadgets;
 pub mod kernel;

@@ -23,7 +23,7 @@ use crate::containers::{self, Index};
 use crate::kernel::Kernel;
 use crate::output::stream::{self, Streams};
 use crate::tracer::{NodeContext, Tracer};
-use crate::{config, controller};
+use crate::{config, controller, coordinator};
 
 /// A little longer than a watch lasts.
 const READ_TIMEOUT: Duration = Duration::from_secs(310);
@@ -49,12 +49,22 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         return Ok(());
     };
     let (_index, options) = parts?;
+    let coordinator = coordinator::Options {
+        client: options.client.clone(),
+        node: args.node_name.clone(),
+        namespace: args.namespace.clone(),
+        config: options.config.clone(),
+        discovery: options.discovery.clone(),
+    };
     let synced = || {
         if !ready.swap(true, Ordering::Relaxed) {
             tracing::info!("ready");
         }
     };
-    controller::run(options, synced, shutdown).await;
+    tokio::join!(
+        controller::run(options, synced, shutdown.clone()),
+        coordinator::run(coordinator, shutdown.cancelled())
+    );
     tracing::info!("stopped");
     Ok(())
 }
@@ -72,9 +82,12 @@ async fn start(args: &Args, metrics: &metrics::AgentMetrics) -> anyhow::Result<(
     })
     .await?;
     metrics.follow(index.census());
-    let context = NodeContext { name: args.node_name.clone(), cgroup_root, peers: None, objects: None };
+    let config = config::follow(client.clone(), &args.namespace, &args.state_dir).await;
+    let objects = coordinator::ObjectWatcher::new(client.clone(), index.discovery(), config.clone());
+    let context =
+        NodeContext { name: args.node_name.clone(), cgroup_root, peers: None, objects: Some(Arc::new(objects)) };
     let options = controller::Options {
-        config: config::follow(client.clone(), &args.namespace, &args.state_dir).await,
+        config,
         client,
         node: args.node_name.clone(),
         tracer: Tracer::new(kernel, index.census(), context),
