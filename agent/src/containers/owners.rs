@@ -57,7 +57,7 @@ pub async fn serve(
         let _ = news.send(News::Owners { lookup, chain, complete }).await;
     };
     futures::stream::poll_fn(|context| lookups.poll_recv(context))
-        .for_each_concurrent(LOOKUPS_AT_ONCE, |lookup| answer(lookup))
+        .for_each_concurrent(LOOKUPS_AT_ONCE, answer)
         .await;
 }
 

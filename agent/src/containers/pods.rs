@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
@@ -14,7 +13,8 @@ use tokio::sync::mpsc;
 
 use super::cri::Facts;
 use super::directory::News;
-use super::{Pod, Retry, owners};
+use super::{Pod, owners};
+use crate::controller::watch_objects;
 
 /// On a mirror pod: the UID under which the kubelet runs the static pod.
 const MIRROR_OF: &str = "kubernetes.io/config.mirror";
@@ -32,35 +32,22 @@ pub struct PodRecord {
 pub async fn follow(client: Client, node: String, news: mpsc::Sender<News>) {
     // From the API server's cache, which is indexed by node; etcd is not.
     let config = watcher::Config::default().fields(&format!("spec.nodeName={node}")).any_semantic();
-    let mut events = watcher::watcher(Api::<SlimPod>::all(client), config).boxed();
-    let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(5));
+    let mut events = watch_objects(Api::<SlimPod>::all(client), config).boxed();
     let mut listed = Vec::new();
-    let mut last_complaint = String::new();
     while let Some(event) = events.next().await {
         let report = match event {
-            Ok(Event::Init) => {
+            Event::Init => {
                 listed.clear();
                 continue;
             }
-            Ok(Event::InitApply(pod)) => {
+            Event::InitApply(pod) => {
                 listed.push(pod.into());
                 continue;
             }
-            Ok(Event::InitDone) => News::AllPods(std::mem::take(&mut listed)),
-            Ok(Event::Apply(pod)) => News::Pod(pod.into()),
-            Ok(Event::Delete(pod)) => News::PodDeleted(pod.into()),
-            Err(error) => {
-                let complaint = error.to_string();
-                if complaint != last_complaint {
-                    tracing::warn!(%error, "cannot watch this node's pods; retrying");
-                    last_complaint = complaint;
-                }
-                retry.wait().await;
-                continue;
-            }
+            Event::InitDone => News::AllPods(std::mem::take(&mut listed)),
+            Event::Apply(pod) => News::Pod(pod.into()),
+            Event::Delete(pod) => News::PodDeleted(pod.into()),
         };
-        retry.reset();
-        last_complaint.clear();
         if news.send(report).await.is_err() {
             return;
         }
