@@ -56,9 +56,7 @@ pub async fn serve(
         // Fails only when the index is gone, which also ends `lookups`.
         let _ = news.send(News::Owners { lookup, chain, complete }).await;
     };
-    futures::stream::poll_fn(|context| lookups.poll_recv(context))
-        .for_each_concurrent(LOOKUPS_AT_ONCE, answer)
-        .await;
+    futures::stream::poll_fn(|context| lookups.poll_recv(context)).for_each_concurrent(LOOKUPS_AT_ONCE, answer).await;
 }
 
 async fn climb(client: &Client, discovery: &Discovery, namespace: &str, chain: &mut Vec<Owner>) -> kube::Result<()> {

@@ -1,10 +1,13 @@
 //! The cluster's nodes, and which of them have an agent. An agent's pod being ready is its sign of life.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::api::DynamicObject;
+
+use crate::api::wording::quoted;
 
 /// An agent that restarts within this time is not missed.
 pub const AGENT_GRACE: Duration = Duration::from_secs(30);
@@ -39,7 +42,7 @@ pub struct Fleet {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
-    pub labels: std::sync::Arc<Labels>,
+    pub labels: Arc<Labels>,
     pub agent: Agent,
 }
 
@@ -54,13 +57,13 @@ pub enum Agent {
 impl Fleet {
     /// Takes from `earlier` when an agent whose pod has vanished was last there.
     pub fn survey<'a>(
-        nodes: impl Iterator<Item = (&'a str, &'a std::sync::Arc<Labels>)>,
+        nodes: impl Iterator<Item = (&'a str, &'a Arc<Labels>)>,
         agents: impl Iterator<Item = &'a AgentPod>,
         own_node: &str,
         earlier: &Self,
         now: Timestamp,
     ) -> Self {
-        let node = |(name, labels): (&str, &std::sync::Arc<Labels>)| {
+        let node = |(name, labels): (&str, &Arc<Labels>)| {
             let agent = match earlier.nodes.get(name).map(|node| node.agent) {
                 Some(Agent::Ready) => Agent::AwaySince(now),
                 Some(Agent::AwaySince(since)) if now < since + AGENT_GRACE => Agent::AwaySince(since),
@@ -99,10 +102,9 @@ impl Fleet {
 
     /// Why nobody will answer a Trace on `node`.
     pub fn complaint(&self, node: &str) -> Option<String> {
-        let name = crate::api::wording::quoted(node);
         match self.nodes.get(node) {
-            None => Some(format!("Node {name} does not exist")),
-            Some(Node { agent: Agent::Absent, .. }) => Some(format!("Node {name} has no ready agent")),
+            None => Some(format!("Node {} does not exist", quoted(node))),
+            Some(Node { agent: Agent::Absent, .. }) => Some(format!("Node {} has no ready agent", quoted(node))),
             Some(_) => None,
         }
     }
@@ -120,7 +122,7 @@ mod tests {
     use super::*;
 
     fn survey(agents: &[&str], earlier: &Fleet, now: Timestamp) -> Fleet {
-        let labels = std::sync::Arc::default();
+        let labels = Arc::default();
         let agents: Vec<_> = agents.iter().map(|node| AgentPod { node: (*node).into(), unready_since: None }).collect();
         Fleet::survey([("a", &labels), ("b", &labels)].into_iter(), agents.iter(), "a", earlier, now)
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use rustc_hash::FxHashMap;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -125,7 +125,7 @@ async fn list(client: &Client, inspections: &mut Inspections, after: CgroupId) -
     let messages::ListPodSandboxResponse { items } = client.call("ListPodSandbox", Everything {}).await?;
     let container_ids = containers.iter().map(|container| (container.id.clone(), Subject::Container));
     let sandbox_ids = items.iter().map(|sandbox| (sandbox.id.clone(), Subject::Sandbox));
-    inspections.catch_up(client, container_ids.chain(sandbox_ids).collect()).await;
+    inspections.catch_up(container_ids.chain(sandbox_ids).collect(), |id, subject| inspect(client, id, subject)).await;
 
     let mut listing = Listing { after, ..Listing::default() };
     for mut sandbox in items {
@@ -184,7 +184,10 @@ impl Inspections {
         !self.0.values().any(|entry| matches!(entry, Inspection::Due { .. }))
     }
 
-    async fn catch_up(&mut self, client: &Client, listed: FxHashMap<String, Subject>) {
+    async fn catch_up<F>(&mut self, listed: FxHashMap<String, Subject>, inspect: impl Fn(String, Subject) -> F)
+    where
+        F: Future<Output = Result<Inspection, Status>>,
+    {
         self.0.retain(|id, _| listed.contains_key(id));
         let now = Instant::now();
         let mut calls = Vec::new();
@@ -197,7 +200,7 @@ impl Inspections {
                 && *at <= now
             {
                 *at = now + retry.delay();
-                calls.push(async move { (inspect(client, id.clone(), subject).await, id) });
+                calls.push(inspect(id.clone(), subject).map(|answer| (answer, id)));
             }
         }
         let answers =
@@ -225,4 +228,32 @@ async fn inspect(client: &Client, id: String, subject: Subject) -> Result<Inspec
             })
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_container_that_cannot_be_inspected_blocks_no_other_and_is_retried() {
+        let listed =
+            || ["hangs", "fails", "answers"].map(|id| (id.to_owned(), Subject::Container)).into_iter().collect();
+        let healthy = || Ok(Inspection::Container(messages::ContainerStatus::default()));
+        let mut inspections = Inspections::default();
+        let faulty = |id: String, _| async move {
+            match id.as_str() {
+                "hangs" => std::future::pending().await,
+                "fails" => Err(Status::internal("")),
+                _ => healthy(),
+            }
+        };
+        inspections.catch_up(listed(), faulty).await;
+        assert!(matches!(inspections.0["answers"], Inspection::Container(_)) && !inspections.all_done());
+        let mended = |id: String, _| async move {
+            assert_ne!(id, "answers");
+            healthy()
+        };
+        inspections.catch_up(listed(), mended).await;
+        assert!(inspections.all_done());
+    }
 }
