@@ -1,0 +1,58 @@
+//! Capability checks, with their verdict. The syscall is read from the task's saved registers, so no
+//! syscall tracepoint is needed.
+#![no_std]
+#![no_main]
+
+use aya_ebpf::bindings::BPF_NOEXIST;
+use aya_ebpf::macros::{fexit, map};
+use aya_ebpf::maps::LruHashMap;
+use aya_ebpf::programs::FExitContext;
+use tracelet_probes::records::system::{CAP_OPT_NOAUDIT, CapabilityCheck, CapabilitySettings};
+use tracelet_probes::{Object, Task, field, select, settings, syscall};
+
+/// `PF_KTHREAD` and `PF_IO_WORKER`: tasks that never came from user space.
+const WITHOUT_SYSCALLS: u32 = 0x0020_0000 | 0x10;
+
+settings!(CapabilitySettings);
+
+/// By cgroup, mount namespace and capability: a namespace's number is used again by later containers.
+#[map]
+static REPORTED: LruHashMap<[u64; 3], u8> = LruHashMap::with_max_entries(4096, 0);
+
+// int cap_capable(const struct cred *cred, struct user_namespace *targ_ns, int cap, unsigned int opts)
+#[fexit]
+fn cap_checked(context: FExitContext) {
+    let options: u32 = context.arg(3);
+    if SETTINGS.get().audited_only != 0 && options & CAP_OPT_NOAUDIT != 0 {
+        return;
+    }
+    let Some(origin) = select::current() else { return };
+    let (task, credentials) = (Task::current(), Object(context.arg(0)));
+    // Overlayfs and others act with borrowed credentials, which say nothing of what the pod needs.
+    if credentials != task.0.follow(field!("task_struct.real_cred")) {
+        return;
+    }
+    let (header, capability) = (origin.header(task), context.arg::<i32>(2));
+    if SETTINGS.get().unique != 0 {
+        let key = [origin.cgroup, header.mount_namespace, capability as u64];
+        if REPORTED.get_ptr(key).is_some() {
+            return;
+        }
+        // Without the entry, the check is reported once more.
+        let _ = REPORTED.insert(key, 0, BPF_NOEXIST.into());
+    }
+    let in_syscall = task.0.load::<u32>(field!("task_struct.flags")) & WITHOUT_SYSCALLS == 0;
+    let inode = field!("user_namespace.ns.inum");
+    origin.submit(&CapabilityCheck {
+        header,
+        process: task.process(),
+        effective: credentials.read(field!("cred.cap_effective")),
+        own_namespace: credentials.follow(field!("cred.user_ns")).load(inode),
+        target_namespace: Object(context.arg(1)).load(inode),
+        capability,
+        options,
+        syscall: if in_syscall { syscall::number(syscall::registers(task)) } else { -1 },
+        is_32_bit: syscall::is_32_bit(task).into(),
+        denied: (context.arg::<i32>(4) != 0).into(),
+    });
+}

@@ -1,0 +1,226 @@
+//! Slow file calls, timed in the VFS layer. The filesystem is told by its superblock's magic number, so
+//! no module has to be loaded. Overlayfs calls this layer again for the file beneath, which then matches.
+#![no_std]
+#![no_main]
+
+use aya_ebpf::bindings::BPF_ANY;
+use aya_ebpf::macros::{fentry, fexit, map};
+use aya_ebpf::maps::HashMap;
+use aya_ebpf::programs::{FEntryContext, FExitContext};
+use tracelet_probes::memory::{From, Scratch, Tail, now};
+use tracelet_probes::records::system::{FILE_NAME_ROOM, SlowFileCall, SlowFileSettings};
+use tracelet_probes::{Object, Task, field, parameter_count, select, settings, syscall};
+
+const S_IFMT: u16 = 0o170_000;
+const S_IFREG: u16 = 0o100_000;
+const S_IFDIR: u16 = 0o040_000;
+const STATFS: u8 = b'S';
+
+#[repr(C)]
+#[derive(zerocopy::FromBytes)]
+struct Record {
+    call: SlowFileCall,
+    name: [u8; FILE_NAME_ROOM],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Began {
+    time: u64,
+    /// The file or directory entry that the call was given.
+    subject: Object,
+    entry: Object,
+    offset: i64,
+    length: u64,
+}
+
+settings!(SlowFileSettings);
+
+/// By thread and operation: a synchronous write has an fsync inside it. Where a call passes through two
+/// hooks, the inner one replaces the entry and takes it, so the call is reported once.
+#[map]
+static BEGAN: HashMap<[u32; 2], Began> = HashMap::with_max_entries(4096, 0);
+#[map]
+static RECORD: Scratch<Record> = Scratch::with_slots(12);
+
+/// `ssize_t vfs_<call>(struct file *file, ...)`, with the place of its `loff_t *pos`.
+macro_rules! transfers {
+    ($($slot:literal $began:ident $ended:ident: $operation:literal, $position:literal;)*) => {$(
+        #[fentry]
+        fn $began(context: FEntryContext) {
+            let position = || (Object(context.arg($position)).read(0), 0);
+            file_call_began($operation, Object(context.arg(0)), Object::load, position);
+        }
+
+        #[fexit]
+        fn $ended(context: FExitContext) {
+            ended($slot, $operation, || Object(context.arg(0)), || context.ret().unwrap_or(0));
+        }
+    )*};
+}
+
+transfers! {
+    0 read_began read_ended: b'R', 3;
+    1 readv_began readv_ended: b'R', 3;
+    2 iter_read_began iter_read_ended: b'R', 2;
+    3 write_began write_ended: b'W', 3;
+    4 writev_began writev_ended: b'W', 3;
+    5 iter_write_began iter_write_ended: b'W', 2;
+}
+
+// int do_dentry_open(struct file *f, int (*open)(...)). Before Linux 6.10, the inode came between the two.
+#[fentry]
+fn open_began(context: FEntryContext) {
+    let file = Object(context.arg(0));
+    let entry = file.follow(field!("file.f_path.dentry"));
+    let inode = match parameter_count!("do_dentry_open") {
+        Some(3) => Object(context.arg(1)),
+        _ => entry.follow(field!("dentry.d_inode")),
+    };
+    if is_watched(inode, Object::load) {
+        began(b'O', file, entry, (0, 0));
+    }
+}
+
+#[fexit]
+fn open_ended(context: FExitContext) {
+    ended(6, b'O', || Object(context.arg(0)), || status(&context));
+}
+
+// int vfs_fsync_range(struct file *file, loff_t start, loff_t end, int datasync)
+#[fentry]
+fn sync_began(context: FEntryContext) {
+    let (start, end): (i64, i64) = (context.arg(1), context.arg(2));
+    // The end is inclusive, and the largest offset stands for the end of the file.
+    let length = if end == i64::MAX { 0 } else { end.wrapping_sub(start).wrapping_add(1) as u64 };
+    file_call_began(b'F', Object(context.arg(0)), Object::load, || (start, length));
+}
+
+#[fexit]
+fn sync_ended(context: FExitContext) {
+    ended(7, b'F', || Object(context.arg(0)), || status(&context));
+}
+
+/// `long __<arch>_sys_<call>(const struct pt_regs *regs)`, into which compilers inline `vfs_fsync_range`.
+macro_rules! sync_calls {
+    ($($slot:literal $began:ident $ended:ident;)*) => {$(
+        #[fentry]
+        fn $began(context: FEntryContext) {
+            if select::current_cgroup().is_some() {
+                file_call_began(b'F', synced_file(Object(context.arg(0))), Object::read, || (0, 0));
+            }
+        }
+
+        #[fexit]
+        fn $ended(context: FExitContext) {
+            ended($slot, b'F', || synced_file(Object(context.arg(0))), || status(&context));
+        }
+    )*};
+}
+
+sync_calls! {
+    8 fsync_began fsync_ended;
+    9 datasync_began datasync_ended;
+}
+
+// int statfs_by_dentry(struct dentry *dentry, struct kstatfs *buf)
+#[fentry]
+fn statfs_began(context: FEntryContext) {
+    statfs_of(Object(context.arg(0)));
+}
+
+#[fexit]
+fn statfs_ended(context: FExitContext) {
+    ended(10, STATFS, || Object(context.arg(0)), || status(&context));
+}
+
+// int vfs_statfs(const struct path *path, struct kstatfs *buf), where the former is inlined
+#[fentry]
+fn path_stat_began(context: FEntryContext) {
+    statfs_of(Object(context.arg(0)).follow(field!("path.dentry")));
+}
+
+#[fexit]
+fn path_stat_ended(context: FExitContext) {
+    ended(11, STATFS, || Object(context.arg(0)).follow(field!("path.dentry")), || status(&context));
+}
+
+#[inline(always)]
+fn statfs_of(entry: Object) {
+    if entry.follow(field!("dentry.d_sb")).load::<u64>(field!("super_block.s_magic")) == SETTINGS.get().magic {
+        began(STATFS, entry, entry, (0, 0));
+    }
+}
+
+#[inline(always)]
+fn synced_file(registers: Object) -> Object {
+    let task = Task::current();
+    task.file(syscall::argument(registers, 0, syscall::is_32_bit(task)) as u32).unwrap_or(Object(0))
+}
+
+#[inline(always)]
+fn status(context: &FExitContext) -> i64 {
+    context.ret::<i32>().unwrap_or(0).into()
+}
+
+/// A pipe or a device may have its name on the filesystem, but its waits are not the filesystem's.
+#[inline(always)]
+fn is_watched(inode: Object, get: impl Fn(Object, u32) -> usize) -> bool {
+    get(Object(get(inode, field!("inode.i_sb"))), field!("super_block.s_magic")) as u64 == SETTINGS.get().magic
+        && select::current_cgroup().is_some()
+        && matches!(inode.read::<u16>(field!("inode.i_mode")) & S_IFMT, S_IFREG | S_IFDIR)
+}
+
+#[inline(always)]
+fn file_call_began(
+    operation: u8,
+    file: Object,
+    get: impl Fn(Object, u32) -> usize + Copy,
+    range: impl FnOnce() -> (i64, u64),
+) {
+    if is_watched(Object(get(file, field!("file.f_inode"))), get) {
+        began(operation, file, Object(get(file, field!("file.f_path.dentry"))), range());
+    }
+}
+
+#[inline(always)]
+fn began(operation: u8, subject: Object, entry: Object, (offset, length): (i64, u64)) {
+    let Some(origin) = select::current() else { return };
+    let began = Began { time: now(), subject, entry, offset, length };
+    if BEGAN.insert([Task::current().tid(), operation.into()], began, BPF_ANY.into()).is_err() {
+        origin.count_lost();
+    }
+}
+
+#[inline(always)]
+fn ended(slot: u32, operation: u8, subject: impl FnOnce() -> Object, result: impl FnOnce() -> i64) -> Option<()> {
+    let task = Task::current();
+    let key = [task.tid(), operation.into()];
+    // Before the selector, which may have changed during the call and would then leave the entry behind.
+    // SAFETY: copied at once.
+    let began = *unsafe { BEGAN.get(key) }?;
+    if began.subject != subject() {
+        return None;
+    }
+    let _ = BEGAN.remove(key);
+    let latency = now().saturating_sub(began.time);
+    if latency <= SETTINGS.get().nanoseconds {
+        return None;
+    }
+    let origin = select::current_cgroup()?;
+    let record = RECORD.take(slot)?;
+    record.call = SlowFileCall {
+        header: origin.header(task),
+        process: task.process(),
+        latency,
+        offset: began.offset,
+        length: began.length,
+        result: result(),
+        operation: operation.into(),
+    };
+    let mut name = Tail::new(&mut record.name);
+    name.push_string::<FILE_NAME_ROOM>(From::Kernel(began.entry.read(field!("dentry.d_name.name"))));
+    let len = size_of::<SlowFileCall>() + name.used();
+    origin.submit_prefix(record, len);
+    Some(())
+}

@@ -1,0 +1,30 @@
+//! The OOM killer's choice. The event is the victim's: any task on the node may have triggered it.
+#![no_std]
+#![no_main]
+
+use aya_ebpf::macros::fentry;
+use aya_ebpf::programs::FEntryContext;
+use tracelet_probes::records::Process;
+use tracelet_probes::records::system::{OomKill, OomSettings};
+use tracelet_probes::{Object, Task, field, select, settings};
+
+const NOBODY: Process = Process { pid: 0, tid: 0, uid: u32::MAX, gid: u32::MAX, comm: [0; 16] };
+
+settings!(OomSettings);
+
+// void oom_kill_process(struct oom_control *oc, const char *message)
+#[fentry]
+fn victim_chosen(context: FEntryContext) {
+    let control = Object(context.arg(0));
+    let victim = Task(control.follow(field!("oom_control.chosen")));
+    // By cgroup alone: a limit that is too small even for the runtime's set-up is the container's matter.
+    let Some(origin) = select::cgroup(victim.cgroup_id()) else { return };
+    let trigger = Task::current();
+    let is_hidden = SETTINGS.get().hide_strangers != 0 && trigger.cgroup_id() != origin.cgroup;
+    origin.submit(&OomKill {
+        header: origin.header(victim),
+        victim: victim.process(),
+        trigger: if is_hidden { NOBODY } else { trigger.process() },
+        pages: control.load(field!("oom_control.totalpages")),
+    });
+}

@@ -1,0 +1,88 @@
+//! Signals as the kernel generates them. A send that fails generates none, so it is seen on return from
+//! its syscall.
+#![no_std]
+#![no_main]
+
+use aya_ebpf::macros::{btf_tracepoint, fexit};
+use aya_ebpf::programs::{BtfTracePointContext, FExitContext};
+use tracelet_probes::records::system::{Signal, SignalSettings, signal_route as route};
+use tracelet_probes::select::{self, Origin};
+use tracelet_probes::{Object, Task, field, settings, syscall};
+
+/// In the place of a pointer to the signal's information: the kernel is the sender.
+const SEND_SIG_PRIV: usize = 1;
+const SI_TIMER: i32 = -2;
+const SI_ASYNCIO: i32 = -4;
+const SI_SIGIO: i32 = -5;
+const SIGCHLD: i32 = 17;
+const TRACE_SIGNAL_OVERFLOW_FAIL: i32 = 3;
+
+settings!(SignalSettings);
+
+// TP_PROTO(int sig, struct kernel_siginfo *info, struct task_struct *task, int group, int result)
+#[btf_tracepoint]
+fn signal_raised(context: BtfTracePointContext) {
+    // A full queue fails the syscall, which reports it.
+    if SETTINGS.get().kill_only != 0 || context.arg::<i32>(4) == TRACE_SIGNAL_OVERFLOW_FAIL {
+        return;
+    }
+    let (signal, info, target) = (context.arg(0), Object(context.arg(1)), Task(Object(context.arg(2))));
+    let code: i32 = info.read(field!("kernel_siginfo.si_code"));
+    // Timers and I/O raise signals from interrupts, where the current task is a bystander.
+    let by_kernel =
+        info.0 == SEND_SIG_PRIV || matches!(code, SI_TIMER | SI_ASYNCIO | SI_SIGIO) || (code > 0 && signal != SIGCHLD);
+    let (selected, sender, route) = if by_kernel {
+        (select::task(target), target, route::KERNEL)
+    } else {
+        (select::current(), Task::current(), route::TASK)
+    };
+    if let Some(origin) = selected {
+        report(origin, sender, signal, target.tid() as i32, info.read(field!("kernel_siginfo.si_errno")), route);
+    }
+}
+
+/// `long __<arch>_sys_<call>(const struct pt_regs *regs)`, with the place of its target. The signal follows it.
+macro_rules! sending_calls {
+    ($($program:ident: $route:ident, $target:literal;)*) => {$(
+        #[fexit]
+        fn $program(context: FExitContext) {
+            returned(&context, route::$route, $target);
+        }
+    )*};
+}
+
+sending_calls! {
+    kill_done: KILL, 0;
+    tkill_done: TKILL, 0;
+    tgkill_done: TGKILL, 1;
+    kill32_done: KILL, 0;
+    tkill32_done: TKILL, 0;
+    tgkill32_done: TGKILL, 1;
+    pidfd_send_done: PIDFD_SEND_SIGNAL, 0;
+    sigqueue_done: SIGQUEUE, 0;
+    tgsigqueue_done: TGSIGQUEUE, 1;
+}
+
+#[inline(always)]
+fn returned(context: &FExitContext, route: u32, target_index: usize) -> Option<()> {
+    let origin = select::current()?;
+    let (task, registers, result) = (Task::current(), Object(context.arg(0)), context.arg::<i32>(1));
+    let is_32_bit = syscall::is_32_bit(task);
+    let target = syscall::argument(registers, target_index, is_32_bit) as i32;
+    let signal = syscall::argument(registers, target_index + 1, is_32_bit) as i32;
+    // Signal 0 only asks whether a process exists.
+    let wanted = if SETTINGS.get().kill_only != 0 { route <= route::TGKILL } else { result != 0 && signal != 0 };
+    wanted.then(|| report(origin, task, signal, target, result, route))
+}
+
+#[inline(always)]
+fn report(origin: Origin, sender: Task, signal: i32, target: i32, result: i32, route: u32) {
+    let wanted = SETTINGS.get();
+    if (wanted.signal == 0 || wanted.signal == signal)
+        && (wanted.sender == 0 || wanted.sender == sender.pid())
+        && (wanted.failed_only == 0 || result != 0)
+    {
+        let header = origin.header(sender);
+        origin.submit(&Signal { header, sender: sender.process(), signal, target, result, route });
+    }
+}
