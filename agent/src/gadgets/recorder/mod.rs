@@ -1,5 +1,8 @@
-//! Gadgets that record stacks and syscalls.
+//! Gadgets that record syscalls.
+
+mod seccomp;
+mod traceloop;
 
 use super::Gadget;
 
-pub const GADGETS: &[&Gadget] = &[];
+pub const GADGETS: &[&Gadget] = &[&seccomp::GADGET, &traceloop::GADGET];

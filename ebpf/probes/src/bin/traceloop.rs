@@ -1,0 +1,197 @@
+//! Each cgroup's latest syscalls, in a loop of its own that overwrites the oldest.
+//!
+//! Nothing goes through a ring: a call costs the agent nothing until someone asks for it, and a flood can
+//! neither displace another container's calls nor lose its own newest. A call takes its slot on entry, so
+//! one that never returns is there too. Loops are made of chunks, which are allocated on first use.
+#![no_std]
+#![no_main]
+#![feature(asm_experimental_arch)]
+
+use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC, BPF_NOEXIST};
+use aya_ebpf::helpers::generated;
+use aya_ebpf::macros::{btf_tracepoint, map};
+use aya_ebpf::maps::{Array, HashMap, LruHashMap};
+use aya_ebpf::programs::BtfTracePointContext;
+use tracelet_probes::memory::{From, Tail, at_most, atomic_add, now};
+use tracelet_probes::records::recorder::{
+    CALLS_PER_CHUNK, CHUNKS_PER_LOOP, CONTENT_LIMIT, CONTENT_ROOM, Call, Chunk, ChunkKey, LOOPS, LoopHead,
+    LoopSettings, Rule, SYSCALL_NUMBERS, capture,
+};
+use tracelet_probes::select::{self, Origin};
+use tracelet_probes::{Object, Task, settings, syscall};
+
+settings!(LoopSettings);
+
+#[map]
+static HEADS: HashMap<u64, LoopHead> = HashMap::with_max_entries(LOOPS, 0);
+#[map]
+static CHUNKS: HashMap<ChunkKey, Chunk> = HashMap::with_max_entries(LOOPS * CHUNKS_PER_LOOP as u32, BPF_F_NO_PREALLOC);
+/// Never written: what a new chunk is copied from.
+#[map]
+static BLANK: Array<Chunk> = Array::with_max_entries(1, 0);
+/// By task: the stamp of its call in progress, or 0.
+#[map]
+static IN_PROGRESS: LruHashMap<usize, u64> = LruHashMap::with_max_entries(8192, 0);
+
+// TP_PROTO(struct pt_regs *regs, long id)
+#[btf_tracepoint]
+fn call_entered(context: BtfTracePointContext) {
+    if select::current_cgroup().is_some() {
+        entered(Object(context.arg(0)), context.arg(1));
+    }
+}
+
+// TP_PROTO(struct pt_regs *regs, long ret)
+#[btf_tracepoint]
+fn call_returned(context: BtfTracePointContext) {
+    if select::current_cgroup().is_some() {
+        returned(Object(context.arg(0)), context.arg(1));
+    }
+}
+
+#[inline(always)]
+fn entered(registers: Object, number: i32) -> Option<()> {
+    let task = Task::current();
+    let (origin, rule) = wanted(task, number)?;
+    let (call, stamp) = append(origin, task, registers, number)?;
+    read_contents(call, rule, None);
+    publish(call, stamp);
+    match IN_PROGRESS.get_ptr_mut(task.0.0) {
+        // SAFETY: a map value that only this task writes.
+        Some(current) => unsafe { *current = stamp },
+        // Without the entry, the return takes a slot of its own.
+        None => drop(IN_PROGRESS.insert(task.0.0, stamp, BPF_ANY.into())),
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn returned(registers: Object, result: i64) -> Option<()> {
+    let (task, number) = (Task::current(), syscall::number(registers));
+    // A return from a signal handler has put back registers that belong to no call.
+    if number < 0 {
+        return None;
+    }
+    let (origin, rule) = wanted(task, number)?;
+    // SAFETY: a map value that only this task writes.
+    let stamp = IN_PROGRESS.get_ptr_mut(task.0.0).map_or(0, |current| unsafe { current.replace(0) });
+    let (key, place) = ChunkKey::of(origin.cgroup, stamp.wrapping_sub(1));
+    let begun = CHUNKS.get_ptr_mut(key).map(|chunk| slot(chunk, place));
+    // A call that began before the Trace, or slept until its slot was overwritten, is entered now.
+    let (call, stamp) = match begun.filter(|call| stamp != 0 && call.stamp == stamp && call.number == number) {
+        Some(call) => (call, stamp),
+        None => append(origin, task, registers, number)?,
+    };
+    // After an exec, the arguments point into memory that is gone.
+    if rule.is_exec == 0 || result != 0 {
+        read_contents(call, rule, Some(result));
+    }
+    (call.result, call.finished) = (result, 1);
+    publish(call, stamp);
+    Some(())
+}
+
+#[inline(always)]
+fn wanted(task: Task, number: i32) -> Option<(Origin, &'static Rule)> {
+    let [native, compatible] = &SETTINGS.get().rules;
+    let rules = if syscall::is_32_bit(task) { compatible } else { native };
+    // SAFETY: within the table.
+    let rule = unsafe { rules.get_unchecked(at_most(number as u32 as usize, SYSCALL_NUMBERS - 1)) };
+    if rule.skip != 0 {
+        return None;
+    }
+    Some((if rule.is_exec != 0 { select::current_exec() } else { select::current() }?, rule))
+}
+
+/// Fills the loop's next slot, and gives the stamp that will make it valid.
+#[inline(always)]
+fn append(origin: Origin, task: Task, registers: Object, number: i32) -> Option<(&'static mut Call, u64)> {
+    let Some(head) =
+        get_or_insert(&HEADS, &origin.cgroup, || Some(&const { LoopHead { next: 0, lost: 0, closed: 0 } }))
+    else {
+        origin.count_lost();
+        return None;
+    };
+    // SAFETY: a map value.
+    let sequence = unsafe { ((*head).closed == 0).then(|| take_number(&raw mut (*head).next)) }?;
+    let (key, place) = ChunkKey::of(origin.cgroup, sequence);
+    let Some(chunk) = get_or_insert(&CHUNKS, &key, || BLANK.get(0)) else {
+        // SAFETY: a map value.
+        unsafe { atomic_add(&raw mut (*head).lost, 1) };
+        origin.count_lost();
+        return None;
+    };
+    let call = slot(chunk, place);
+    publish(call, 0);
+    let (process, is_32_bit) = (task.process(), syscall::is_32_bit(task));
+    (call.time, call.number, call.is_32_bit, call.finished) = (now(), number, is_32_bit.into(), 0);
+    (call.pid, call.tid, call.comm) = (process.pid, process.tid, zerocopy::transmute!(process.comm));
+    call.mount_namespace = task.mount_namespace_id() as u32;
+    // SAFETY: takes no arguments.
+    call.cpu = unsafe { generated::bpf_get_smp_processor_id() };
+    for (index, argument) in call.arguments.iter_mut().enumerate() {
+        *argument = syscall::argument(registers, index, is_32_bit) as u64;
+    }
+    call.contents.iter_mut().for_each(|content| content.len = 0);
+    Some((call, sequence + 1))
+}
+
+/// Reads what has not been read yet. Memory that was paged out on entry is there on return.
+#[inline(always)]
+fn read_contents(call: &mut Call, rule: &Rule, result: Option<i64>) {
+    for (content, wanted) in call.contents.iter_mut().zip(&rule.captures) {
+        if wanted.kind == 0 || content.len != 0 {
+            continue;
+        }
+        let index = at_most(wanted.argument.into(), 4);
+        // SAFETY: a call has six arguments.
+        let (address, next) =
+            unsafe { (*call.arguments.get_unchecked(index), *call.arguments.get_unchecked(index + 1)) };
+        let (mut room, from) = (Tail::<CONTENT_ROOM>::new(&mut content.bytes), From::User(address as usize));
+        let read = match (wanted.kind, result) {
+            (capture::STRING, _) => room.push_string::<CONTENT_ROOM>(from),
+            (capture::INPUT, _) => room.push_bytes::<{ CONTENT_LIMIT + 1 }>(from, next as usize),
+            (_, Some(len @ 0..)) => room.push_bytes::<{ CONTENT_LIMIT + 1 }>(from, (len as u64).min(next) as usize),
+            _ => None,
+        };
+        content.len = read.map_or(0, |len| len as u16 + 1);
+    }
+}
+
+#[inline(always)]
+fn get_or_insert<'a, K, V: 'a>(map: &HashMap<K, V>, key: &K, new: impl FnOnce() -> Option<&'a V>) -> Option<*mut V> {
+    map.get_ptr_mut(key).or_else(|| {
+        // Fails if another CPU was first, or the map is full; the second lookup tells which.
+        let _ = map.insert(key, new()?, BPF_NOEXIST.into());
+        map.get_ptr_mut(key)
+    })
+}
+
+#[inline(always)]
+fn slot(chunk: *mut Chunk, place: usize) -> &'static mut Call {
+    // SAFETY: within a map value. The slot is this task's until the loop has come round.
+    unsafe { &mut *chunk.cast::<Call>().add(at_most(place, CALLS_PER_CHUNK as usize - 1)) }
+}
+
+/// Sets the stamp, with no other write to the slot moved across it by the compiler.
+#[inline(always)]
+fn publish(call: &mut Call, stamp: u64) {
+    // SAFETY: a valid reference.
+    unsafe {
+        core::arch::asm!("*(u64 *)({0} + 0) = {1}", in(reg) &raw mut call.stamp, in(reg) stamp, options(nostack))
+    };
+}
+
+/// Adds one to a counter that other CPUs also use, and gives what it was.
+///
+/// # Safety
+/// `counter` points into a map value.
+#[inline(always)]
+unsafe fn take_number(counter: *mut u64) -> u64 {
+    let mut value = 1;
+    // SAFETY: the caller's promise. The BPF target of `core` has no atomic add.
+    unsafe {
+        core::arch::asm!("{1} = atomic_fetch_add((u64 *)({0} + 0), {1})", in(reg) counter, inout(reg) value, options(nostack));
+    }
+    value
+}
