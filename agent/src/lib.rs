@@ -10,6 +10,7 @@ pub mod daemon;
 pub mod gadgets;
 pub mod kernel;
 pub mod output;
+pub mod peers;
 pub mod text;
 pub mod tracer;
 

@@ -84,8 +84,8 @@ async fn start(args: &Args, metrics: &metrics::AgentMetrics) -> anyhow::Result<(
     metrics.follow(index.census());
     let config = config::follow(client.clone(), &args.namespace, &args.state_dir).await;
     let objects = coordinator::ObjectWatcher::new(client.clone(), index.discovery(), config.clone());
-    let context =
-        NodeContext { name: args.node_name.clone(), cgroup_root, peers: None, objects: Some(Arc::new(objects)) };
+    let peers = Some(crate::peers::start(client.clone(), index.census()));
+    let context = NodeContext { name: args.node_name.clone(), cgroup_root, peers, objects: Some(Arc::new(objects)) };
     let options = controller::Options {
         config,
         client,

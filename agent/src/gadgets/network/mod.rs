@@ -1,7 +1,34 @@
 //! Gadgets that follow sockets and packets.
+//!
+//! A call (connect, accept, bind) belongs to the container of the process that makes it. A packet belongs
+//! to the container that created its socket, so a host-network pod never brings in the node's traffic.
 
+mod bindsnoop;
+mod connections;
+mod dns;
 pub mod endpoint;
+mod graph;
+mod namespaces;
+mod packets;
+mod snisnoop;
+mod socket_collector;
+mod tcp;
+mod tcpdrop;
+mod tcpretrans;
 
 use super::Gadget;
 
-pub const GADGETS: &[&Gadget] = &[];
+pub const GADGETS: &[&Gadget] = &[
+    &connections::TCPCONNECT,
+    &connections::TCPTRACER,
+    &bindsnoop::GADGET,
+    &tcpretrans::GADGET,
+    &tcpdrop::GADGET,
+    &dns::GADGET,
+    &snisnoop::GADGET,
+    &graph::GADGET,
+    &socket_collector::GADGET,
+];
+
+/// In nanoseconds, like the times of records.
+const SECOND: u64 = 1_000_000_000;

@@ -1,0 +1,155 @@
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::fd::AsFd as _;
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use tracelet_records::network::{ListingSettings, LiveSocket, TCP, state};
+use zerocopy::FromBytes as _;
+
+use super::endpoint::{self, write_ends};
+use super::namespaces::{Namespace, whole_pod};
+use super::tcp;
+use crate::containers::Pod;
+use crate::gadgets::parameters::{Kind, Refusal};
+use crate::gadgets::{Attribution, Context, Field, Gadget, Operation, Parameter, Recorder, Scope};
+use crate::kernel::{Hook, Probe};
+use crate::output::Source;
+use crate::output::budget::fit_array;
+use crate::output::json::{Object, Word};
+use crate::probe_object;
+
+const PROTOCOL: &str = "protocol";
+/// More than any status holds. Sockets past it are counted as omitted.
+const LISTED_BYTES: usize = 32 << 20;
+
+pub static GADGET: Gadget = Gadget {
+    name: "socket-collector",
+    summary: "The TCP and UDP sockets that pods have now.",
+    notes: "A pod with a network of its own shows every socket in it. A host-network pod shows only the sockets \
+        that its containers created, and so none in `TIME_WAIT`.",
+    scope: Scope::Pod,
+    parameters: &[Parameter::new(PROTOCOL, Kind::Choice(&["all", "tcp", "udp"]), "Which sockets to list")
+        .default("all")
+        .refusal(Refusal::Custom(|value| format!("{value} is not a valid protocol value")))],
+    fields: &[
+        Field::new("protocol", "`TCP` or `UDP`").column(8),
+        endpoint::SRC_ADDR,
+        endpoint::SRC_PORT,
+        endpoint::DST_ADDR,
+        endpoint::DST_PORT,
+        Field::new("status", "A TCP state such as `LISTEN`; for UDP, `ACTIVE` (connected) or `INACTIVE`").column(12),
+        Field::new("inodeNumber", "As in `/proc/<pid>/fd`; 0 when no process holds the socket"),
+        endpoint::IP_VERSION,
+        endpoint::NETWORK_NAMESPACE,
+    ],
+    object: probe_object!("socket_collector"),
+    hooks: &[Hook::new("list_tcp", &["tcp"]), Hook::new("list_udp", &["udp"])],
+    recorder: |_| Ok(Box::new(Collector)),
+    ..Gadget::SNAPSHOT
+};
+
+struct Collector;
+
+impl Recorder for Collector {
+    fn operate(&mut self, _: Operation, context: &mut Context<'_>) -> anyhow::Result<()> {
+        let programs: &[&str] = match context.params.text(PROTOCOL) {
+            Some("tcp") => &["list_tcp"],
+            Some("udp") => &["list_udp"],
+            _ => &["list_tcp", "list_udp"],
+        };
+        let mut listing = Listing { room: context.output.budget().min(LISTED_BYTES), ..Listing::default() };
+        for (namespace, owner) in namespaces_to_visit(context)? {
+            let Some(file) = namespace.open() else { continue };
+            context.probe.write_settings(ListingSettings { whole_namespace: owner.is_some().into() })?;
+            for program in programs {
+                let records = iterate_within(&file, context.probe, program)?;
+                let records = records.chunks_exact(size_of::<LiveSocket>());
+                for socket in records.filter_map(|record| LiveSocket::read_from_bytes(record).ok()) {
+                    match (&owner, context.attribute(socket.cgroup)) {
+                        (Some(pod), _) => listing.add(pod, &socket),
+                        (None, Attribution::Selected(source)) => listing.add(&source.container().pod, &socket),
+                        (None, _) => {}
+                    }
+                }
+            }
+        }
+        let (text, kept) = fit_array(&listing.items, context.output.budget());
+        context.output.summarise(kept as u64, listing.seen - kept as u64);
+        context.output.document(text);
+        Ok(())
+    }
+}
+
+/// Each namespace once, in the order of the pods' names, with the pod that all of it belongs to.
+fn namespaces_to_visit(context: &Context<'_>) -> anyhow::Result<Vec<(Namespace, Option<Arc<Pod>>)>> {
+    let node = Namespace::of_node()?;
+    let mut found = BTreeMap::new();
+    for container in context.selection.running().map(Source::container) {
+        for namespace in Namespace::all_of(container) {
+            let owner = namespace.belongs_to(&container.pod, node).then(|| Arc::clone(&container.pod));
+            let (_, known) = found.entry(namespace.id).or_insert((namespace, None));
+            *known = known.take().or(owner);
+        }
+    }
+    let mut found: Vec<_> = found.into_values().collect();
+    found.sort_by_cached_key(|(_, owner)| owner.as_ref().map(|pod| (pod.namespace.clone(), pod.name.clone())));
+    Ok(found)
+}
+
+/// The kernel lists the sockets of the reader's namespace. A thread enters it, and ends there.
+fn iterate_within(namespace: &File, probe: &mut Probe, program: &str) -> anyhow::Result<Vec<u8>> {
+    std::thread::scope(|scope| {
+        let reader = std::thread::Builder::new().spawn_scoped(scope, || {
+            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))
+                .context("entering a pod's network namespace")?;
+            probe.iterate(program)
+        })?;
+        reader.join().ok().context("listing sockets")?
+    })
+}
+
+#[derive(Default)]
+struct Listing {
+    items: Vec<Vec<u8>>,
+    seen: u64,
+    room: usize,
+    /// By pod uid.
+    sources: BTreeMap<String, Source>,
+}
+
+impl Listing {
+    fn add(&mut self, pod: &Pod, socket: &LiveSocket) {
+        self.seen += 1;
+        if self.room == 0 {
+            return;
+        }
+        let without_labels = || whole_pod(Arc::new(Pod { labels: BTreeMap::new(), ..pod.clone() }));
+        let source = self.sources.entry(pod.uid.clone()).or_insert_with(without_labels);
+        let (protocol, status) = if socket.protocol == u32::from(TCP) {
+            ("TCP", tcp::state_name(socket.state))
+        } else {
+            ("UDP", Word(if socket.state == u32::from(state::ESTABLISHED) { "ACTIVE" } else { "INACTIVE" }))
+        };
+        let mut item = Vec::new();
+        Object::write(&mut item, |object| {
+            object.splice(source.members()).put("type", Word("normal")).put("protocol", Word(protocol));
+            write_ends(&socket.ends, object);
+            object.put("status", status).put("inodeNumber", socket.inode);
+        });
+        self.room = self.room.saturating_sub(item.len());
+        self.items.push(item);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_protocol_gets_the_trace_apis_message() {
+        let given = [("protocol".into(), "sctp".into())].into();
+        assert_eq!(GADGET.parse_parameters(Some(&given)).unwrap_err(), r#""sctp" is not a valid protocol value"#);
+    }
+}

@@ -1,0 +1,139 @@
+//! TCP packets that the kernel drops. One belongs to its socket; failing that, to the pod whose network
+//! namespace it is in; and in the node's namespace, to the pod whose address it carries.
+#![no_std]
+#![no_main]
+
+#[path = "../network/headers.rs"]
+mod headers;
+#[path = "../network/socket.rs"]
+mod socket;
+
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use aya_ebpf::macros::{btf_tracepoint, map};
+use aya_ebpf::maps::{HashMap, PerCpuArray};
+use aya_ebpf::programs::BtfTracePointContext;
+use socket::Socket;
+use tracelet_probes::memory::now;
+use tracelet_probes::records::Header;
+use tracelet_probes::records::network::{Address, DropSettings, Dropped, Ends, TCP};
+use tracelet_probes::records::selection::SELECTOR_ENTRIES;
+use tracelet_probes::select::{self, Origin};
+use tracelet_probes::{Object, enum_value, field, parameter_count, settings};
+use zerocopy::FromBytes;
+
+const ETH_P_IP: u16 = 0x0800;
+const ETH_P_IPV6: u16 = 0x86dd;
+/// The low bit of a packet's route says whether it holds a reference.
+const ROUTE_POINTER: usize = !1;
+
+settings!(DropSettings);
+
+/// A cgroup of the pod that has this address. A namespace's key is its inode number, then zeroes.
+#[map]
+static PLACES: HashMap<Address, u64> = HashMap::with_max_entries(SELECTOR_ENTRIES, BPF_F_NO_PREALLOC);
+/// The connected socket that last received a segment on this CPU.
+#[map]
+static RECEIVER: PerCpuArray<usize> = PerCpuArray::with_max_entries(1, 0);
+
+#[derive(Clone, Copy)]
+struct Linear(Object);
+
+impl headers::Bytes for Linear {
+    #[inline(always)]
+    fn get<T: FromBytes>(self, offset: u32) -> Option<T> {
+        Some(self.0.read(offset))
+    }
+}
+
+#[inline(always)]
+fn is_told_receiver() -> bool {
+    parameter_count!("btf_trace_kfree_skb") == Some(5)
+}
+
+// tcp_probe: TP_PROTO(struct sock *sk, struct sk_buff *skb)
+// Before Linux 6.11, nothing leads from a packet that TCP drops to the socket that received it.
+#[btf_tracepoint]
+fn segment_arrived(context: BtfTracePointContext) {
+    if !is_told_receiver()
+        && let Some(receiver) = RECEIVER.get_ptr_mut(0)
+    {
+        // SAFETY: a map value.
+        unsafe { *receiver = context.arg(0) };
+    }
+}
+
+// TP_PROTO(struct sk_buff *skb, void *location, enum skb_drop_reason reason[, struct sock *rx_sk])
+#[btf_tracepoint]
+fn packet_freed(context: BtfTracePointContext) {
+    report(&context);
+}
+
+#[inline(always)]
+fn report(context: &BtfTracePointContext) -> Option<()> {
+    let (packet, reason) = (Object(context.arg(0)), context.arg::<u32>(2));
+    if !matches!(u16::from_be(packet.load(field!("sk_buff.protocol"))), ETH_P_IP | ETH_P_IPV6)
+        || Some(reason) == enum_value!("skb_drop_reason.SKB_CONSUMED")
+    {
+        return None;
+    }
+    let start = packet.load::<u16>(field!("sk_buff.network_header"));
+    let headers = headers::parse(Linear(packet.read_pointer(field!("sk_buff.head")).at(start.into())))?;
+    if headers.protocol != TCP {
+        return None;
+    }
+    let mut ends = Ends { namespace: namespace_of(packet), ..headers.ends };
+    let socket = receiver(context, &ends).or_else(|| packet.read_pointer(field!("sk_buff.sk")).non_null());
+    let socket = socket.map(Socket::at);
+    if let Some(socket) = socket
+        && ends.namespace == 0
+    {
+        ends.namespace = socket.namespace_id();
+    }
+    let (origin, state) = match socket.and_then(|socket| Some((select::cgroup(socket.full()?.cgroup_id())?, socket))) {
+        Some((origin, socket)) => (origin, socket.state()),
+        None => (pod_of(&ends)?, 0),
+    };
+    let header = Header { cgroup: origin.cgroup, time: now(), mount_namespace: 0 };
+    origin.submit(&Dropped { header, ends, reason, state, tcp_flags: headers.tcp_flags, padding: [0; 2] });
+    Some(())
+}
+
+#[inline(always)]
+fn receiver(context: &BtfTracePointContext, packet: &Ends) -> Option<Object> {
+    if is_told_receiver() {
+        let pointer: usize = context.arg(3);
+        // Copied by a helper, which makes it a plain number like the other candidates.
+        return Object(&raw const pointer as usize).read_pointer(0).non_null();
+    }
+    // SAFETY: a map value.
+    let latest = Socket::at(Object(unsafe { *RECEIVER.get_ptr(0)? }));
+    let is_for_it = latest.local_port() == packet.remote_port
+        && latest.remote_port() == packet.local_port
+        && latest.ends().local[3] == packet.remote[3]
+        && (packet.namespace == 0 || packet.namespace == latest.namespace_id());
+    is_for_it.then_some(latest.object)
+}
+
+/// 0 if it cannot be told: TCP clears a received packet's device, and later its route.
+#[inline(always)]
+fn namespace_of(packet: Object) -> u32 {
+    let of_device = |device: Object| device.read_pointer(field!("net_device.nd_net.net")).read(field!("net.ns.inum"));
+    match of_device(packet.read_pointer(field!("sk_buff.dev"))) {
+        0 => {
+            let route = Object(packet.read::<usize>(field!("sk_buff._skb_refdst")) & ROUTE_POINTER);
+            of_device(route.read_pointer(field!("dst_entry.dev")))
+        }
+        namespace => namespace,
+    }
+}
+
+#[inline(always)]
+fn pod_of(ends: &Ends) -> Option<Origin> {
+    let place = if ends.namespace == SETTINGS.get().node_namespace {
+        PLACES.get_ptr(&ends.local).or_else(|| PLACES.get_ptr(&ends.remote))
+    } else {
+        PLACES.get_ptr([ends.namespace, 0, 0, 0])
+    };
+    // SAFETY: a map value. No cgroup has the id 0, which is selected only when the whole host is.
+    select::cgroup(place.map_or(0, |cgroup| unsafe { *cgroup }))
+}

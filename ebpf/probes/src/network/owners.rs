@@ -1,0 +1,143 @@
+//! Remembers which process uses each socket, since a packet is often handled while another task runs.
+//!
+//! The probe that includes this has `follows(local_port, remote_port)` and `owner_noted(origin, slot)`.
+
+use aya_ebpf::bindings::{BPF_ANY, BPF_NOEXIST};
+use aya_ebpf::macros::{fentry, fexit, map};
+use aya_ebpf::maps::LruHashMap;
+use aya_ebpf::programs::{FEntryContext, FExitContext};
+use tracelet_probes::records::network::{Owner, TCP, UDP, state};
+use tracelet_probes::{Object, Task, field, select};
+
+use crate::socket::{AF_INET, AF_INET6, Socket, read_address};
+
+const S_IFMT: u16 = 0o170_000;
+const S_IFSOCK: u16 = 0o140_000;
+
+/// The port guards against a later socket at the same address.
+#[repr(C)]
+struct Key {
+    cgroup: u64,
+    /// 0 for a TCP listener, whose entry also serves the connections that it accepts.
+    socket: usize,
+    port: u64,
+}
+
+#[map]
+static OWNERS: LruHashMap<Key, Owner> = LruHashMap::with_max_entries(8192, 0);
+
+/// Overwrites `owner`, with zeroes if it is not known.
+#[inline(always)]
+pub fn find(cgroup: u64, socket: Socket, protocol: u8, owner: &mut Owner) {
+    let key = Key { cgroup, socket: socket.object.0, port: socket.local_port().into() };
+    let mut found = OWNERS.get_ptr(&key);
+    if found.is_none() && protocol == TCP {
+        found = OWNERS.get_ptr(Key { socket: 0, ..key });
+    }
+    // SAFETY: a map value.
+    *owner = found.map_or_else(Owner::default, |found| unsafe { *found });
+}
+
+// int tcp_connect(struct sock *sk)
+#[fentry]
+fn owner_connects(context: FEntryContext) {
+    let socket = Socket::typed(Object(context.arg(0)));
+    note_caller(socket, false, 0, || socket.remote_port());
+}
+
+// int udp_sendmsg(struct sock *sk, struct msghdr *msg, size_t len), and udpv6_sendmsg
+#[fentry]
+fn owner_sends4(context: FEntryContext) {
+    note_sender(&context, 1);
+}
+
+#[fentry]
+fn owner_sends6(context: FEntryContext) {
+    note_sender(&context, 2);
+}
+
+// int inet_bind(struct socket *sock, struct sockaddr *uaddr, int addr_len), and inet6_bind
+#[fexit]
+fn owner_bound4(context: FExitContext) {
+    note_binder(&context, 3);
+}
+
+#[fexit]
+fn owner_bound6(context: FExitContext) {
+    note_binder(&context, 4);
+}
+
+#[inline(always)]
+fn note_sender(context: &FEntryContext, slot: u32) {
+    let (socket, message) = (Socket::typed(Object(context.arg(0))), Object(context.arg(1)));
+    note_caller(socket, false, slot, || {
+        let name = Object(message.read(field!("msghdr.msg_name")));
+        let named = name.non_null().and_then(|name| read_address(name, message.load(field!("msghdr.msg_namelen"))));
+        named.map_or(socket.remote_port(), |(_, port)| port)
+    });
+}
+
+#[inline(always)]
+fn note_binder(context: &FExitContext, slot: u32) {
+    if context.arg::<i32>(3) == 0 {
+        let socket = Socket::at(Object(context.arg(0)).read_pointer(field!("socket.sk")));
+        note_caller(socket, socket.protocol() == TCP.into(), slot, || 0);
+    }
+}
+
+#[inline(always)]
+fn note_caller(socket: Socket, listens: bool, slot: u32, remote_port: impl FnOnce() -> u16) {
+    if let Some(origin) = select::current()
+        && crate::follows(socket.local_port(), remote_port())
+    {
+        note(Task::current(), socket, listens, BPF_ANY);
+        crate::owner_noted(origin, slot);
+    }
+}
+
+#[inline(always)]
+fn note(task: Task, socket: Socket, listens: bool, flags: u32) {
+    let address = if listens { 0 } else { socket.object.0 };
+    let key = Key { cgroup: socket.cgroup_id(), socket: address, port: socket.local_port().into() };
+    let (process, parent) = (task.process(), task.parent());
+    let name = |comm: [u8; 16]| u128::from_ne_bytes(comm);
+    // SAFETY: the value is read at once.
+    let known = unsafe { OWNERS.get(&key) };
+    // A socket that sends all the time costs no write.
+    if known.is_some_and(|known| known.process.tid == process.tid && name(known.process.comm) == name(process.comm)) {
+        return;
+    }
+    let mount_namespace = task.mount_namespace_id() as u32;
+    let owner = Owner { process, parent_comm: parent.process().comm, parent_pid: parent.pid(), mount_namespace };
+    // Without the entry, events name the container but no process.
+    let _ = OWNERS.insert(&key, &owner, flags.into());
+}
+
+// struct bpf_iter__task_file, a stable interface
+#[repr(C)]
+struct Visit {
+    meta: Object,
+    task: Object,
+    descriptor: u64,
+    file: Object,
+}
+
+/// Notes the sockets that were open before their container was selected.
+#[unsafe(link_section = "iter/task_file")]
+#[unsafe(no_mangle)]
+extern "C" fn find_owners(visit: &Visit) -> i32 {
+    if let Some(task) = visit.task.non_null().map(Task)
+        && let Some(file) = visit.file.non_null()
+        && select::cgroup(task.cgroup_id()).is_some()
+        && file.follow(field!("file.f_inode")).load::<u16>(field!("inode.i_mode")) & S_IFMT == S_IFSOCK
+    {
+        let socket = Socket::at(file.read_pointer(field!("file.private_data")).read_pointer(field!("socket.sk")));
+        if matches!(socket.family(), AF_INET | AF_INET6)
+            && matches!(u8::try_from(socket.protocol()), Ok(TCP | UDP))
+            && crate::follows(socket.local_port(), socket.remote_port())
+        {
+            note(task, socket, socket.state() == state::LISTEN, BPF_NOEXIST);
+        }
+    }
+    0
+}
