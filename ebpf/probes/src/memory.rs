@@ -131,11 +131,10 @@ impl<'a, const N: usize> Tail<'a, N> {
                 From::Kernel(address) => generated::bpf_probe_read_kernel_str(target, ROOM as u32, address as _),
             }
         };
-        if written <= 0 {
-            return None;
-        }
-        self.len = unbounded(self.len + written as usize);
-        Some(written as usize - 1)
+        // Older kernels write the NUL of an empty user string, but do not count it.
+        let written = usize::try_from(written).ok()?.max(1);
+        self.len = unbounded(self.len + written);
+        Some(written - 1)
     }
 
     /// Appends `len` bytes, or `ROOM` if that is less, and gives how many.
