@@ -1,1 +1,4 @@
+//! The tracer under floods, and on kernels that lack what it needs.
 
+mod floods;
+mod kernels;
