@@ -1,5 +1,24 @@
-//! Gadgets that aggregate in the kernel.
+//! Gadgets that aggregate in the kernel, so that their cost in the agent follows the number of keys and
+//! not the number of events. Each probe counts in a [`table`], which its recorder empties.
+
+mod biolatency;
+mod biotop;
+mod ebpftop;
+mod filetop;
+mod profile;
+mod table;
+mod tcptop;
+mod top;
+
+pub use profile::{to_flame_graph, to_folded, to_pprof};
 
 use super::Gadget;
 
-pub const GADGETS: &[&Gadget] = &[];
+pub const GADGETS: &[&Gadget] =
+    &[&filetop::GADGET, &tcptop::GADGET, &biotop::GADGET, &ebpftop::GADGET, &biolatency::GADGET, &profile::GADGET];
+
+/// Checked parameters, for tests.
+#[cfg(test)]
+fn params(gadget: &Gadget, given: &[(&str, &str)]) -> Result<super::Params, String> {
+    gadget.parse_parameters(Some(&given.iter().map(|&(key, value)| (key.into(), value.into())).collect()))
+}

@@ -1,0 +1,227 @@
+use std::collections::BTreeMap;
+use std::os::fd::{AsFd as _, AsRawFd as _, OwnedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context as _;
+use aya::maps::MapInfo;
+use aya::programs::{ProgramInfo, loaded_programs};
+use aya::sys::{Stats, enable_stats};
+use tracelet_records::summary::Holder;
+use zerocopy::FromBytes as _;
+
+use super::table::total;
+use super::top::{self, Columns, Intervals, Ranking};
+use crate::containers::{Container, Pod};
+use crate::gadgets::parameters::Refusal;
+use crate::gadgets::{Context, Field, Gadget, Recorder, Scope, Setup};
+use crate::kernel::{Hook, Probe};
+use crate::output::Source;
+use crate::output::json::{Object, Word};
+use crate::probe_object;
+use crate::text::until_nul;
+
+const LIST_HOLDERS: &str = "list_holders";
+/// Finding holders visits every descriptor on the node, so it is repeated only this often, or for a new program.
+const SURVEY_PERIOD: Duration = Duration::from_secs(10);
+const MAX_HOLDERS: usize = 16;
+
+const COLUMNS: Columns = Columns {
+    fields: &[
+        Field::new("progid", "The program's id, as bpftool shows it").column(6),
+        Field::new("type", "Such as `Tracing`, `Kprobe` or `SchedCLS`").column(14),
+        Field::new("name", "At most 15 bytes").column(15),
+        Field::new("currentRuntime", "Nanoseconds that it ran in this interval").column(14),
+        Field::new("currentRunCount", "How often it ran in this interval").column(15),
+        Field::new("cumulRuntime", "Nanoseconds since the Trace started"),
+        Field::new("cumulRunCount", "Runs since the Trace started"),
+        Field::new("totalRuntime", "Nanoseconds in all the time that the kernel has been measuring"),
+        Field::new("totalRunCount", "Runs in that time"),
+        Field::new("mapMemory", "Bytes of its maps, as the kernel reports them").column(10),
+        Field::new("mapCount", "How many maps it uses").column(8),
+        Field::new("totalCpuUsage", "`currentRuntime` in percent of one CPU"),
+        Field::new("perCpuUsage", "The same, divided by the online CPUs"),
+        Field::new("processes", "`pid` and `comm` of up to 16 processes that hold it or a link to it"),
+    ],
+    aliases: &[
+        ("runtime", "currentRuntime"),
+        ("runcount", "currentRunCount"),
+        ("totalcpu", "totalCpuUsage"),
+        ("percpu", "perCpuUsage"),
+    ],
+    default_order: "-currentRuntime,-currentRunCount",
+    sample_fields: &[],
+};
+
+pub static GADGET: Gadget = Gadget {
+    name: "ebpftop",
+    summary: "The node's BPF programs, by the CPU time that they take.",
+    notes: top::notes!(
+        "While it runs, the kernel times every BPF program on the node, which adds two clock reads to each run. \
+        `processes` and the map figures may be ten seconds old. Each row counts as one sample."
+    ),
+    scope: Scope::Node,
+    parameters: &[
+        top::interval(Refusal::WithCause),
+        top::max_rows(Refusal::WithCause),
+        top::sort_by(&COLUMNS, |value| COLUMNS.accept(value)),
+    ],
+    fields: COLUMNS.fields,
+    object: probe_object!("ebpftop"),
+    hooks: &[Hook::new(LIST_HOLDERS, &["task_file"])],
+    recorder: ProgramTop::start,
+    merge: |outputs, params, budget| top::merge(&COLUMNS, outputs, params, budget),
+    ..top::BASE
+};
+
+/// In the order of `enum bpf_prog_type`.
+const TYPES: &str = "UnspecifiedProgram SocketFilter Kprobe SchedCLS SchedACT TracePoint XDP PerfEvent CGroupSKB \
+    CGroupSock LWTIn LWTOut LWTXmit SockOps SkSKB CGroupDevice SkMsg RawTracepoint CGroupSockAddr LWTSeg6Local \
+    LircMode2 SkReuseport FlowDissector CGroupSysctl RawTracepointWritable CGroupSockopt Tracing StructOps Extension \
+    LSM SkLookup Syscall Netfilter";
+
+/// Nanoseconds and runs.
+#[derive(Clone, Copy, Default)]
+struct Usage(u64, u64);
+
+impl Usage {
+    fn of(program: &ProgramInfo) -> Self {
+        Self(u64::try_from(program.run_time().as_nanos()).unwrap_or(u64::MAX), program.run_count())
+    }
+
+    fn since(self, earlier: Self) -> Self {
+        Self(self.0.saturating_sub(earlier.0), self.1.saturating_sub(earlier.1))
+    }
+}
+
+#[derive(Default)]
+struct Known {
+    at_start: Usage,
+    at_last_line: Usage,
+    map_count: usize,
+    map_bytes: u64,
+    holders: Vec<Holder>,
+}
+
+struct ProgramTop {
+    /// The kernel measures for as long as this is open.
+    _measuring: OwnedFd,
+    node: Source,
+    cpus: usize,
+    intervals: Intervals,
+    programs: BTreeMap<u32, Known>,
+    read_at: Instant,
+    surveyed_at: Option<Instant>,
+}
+
+/// A program that is unloaded while it is being listed is left out.
+fn programs() -> Vec<ProgramInfo> {
+    loaded_programs().flatten().collect()
+}
+
+fn map_bytes(id: u32) -> Option<u64> {
+    let map = MapInfo::from_id(id).ok()?.fd().ok()?;
+    let details = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", map.as_fd().as_raw_fd())).ok()?;
+    details.lines().find_map(|line| line.strip_prefix("memlock:")?.trim().parse().ok())
+}
+
+impl ProgramTop {
+    fn start(setup: &mut Setup<'_>) -> anyhow::Result<Box<dyn Recorder>> {
+        let measuring = enable_stats(Stats::RunTime).context("turning on the kernel's BPF statistics")?;
+        let pod = Arc::new(Pod { node: setup.node.name.clone(), ..Pod::default() });
+        let known = |program: &ProgramInfo| {
+            let usage = Usage::of(program);
+            (program.id(), Known { at_start: usage, at_last_line: usage, ..Known::default() })
+        };
+        Ok(Box::new(Self {
+            _measuring: measuring,
+            node: Source::new(Arc::new(Container { pod, ..Container::default() })),
+            cpus: aya::util::online_cpus().map_or(1, |cpus| cpus.len()),
+            intervals: Intervals::begin(),
+            programs: programs().iter().map(known).collect(),
+            read_at: Instant::now(),
+            surveyed_at: None,
+        }))
+    }
+
+    /// Finds each program's maps and holders.
+    fn survey(&mut self, programs: &[ProgramInfo], probe: &mut Probe) -> anyhow::Result<()> {
+        let mut sizes = BTreeMap::new();
+        for program in programs {
+            // One that has just been unloaded keeps its last figures.
+            let Ok(Some(maps)) = program.map_ids() else { continue };
+            let known = self.programs.entry(program.id()).or_default();
+            known.map_count = maps.len();
+            known.map_bytes =
+                total(maps.into_iter().filter_map(|id| *sizes.entry(id).or_insert_with(|| map_bytes(id))));
+            known.holders.clear();
+        }
+        let listing = probe.iterate(LIST_HOLDERS)?;
+        for holder in listing.chunks_exact(size_of::<Holder>()).flat_map(Holder::read_from_bytes) {
+            if let Some(Known { holders, .. }) = self.programs.get_mut(&holder.program)
+                && holders.len() < MAX_HOLDERS
+                && holders.iter().all(|other| other.pid != holder.pid)
+            {
+                holders.push(holder);
+            }
+        }
+        self.surveyed_at = Some(Instant::now());
+        Ok(())
+    }
+
+    fn write_line(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        let programs = programs();
+        let elapsed = std::mem::replace(&mut self.read_at, Instant::now()).elapsed();
+        let has_new = programs.iter().any(|program| !self.programs.contains_key(&program.id()));
+        if has_new || self.surveyed_at.is_none_or(|time| time.elapsed() >= SURVEY_PERIOD) {
+            self.survey(&programs, context.probe)?;
+        }
+        let mut earlier = std::mem::take(&mut self.programs);
+        let mut rows = Vec::new();
+        for program in &programs {
+            let known = earlier.remove(&program.id()).unwrap_or_default();
+            let mut row = Vec::new();
+            Object::write(&mut row, |object| self.describe(program, &known, elapsed, object));
+            rows.push(row);
+            self.programs.insert(program.id(), Known { at_last_line: Usage::of(program), ..known });
+        }
+        Ranking::of(context.params).sort(&mut rows, |_, _| None, Vec::clone);
+        let samples = rows.len() as u64;
+        self.intervals.write(rows.into_iter().map(|row| (row, 1)), samples, context.params, context.output);
+        Ok(())
+    }
+
+    fn describe(&self, program: &ProgramInfo, known: &Known, elapsed: Duration, object: &mut Object<'_>) {
+        let ever = Usage::of(program);
+        let (current, cumulative) = (ever.since(known.at_last_line), ever.since(known.at_start));
+        let percent = 100.0 * current.0 as f64 / elapsed.as_nanos().max(1) as f64;
+        object
+            .splice(self.node.members())
+            .put("progid", program.id())
+            .put("type", Word(TYPES.split(' ').nth(program.program_type() as usize).unwrap_or("Unknown")))
+            .put_some("name", program.name())
+            .objects("processes", &known.holders, |holder, object| {
+                object.put("pid", holder.pid).put("comm", until_nul(&holder.comm));
+            })
+            .put("currentRuntime", current.0)
+            .put("currentRunCount", current.1)
+            .put("cumulRuntime", cumulative.0)
+            .put("cumulRunCount", cumulative.1)
+            .put("totalRuntime", ever.0)
+            .put("totalRunCount", ever.1)
+            .put("mapMemory", known.map_bytes)
+            .put("mapCount", known.map_count)
+            .put("totalCpuUsage", percent)
+            .put("perCpuUsage", percent / self.cpus.max(1) as f64);
+    }
+}
+
+impl Recorder for ProgramTop {
+    fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        if self.intervals.has_ended(context.params) { self.write_line(context) } else { Ok(()) }
+    }
+
+    fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        self.write_line(context)
+    }
+}

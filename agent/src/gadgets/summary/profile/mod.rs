@@ -1,0 +1,235 @@
+//! The CPU profiler. The probe counts raw stacks; several times a second they are named ([`symbols`]),
+//! while their processes still live, and summed ([`stacks`]). `stop` writes the [`document`].
+
+mod document;
+mod flame_graph;
+mod pprof;
+mod stacks;
+mod symbols;
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt as _;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use aya::maps::{HashMap, MapData};
+use aya::programs::PerfEvent;
+use aya::programs::perf_event::{PerfEventConfig, PerfEventLinkId, PerfEventScope, SamplePolicy, SoftwareEvent};
+use document::Format;
+pub use document::to_folded;
+pub use flame_graph::to_flame_graph;
+pub use pprof::to_pprof;
+use stacks::Stacks;
+use symbols::{KernelSymbols, Request, UserSymbols};
+use tracelet_records::summary::{ProfileSettings, ProgramKey, ProgramPath, Stack, StackKey};
+
+use super::table::{Row, Table, Tally};
+use crate::gadgets::decode::{self, walked_path};
+use crate::gadgets::parameters::{Kind, parse_flag};
+use crate::gadgets::{Context, Departure, Field, Gadget, Parameter, Recorder, Setup, Shape};
+use crate::kernel::{self, Hook, Plain, Probe};
+use crate::output::Source;
+use crate::probe_object;
+
+const USER: &str = "user";
+const KERNEL: &str = "kernel";
+const FREQUENCY: &str = "frequency";
+const FORMAT: &str = "format";
+const PROGRAM: &str = "profile_sample";
+/// Short, so that most processes are still there to be looked at.
+const DRAIN_PERIOD: Duration = Duration::from_millis(250);
+
+/// The Trace API turns these on by their presence.
+const PRESENCE: Kind = Kind::Custom {
+    values: "`false` for off; any other value, even an empty one, for on",
+    accept: |value| Ok(parse_flag(value).unwrap_or(true).to_string()),
+};
+
+pub static GADGET: Gadget = Gadget {
+    name: "profile",
+    summary: "Where CPU time goes: kernel and user stacks, sampled by a timer.",
+    notes: "`stop` writes an array with the most frequent stack last, or one folded line for each stack. \
+        When they do not all fit, the rarest are left out and their samples count as omitted. \
+        `-o svg` and `-o pprof` of the command line turn either form into a flame graph or a pprof file.\n\n\
+        User stacks follow frame pointers, so code built without them shows little more than its innermost function. \
+        Names come from the container's own files: ELF symbol tables, and Go's function table in stripped programs. \
+        Rust and C++ names are demangled. A frame without a name reads `[file]`, or `[unknown]` for JIT code. \
+        A process that ends within a quarter of a second gets the names in its program but not those in its \
+        libraries, and only while its container runs.\n\n\
+        With both `user` and `kernel`, it counts samples for each process, without stacks. \
+        Idle time, and CPUs that come online after the start, are not sampled.",
+    shape: Shape::Stacks,
+    parameters: &[
+        Parameter::new(USER, PRESENCE, "Leave out kernel stacks"),
+        Parameter::new(KERNEL, PRESENCE, "Leave out user stacks"),
+        Parameter::new(FREQUENCY, Kind::Integer { min: 1, max: 999 }, "Samples a second on each CPU").default("49"),
+        Parameter::new(FORMAT, Kind::Choice(&["json", "folded"]), "The form of the output").default("json"),
+    ],
+    fields: &[
+        decode::PID,
+        decode::COMM,
+        Field::new("count", "Samples with these stacks").column(7),
+        Field::new("userStack", "Up to 127 functions, innermost first"),
+        Field::new("kernelStack", "Up to 96 functions, innermost first"),
+    ],
+    object: probe_object!("profile"),
+    hooks: &[Hook::new(PROGRAM, &["cpu-clock"])],
+    uses_ring: false,
+    recorder: Profiler::start,
+    merge: |outputs, _, budget| document::merge(outputs, budget),
+    ..Gadget::EVENTS
+};
+
+impl Tally for Stack {
+    type Key = StackKey;
+
+    fn samples(&self) -> u64 {
+        self.count
+    }
+}
+
+/// Where each frame is executing. An outer frame holds the address after its call, which may lie in
+/// the next function.
+fn addresses(frames: &[u64]) -> impl Iterator<Item = u64> {
+    frames
+        .iter()
+        .take_while(|&&address| address != 0)
+        .enumerate()
+        .map(|(depth, address)| address - u64::from(depth > 0))
+}
+
+/// A timer on each CPU.
+#[derive(Default)]
+struct Timers {
+    frequency: u64,
+    links: Vec<PerfEventLinkId>,
+}
+
+impl Timers {
+    fn set(&mut self, frequency: u64, probe: &mut Probe) -> anyhow::Result<()> {
+        if frequency == self.frequency {
+            return Ok(());
+        }
+        let program: &mut PerfEvent = probe.program(PROGRAM)?;
+        self.frequency = 0;
+        self.links.drain(..).try_for_each(|link| program.detach(link))?;
+        for cpu in aya::util::online_cpus().map_err(|(_, error)| error).context("listing the CPUs")? {
+            let clock = PerfEventConfig::Software(SoftwareEvent::CpuClock);
+            let scope = PerfEventScope::AllProcessesOneCpu { cpu };
+            let link = program.attach(clock, scope, SamplePolicy::Frequency(frequency), false);
+            self.links.push(link.with_context(|| format!("starting a timer on CPU {cpu}"))?);
+        }
+        self.frequency = frequency;
+        Ok(())
+    }
+}
+
+struct Profiler {
+    table: Table<Stack>,
+    programs: HashMap<MapData, Plain<ProgramKey>, Plain<ProgramPath>>,
+    timers: Timers,
+    kernel_symbols: Option<KernelSymbols>,
+    user_symbols: UserSymbols,
+    stacks: Stacks,
+}
+
+impl Profiler {
+    fn start(setup: &mut Setup<'_>) -> anyhow::Result<Box<dyn Recorder>> {
+        Ok(Box::new(Self {
+            table: Table::open(setup.probe)?,
+            programs: setup.probe.take_map("PROGRAMS")?,
+            timers: Timers::default(),
+            kernel_symbols: None,
+            user_symbols: UserSymbols::start()?,
+            stacks: Stacks::default(),
+        }))
+    }
+
+    fn program_path(&self, row: &Row<Stack>) -> Option<PathBuf> {
+        let key = ProgramKey { cgroup: row.key.slot.cgroup, inode: row.value.image.program_inode };
+        let Plain(path) = self.programs.get(&Plain(key), 0).ok()?;
+        let components = path.components.get(..usize::try_from(path.len).ok()?)?;
+        Some(OsString::from_vec(walked_path(components, false)).into())
+    }
+
+    fn gather(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        let rows = self.table.drain(context)?;
+        let request = |row: &Row<Stack>| Request {
+            container: row.source.container().clone(),
+            image: row.value.image,
+            program: self.program_path(row),
+            addresses: addresses(&row.value.user).collect(),
+        };
+        let user_stacks = self.user_symbols.name(rows.iter().map(request).collect());
+        if self.user_symbols.has_stalled() {
+            let warning = "Some user frames have no names, because a container's files could not be read in time";
+            context.output.warn("user symbols", warning.into());
+        }
+        for (row, user) in rows.iter().zip(user_stacks) {
+            let name = |address| self.kernel_symbols.as_ref().and_then(|symbols| symbols.name(address));
+            let kernel = addresses(&row.value.kernel).map(|address| name(address).unwrap_or(symbols::UNKNOWN));
+            self.stacks.add(&row.source, &row.value.actor, user.iter().map(|name| &**name), kernel, row.value.count);
+        }
+        context.output.summarise(self.stacks.kept(), self.stacks.omitted());
+        Ok(())
+    }
+}
+
+impl Recorder for Profiler {
+    fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        let (with_user, with_kernel) = (!context.params.flag(KERNEL), !context.params.flag(USER));
+        if with_kernel && self.kernel_symbols.is_none() {
+            match KernelSymbols::load() {
+                Ok(symbols) => self.kernel_symbols = Some(symbols),
+                Err(error) => context.output.warn("kernel symbols", format!("Kernel frames have no names: {error:#}")),
+            }
+        }
+        let settings =
+            ProfileSettings { user: with_user.into(), kernel: with_kernel.into(), pid_level: kernel::own_pid_level() };
+        context.probe.write_settings(settings)?;
+        self.timers.set(context.params.number(FREQUENCY), context.probe)
+    }
+
+    fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        if self.table.is_due(DRAIN_PERIOD) { self.gather(context) } else { Ok(()) }
+    }
+
+    fn container_left(&mut self, source: &Source, _: Departure, context: &mut Context<'_>) -> anyhow::Result<()> {
+        if self.table.is_due_for_departure() {
+            self.gather(context)?;
+        }
+        self.user_symbols.close_files_of(&source.container().id);
+        Ok(())
+    }
+
+    fn is_waiting(&mut self, context: &mut Context<'_>) -> anyhow::Result<bool> {
+        self.gather(context).map(|()| self.table.is_waiting())
+    }
+
+    fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        self.gather(context)?;
+        self.table.give_up(context);
+        let (text, omitted) = self.stacks.document(Format::of(context.params), context.output.budget());
+        context.output.summarise(self.stacks.kept() - omitted, self.stacks.omitted() + omitted);
+        context.output.document(text);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gadgets::summary::params;
+
+    #[test]
+    fn presence_turns_a_switch_on_unless_it_says_false() {
+        let is_on = |value| params(&GADGET, &[(USER, value)]).unwrap().flag(USER);
+        assert_eq!(["", "yes", "true", "false", "False"].map(is_on), [true, true, true, false, false]);
+    }
+
+    #[test]
+    fn outer_frames_are_looked_up_at_their_call() {
+        assert_eq!(addresses(&[100, 200, 0, 7]).collect::<Vec<_>>(), [100, 199]);
+    }
+}

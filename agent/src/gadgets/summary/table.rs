@@ -1,0 +1,143 @@
+//! Empties a probe's table without losing a count.
+//!
+//! Reading a row and then deleting it would lose what a probe adds in between. So every key holds an
+//! epoch. The agent begins a new one, waits until every probe that may have read the old one has
+//! returned, and only then takes the old rows, which nothing writes to any more.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context as _;
+use aya::maps::{Array, HashMap, MapData};
+use rustix::thread::{MembarrierCommand, membarrier};
+use tracelet_records::summary::{Slot, WHOLE_NODE};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::gadgets::{Attribution, Context};
+use crate::kernel::{Plain, Probe};
+use crate::output::Source;
+
+/// Bounds the rows that wait for their container to be identified.
+const WAITING_BYTES: usize = 4 << 20;
+/// Far longer than a probe runs.
+const GRACE_WITHOUT_BARRIER: Duration = Duration::from_millis(20);
+
+pub trait Shared: FromBytes + IntoBytes + Immutable + Copy + 'static {}
+
+impl<T: FromBytes + IntoBytes + Immutable + Copy + 'static> Shared for T {}
+
+/// A table's value.
+pub trait Tally: Shared {
+    /// Starts with a [`Slot`].
+    type Key: Shared;
+
+    /// How many events it stands for.
+    fn samples(&self) -> u64;
+}
+
+pub struct Row<V: Tally> {
+    pub source: Source,
+    pub key: V::Key,
+    pub value: V,
+}
+
+pub struct Table<V: Tally> {
+    maps: [HashMap<MapData, Plain<V::Key>, Plain<V>>; 2],
+    shared_epoch: Array<MapData, u64>,
+    epoch: u64,
+    waiting: Vec<(V::Key, V)>,
+    drained: Instant,
+    has_seen_departure: bool,
+    node: Source,
+}
+
+pub fn slot_of(key: &impl Shared) -> Slot {
+    Slot::read_from_prefix(key.as_bytes()).map(|(slot, _)| slot).unwrap_or_default()
+}
+
+impl<V: Tally> Table<V> {
+    pub fn open(probe: &mut Probe) -> anyhow::Result<Self> {
+        Ok(Self {
+            maps: [probe.take_map("TABLE")?, probe.take_map("WAITING")?],
+            shared_epoch: probe.take_map(".data.epoch")?,
+            epoch: 0,
+            waiting: Vec::new(),
+            drained: Instant::now(),
+            has_seen_departure: false,
+            node: Source::new(Arc::default()),
+        })
+    }
+
+    /// To be asked on each tick.
+    pub fn is_due(&mut self, period: Duration) -> bool {
+        self.has_seen_departure = false;
+        self.drained.elapsed() >= period
+    }
+
+    /// A container's rows must be taken while they are still attributed to it. Containers that leave in
+    /// the same tick need one drain.
+    pub fn is_due_for_departure(&mut self) -> bool {
+        !std::mem::replace(&mut self.has_seen_departure, true)
+    }
+
+    /// Whether the latest drain left rows whose container is not known yet.
+    pub fn is_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// What the selected containers have added since the previous call.
+    pub fn drain(&mut self, context: &mut Context<'_>) -> anyhow::Result<Vec<Row<V>>> {
+        let mut entries = std::mem::take(&mut self.waiting);
+        self.take_entries(&mut entries).context("reading the probe's table")?;
+        let mut rows = Vec::new();
+        for (key, value) in entries {
+            let cgroup = slot_of(&key).cgroup;
+            match if cgroup == WHOLE_NODE { Attribution::Selected(&self.node) } else { context.attribute(cgroup) } {
+                Attribution::Selected(source) => rows.push(Row { source: source.clone(), key, value }),
+                Attribution::Undecided if self.waiting.len() < WAITING_BYTES / size_of::<(V::Key, V)>() => {
+                    self.waiting.push((key, value));
+                }
+                Attribution::Undecided | Attribution::Unknown => context.output.leave_unattributed(value.samples()),
+                Attribution::Rejected => {}
+            }
+        }
+        self.drained = Instant::now();
+        Ok(rows)
+    }
+
+    /// At the end of a run: counts the rows whose container was never identified.
+    pub fn give_up(&mut self, context: &mut Context<'_>) {
+        self.waiting.drain(..).for_each(|(_, value)| context.output.leave_unattributed(value.samples()));
+    }
+
+    fn take_entries(&mut self, entries: &mut Vec<(V::Key, V)>) -> anyhow::Result<()> {
+        if self.maps.iter().all(|map| map.keys().next().is_none()) {
+            return Ok(());
+        }
+        self.epoch += 1;
+        self.shared_epoch.set(0, self.epoch, 0)?;
+        wait_for_running_probes();
+        for map in &mut self.maps {
+            // Listed first: the kernel starts over when the key that it is to go on from has been removed.
+            let keys: Vec<Plain<V::Key>> = map.keys().collect::<Result<_, _>>()?;
+            for key in keys.into_iter().filter(|key| slot_of(&key.0).epoch != self.epoch) {
+                entries.push((key.0, map.get(&key, 0)?.0));
+                map.remove(&key)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Probes run under the RCU read lock, and this barrier is an RCU grace period. A kernel with
+/// `nohz_full` CPUs refuses it.
+fn wait_for_running_probes() {
+    if membarrier(MembarrierCommand::Global).is_err() {
+        std::thread::sleep(GRACE_WITHOUT_BARRIER);
+    }
+}
+
+/// A sum that cannot overflow, whatever sizes a pod passes to its calls.
+pub fn total(counts: impl IntoIterator<Item = u64>) -> u64 {
+    counts.into_iter().fold(0, u64::saturating_add)
+}

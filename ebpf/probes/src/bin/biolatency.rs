@@ -1,0 +1,84 @@
+//! Sorts block requests into buckets by the time from their issue to their completion.
+#![no_std]
+#![no_main]
+
+#[path = "../summary/actor.rs"]
+mod actor;
+#[path = "../summary/block.rs"]
+mod block;
+#[path = "../summary/table.rs"]
+mod table;
+
+use aya_ebpf::macros::{btf_tracepoint, map};
+use aya_ebpf::programs::BtfTracePointContext;
+use tracelet_probes::memory::{Scratch, at_most};
+use tracelet_probes::records::summary::{Actor, LATENCY_BUCKETS, Latencies, LatencySettings, Slot, WHOLE_NODE};
+use tracelet_probes::{Object, select, settings};
+
+/// The counter that follows the buckets.
+const LOST: usize = LATENCY_BUCKETS;
+
+settings!(LatencySettings);
+// Preallocated: one interrupt can complete more requests than the kernel keeps spare entries for.
+table::tables!(Slot, Latencies, 2048, 0);
+
+/// Never written.
+#[map]
+static ZEROES: Scratch<Latencies> = Scratch::with_slots(1);
+
+// block_getrq(struct bio *bio)
+#[btf_tracepoint]
+fn latency_queued(context: BtfTracePointContext) {
+    if SETTINGS.get().whole_node == 0 {
+        block::note_cause(Object(context.arg(0)));
+    }
+}
+
+// block_rq_issue(struct request *rq)
+#[btf_tracepoint]
+fn latency_issued(context: BtfTracePointContext) {
+    let request = Object(context.arg(0));
+    match measured_for(request) {
+        Some(cgroup) if !block::follow(request, cgroup, Actor::default()) => count(cgroup, LOST),
+        Some(_) => {}
+        None => block::ignore(request),
+    }
+}
+
+// block_rq_complete(struct request *rq, blk_status_t error, unsigned int nr_bytes)
+#[btf_tracepoint]
+fn latency_done(context: BtfTracePointContext) {
+    if let Some((flight, microseconds)) = block::land(Object(context.arg(0)), context.arg(2)) {
+        count(flight.cgroup, at_most(log2(microseconds), LATENCY_BUCKETS - 1));
+    }
+}
+
+#[inline(always)]
+fn measured_for(request: Object) -> Option<u64> {
+    let settings = SETTINGS.get();
+    if settings.major != 0 && block::numbers(block::disk(request)) != (settings.major, settings.minor) {
+        return None;
+    }
+    if settings.whole_node != 0 { Some(WHOLE_NODE) } else { block::cause_of(request).map(|(origin, _)| origin.cgroup) }
+}
+
+/// 0 for 0.
+#[inline(always)]
+fn log2(value: u64) -> usize {
+    (value | 1).ilog2() as usize
+}
+
+#[inline(always)]
+fn count(cgroup: u64, counter: usize) {
+    let origin = select::cgroup(cgroup);
+    if origin.is_none() && cgroup != WHOLE_NODE {
+        return;
+    }
+    let table = table_for(origin.is_none_or(|origin| origin.decided));
+    match (table::row(table, &table::slot(cgroup), || ZEROES.take(0)), origin) {
+        (Some(counters), _) => counters.add(at_most(counter, LOST), 1),
+        (None, Some(origin)) => origin.count_lost(),
+        // The node's row is alone in the table.
+        (None, None) => {}
+    }
+}

@@ -1,0 +1,116 @@
+//! Counts TCP traffic by process and connection, as calls return.
+#![no_std]
+#![no_main]
+
+#[path = "../summary/actor.rs"]
+mod actor;
+#[path = "../network/socket.rs"]
+mod socket;
+#[path = "../summary/table.rs"]
+mod table;
+
+use aya_ebpf::EbpfContext as _;
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
+use aya_ebpf::helpers::generated::bpf_get_func_ret;
+use aya_ebpf::macros::fexit;
+use aya_ebpf::programs::FExitContext;
+use socket::Socket;
+use table::Counters;
+use tracelet_probes::records::network::mapped;
+use tracelet_probes::records::summary::{Traffic, TrafficKey, TrafficSettings};
+use tracelet_probes::select::{self, Origin};
+use tracelet_probes::{Object, Task, field, settings};
+
+const MSG_PEEK: u32 = 0x2;
+const MSG_ERRQUEUE: u32 = 0x2000;
+
+settings!(TrafficSettings);
+table::tables!(TrafficKey, Traffic, 32_768, BPF_F_NO_PREALLOC);
+
+// int tcp_sendmsg(struct sock *sk, struct msghdr *msg, size_t size)
+#[fexit]
+fn tcptop_sent(context: FExitContext) {
+    if let Some(origin) = select::current() {
+        count_sent(origin, Object(context.arg(0)), context.arg(2), bytes_moved(&context));
+    }
+}
+
+// int tcp_sendpage(struct sock *sk, struct page *page, int offset, size_t size, int flags)
+// The route of sendfile and splice before Linux 6.5.
+#[fexit]
+fn tcptop_page(context: FExitContext) {
+    if let Some(origin) = select::current() {
+        count_sent(origin, Object(context.arg(0)), context.arg(3), bytes_moved(&context));
+    }
+}
+
+// int tcp_recvmsg(struct sock *sk, struct msghdr *msg, size_t len, int flags, ...)
+// Not tcp_cleanup_rbuf, which is also told of peeked bytes, and of the same bytes again while a read waits for more.
+#[fexit]
+fn tcptop_read(context: FExitContext) {
+    if let Some(origin) = select::current()
+        && context.arg::<u32>(3) & (MSG_PEEK | MSG_ERRQUEUE) == 0
+    {
+        count_received(origin, Object(context.arg(0)), bytes_moved(&context));
+    }
+}
+
+// ssize_t tcp_splice_read(struct socket *sock, ...)
+#[fexit]
+fn tcptop_spliced(context: FExitContext) {
+    if let Some(origin) = select::current() {
+        count_received(origin, Object(context.arg(0)).follow(field!("socket.sk")), bytes_moved(&context));
+    }
+}
+
+/// The function's result, or 0 for an error. No call moves 2 GiB.
+#[inline(always)]
+fn bytes_moved(context: &FExitContext) -> u64 {
+    let mut result = 0;
+    // SAFETY: the helper writes one word.
+    unsafe { bpf_get_func_ret(context.as_ptr(), &raw mut result) };
+    (result as i32).max(0) as u64
+}
+
+#[inline(always)]
+fn count_sent(origin: Origin, socket: Object, offered: u64, accepted: u64) {
+    if let Some(counters) = row(origin, Socket::typed(socket)) {
+        counters.add(0, 1);
+        counters.add(2, offered);
+        counters.add(4, accepted);
+    }
+}
+
+#[inline(always)]
+fn count_received(origin: Origin, socket: Object, bytes: u64) {
+    if bytes > 0
+        && let Some(counters) = row(origin, Socket::typed(socket))
+    {
+        counters.add(1, 1);
+        counters.add(3, bytes);
+    }
+}
+
+#[inline(always)]
+fn row(origin: Origin, socket: Socket) -> Option<Counters<Traffic>> {
+    let (settings, task) = (SETTINGS.get(), Task::current());
+    if settings.pid != 0 && settings.pid != task.pid() {
+        return None;
+    }
+    let mut ends = socket.ends();
+    let ip_version = if ends.local[0] | ends.local[1] == 0 && ends.local[2] == mapped(0)[2] { 4 } else { 6 };
+    if settings.ip_version != 0 && settings.ip_version != ip_version {
+        return None;
+    }
+    // The last bytes may be read after the connection has closed.
+    if ends.local_port == 0 {
+        ends.local_port = socket.source_port();
+    }
+    let key = TrafficKey { slot: table::slot(origin.cgroup), ends, pid: task.pid().into() };
+    let begin = || Some(Traffic { counters: [0; 5], actor: actor::actor(task) });
+    let counters = table::row(table_for(origin.decided), &key, begin);
+    if counters.is_none() {
+        origin.count_lost();
+    }
+    counters
+}

@@ -1,0 +1,143 @@
+//! Follows a block request from the task that causes it to its completion.
+//!
+//! The task that hands a request to the driver is often a kernel worker, or another pod's process, and
+//! completions come in interrupts. So the cause is noted earlier, when a `bio` gets its request.
+
+use aya_ebpf::bindings::BPF_ANY;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{HashMap, LruHashMap};
+use tracelet_probes::memory::now;
+use tracelet_probes::records::summary::Actor;
+use tracelet_probes::select::{self, Origin};
+use tracelet_probes::{Object, Task, enum_value, field};
+
+use crate::actor::actor;
+
+const PF_KTHREAD: u32 = 0x0020_0000;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Cause {
+    cgroup: u64,
+    actor: Actor,
+    /// These two tell the `bio` from a later one at the same address.
+    group: usize,
+    sector: u64,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Flight {
+    pub cgroup: u64,
+    pub actor: Actor,
+    pub bytes: u64,
+    issued: u64,
+    bio: usize,
+}
+
+/// By `bio`. A request that is merged into another never completes, so old entries must give way.
+#[map]
+static CAUSES: LruHashMap<usize, Cause> = LruHashMap::with_max_entries(8192, 0);
+/// By request.
+#[map]
+static FLIGHTS: HashMap<usize, Flight> = HashMap::with_max_entries(8192, 0);
+
+/// Runs in the task that submits `bio`.
+#[inline(always)]
+pub fn note_cause(bio: Object) {
+    let task = Task::current();
+    let group = bio.follow(field!("bio.bi_blkg"));
+    let (origin, is_named) = if is_charged(task, bio) {
+        // Also right where the container has no I/O controller, and its I/O is charged to an ancestor.
+        (select::current(), true)
+    } else {
+        // Writeback, or work for another cgroup, whose Trace must not learn of a stranger's process.
+        (select::cgroup(charged_cgroup(bio)), task.0.load::<u32>(field!("task_struct.flags")) & PF_KTHREAD != 0)
+    };
+    let Some(origin) = origin else { return };
+    let actor = if is_named { actor(task) } else { Actor::default() };
+    let cause = Cause { cgroup: origin.cgroup, actor, group: group.0, sector: sector(bio) };
+    // Without the entry, the request still counts for the cgroup that it is charged to.
+    let _ = CAUSES.insert(bio.0, cause, BPF_ANY.into());
+}
+
+#[inline(always)]
+fn controller(bio: Object) -> Object {
+    bio.follow(field!("bio.bi_blkg")).follow(field!("blkcg_gq.blkcg"))
+}
+
+#[inline(always)]
+fn is_charged(task: Task, bio: Object) -> bool {
+    let Some(index) = enum_value!("cgroup_subsys_id.io_cgrp_id") else { return false };
+    let own = task.0.follow(field!("task_struct.cgroups")).follow(field!("css_set.subsys") + index * 8);
+    own == controller(bio).at(field!("blkcg.css"))
+}
+
+#[inline(always)]
+fn charged_cgroup(bio: Object) -> u64 {
+    controller(bio).follow(field!("blkcg.css.cgroup")).follow(field!("cgroup.kn")).load(field!("kernfs_node.id"))
+}
+
+#[inline(always)]
+fn sector(bio: Object) -> u64 {
+    bio.load(field!("bio.bi_iter.bi_sector"))
+}
+
+/// Whose a request is, if it is this Trace's.
+#[inline(always)]
+pub fn cause_of(request: Object) -> Option<(Origin, Actor)> {
+    let bio = request.follow(field!("request.bio")).non_null()?;
+    // SAFETY: copied at once.
+    let noted = unsafe { CAUSES.get(bio.0) }.copied();
+    match noted.filter(|cause| cause.group == bio.follow(field!("bio.bi_blkg")).0 && cause.sector == sector(bio)) {
+        Some(cause) => Some((select::cgroup(cause.cgroup)?, cause.actor)),
+        None => Some((select::cgroup(charged_cgroup(bio))?, Actor::default())),
+    }
+}
+
+/// Starts the clock, again if the request was requeued. False if there is no room.
+#[inline(always)]
+pub fn follow(request: Object, cgroup: u64, actor: Actor) -> bool {
+    let bio = request.follow(field!("request.bio")).0;
+    let flight = Flight { cgroup, actor, bytes: bytes_left(request).into(), issued: now(), bio };
+    FLIGHTS.insert(request.0, flight, BPF_ANY.into()).is_ok()
+}
+
+/// For a request that is not followed: had the end of its address's last user been missed, it would inherit that.
+#[inline(always)]
+pub fn ignore(request: Object) {
+    if FLIGHTS.get_ptr(request.0).is_some() {
+        let _ = FLIGHTS.remove(request.0);
+    }
+}
+
+/// A followed request and its microseconds, once the last of its bytes are done.
+#[inline(always)]
+pub fn land(request: Object, bytes_done: u32) -> Option<(Flight, u64)> {
+    if bytes_done < bytes_left(request) {
+        return None;
+    }
+    // SAFETY: copied at once.
+    let flight = *unsafe { FLIGHTS.get(request.0) }?;
+    let _ = FLIGHTS.remove(request.0);
+    let _ = CAUSES.remove(flight.bio);
+    Some((flight, now().saturating_sub(flight.issued) / 1000))
+}
+
+#[inline(always)]
+fn bytes_left(request: Object) -> u32 {
+    request.load(field!("request.__data_len"))
+}
+
+/// The `struct gendisk` of a request; null for a controller's own commands.
+#[inline(always)]
+pub fn disk(request: Object) -> Object {
+    request.follow(field!("request.q")).follow(field!("request_queue.disk"))
+}
+
+/// A whole disk's major and minor number. `gendisk.major` is 0 for drivers that take any free number.
+#[inline(always)]
+pub fn numbers(disk: Object) -> (u32, u32) {
+    let device: u32 = disk.follow(field!("gendisk.part0")).load(field!("block_device.bd_dev"));
+    (device >> 20, device & 0xf_ffff)
+}

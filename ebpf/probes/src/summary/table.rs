@@ -1,0 +1,60 @@
+//! The table in which a summary gadget counts. `gadgets::summary::table` in the agent empties it.
+
+use aya_ebpf::bindings::BPF_NOEXIST;
+use aya_ebpf::maps::HashMap;
+use tracelet_probes::memory::{Live, atomic_add};
+use tracelet_probes::records::summary::Slot;
+
+#[unsafe(link_section = ".data.epoch")]
+#[unsafe(no_mangle)]
+static EPOCH: Live<u64> = Live::zeroed();
+
+/// Declares `TABLE`, and `WAITING` for undecided cgroups, so that a stranger's new pod cannot fill `TABLE`.
+macro_rules! tables {
+    ($key:ty, $value:ty, $entries:expr, $flags:expr) => {
+        #[aya_ebpf::macros::map]
+        static TABLE: aya_ebpf::maps::HashMap<$key, $value> =
+            aya_ebpf::maps::HashMap::with_max_entries($entries, $flags);
+        #[aya_ebpf::macros::map]
+        static WAITING: aya_ebpf::maps::HashMap<$key, $value> =
+            aya_ebpf::maps::HashMap::with_max_entries($entries / 4, $flags);
+
+        #[inline(always)]
+        fn table_for(decided: bool) -> &'static aya_ebpf::maps::HashMap<$key, $value> {
+            if decided { &TABLE } else { &WAITING }
+        }
+    };
+}
+pub(crate) use tables;
+
+#[inline(always)]
+pub fn slot(cgroup: u64) -> Slot {
+    // SAFETY: a valid reference. Volatile, since the agent changes it.
+    Slot { cgroup, epoch: unsafe { core::ptr::read_volatile(EPOCH.get()) } }
+}
+
+/// The counters that a row's value starts with.
+pub struct Counters<V>(*mut V);
+
+impl<V> Counters<V> {
+    #[inline(always)]
+    pub fn add(&self, index: usize, amount: u64) {
+        // SAFETY: a map value, and the verifier checks that the index is within it.
+        unsafe { atomic_add(self.0.cast::<u64>().add(index), amount) };
+    }
+}
+
+/// The row for `key`. `begin` gives a new row's value, with its counters at zero. `None` if the table is full.
+#[inline(always)]
+pub fn row<K, V, B: core::borrow::Borrow<V>>(
+    table: &HashMap<K, V>,
+    key: &K,
+    begin: impl FnOnce() -> Option<B>,
+) -> Option<Counters<V>> {
+    if let Some(value) = table.get_ptr_mut(key) {
+        return Some(Counters(value));
+    }
+    // Fails if another CPU was first, or the table is full; the second lookup tells which.
+    let _ = table.insert(key, begin()?, BPF_NOEXIST.into());
+    table.get_ptr_mut(key).map(Counters)
+}
