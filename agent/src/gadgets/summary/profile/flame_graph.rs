@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, ensure};
 use inferno::flamegraph::color::{BasicPalette, Color, Palette, PaletteMap};
-use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use inferno::flamegraph::{self, Options};
 
 use super::document::{KERNEL_MARK, folded_stacks};
 
@@ -23,7 +23,7 @@ pub fn to_flame_graph(document: &str, title: &str) -> anyhow::Result<String> {
     options.colors = Palette::Basic(BasicPalette::Hot);
     options.palette_map = Some(&mut colours);
     options.hash = true;
-    options.text_truncate_direction = TextTruncateDirection::Right;
+    options.font_width = 0.62;
     let lines: Vec<String> = stacks.iter().map(|(head, count)| format!("{head} {}", count.min(&MAX_SAMPLES))).collect();
     let mut svg = Vec::new();
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)
