@@ -114,6 +114,7 @@ struct Measurement {
     settings: LatencySettings,
     /// False for a tenant, and on a lone machine, where the selection already says whether all is meant.
     may_see_node: bool,
+    resumed: bool,
 }
 
 impl Measurement {
@@ -121,6 +122,7 @@ impl Measurement {
         Ok(Box::new(Self {
             table: Table::open(setup.probe)?,
             histogram: Histogram::default(),
+            resumed: setup.resumed,
             settings: LatencySettings { whole_node: 0, major: 0, minor: 0 },
             may_see_node: setup.tenant.is_none() && !setup.node.name.is_empty(),
         }))
@@ -145,6 +147,9 @@ impl Measurement {
 
 impl Recorder for Measurement {
     fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        if self.resumed {
+            super::warn_of_restart(context.output);
+        }
         let disk = context.params.text(DISK).filter(|disk| !disk.is_empty());
         let (major, minor) = disk.map_or(Ok((0, 0)), |disk| disk_numbers(Path::new(DISKS_FOLDER), disk))?;
         self.settings = LatencySettings { whole_node: self.whole_node(context), major, minor };

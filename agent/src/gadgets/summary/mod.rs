@@ -13,9 +13,15 @@ mod top;
 pub use profile::{to_flame_graph, to_folded, to_pprof};
 
 use super::Gadget;
+use crate::output::Output;
 
 pub const GADGETS: &[&Gadget] =
     &[&filetop::GADGET, &tcptop::GADGET, &biotop::GADGET, &ebpftop::GADGET, &biolatency::GADGET, &profile::GADGET];
+
+/// For a result that is written at `stop`, and was until then only in the agent's memory.
+fn warn_of_restart(output: &mut Output) {
+    output.warn("restart", "The agent restarted during this run; the result covers only the time since".into());
+}
 
 /// Checked parameters, for tests.
 #[cfg(test)]

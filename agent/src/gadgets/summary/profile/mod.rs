@@ -132,6 +132,7 @@ struct Profiler {
     kernel_symbols: Option<KernelSymbols>,
     user_symbols: UserSymbols,
     stacks: Stacks,
+    resumed: bool,
 }
 
 impl Profiler {
@@ -143,6 +144,7 @@ impl Profiler {
             kernel_symbols: None,
             user_symbols: UserSymbols::start()?,
             stacks: Stacks::default(),
+            resumed: setup.resumed,
         }))
     }
 
@@ -178,6 +180,9 @@ impl Profiler {
 
 impl Recorder for Profiler {
     fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        if self.resumed {
+            super::warn_of_restart(context.output);
+        }
         let (with_user, with_kernel) = (!context.params.flag(KERNEL), !context.params.flag(USER));
         if with_kernel && self.kernel_symbols.is_none() {
             match KernelSymbols::load() {
