@@ -1,3 +1,5 @@
+use std::collections::VecDeque;
+
 use tls_parser::{
     TlsExtension, TlsMessage, TlsMessageHandshake, parse_tls_client_hello_extension, parse_tls_message_handshake,
 };
@@ -16,6 +18,7 @@ const RECORD_HEADER_BYTES: usize = 5;
 const MESSAGE_HEADER_BYTES: usize = 4;
 /// The longest that a host name can be.
 const NAME_LIMIT: usize = 255;
+const RECENT_HELLOS: usize = 256;
 
 pub static GADGET: Gadget = Gadget {
     name: "snisnoop",
@@ -43,7 +46,9 @@ pub static GADGET: Gadget = Gadget {
     ],
     object: probe_object!("snisnoop"),
     hooks: packets::HOOKS,
-    recorder: |setup| Ok(Box::new(Hellos { tap: Tap::attach(setup)?, unreadable: Unreadable::default() })),
+    recorder: |setup| {
+        Ok(Box::new(Hellos { tap: Tap::attach(setup)?, unreadable: Unreadable::default(), recent: VecDeque::new() }))
+    },
     start_failure: "Failed to start sni tracer",
     ..Gadget::EVENTS
 };
@@ -51,12 +56,29 @@ pub static GADGET: Gadget = Gadget {
 struct Hellos {
     tap: Tap,
     unreadable: Unreadable,
+    /// The latest segments: sequence number, direction and ends.
+    recent: VecDeque<(u32, u8, Ends)>,
+}
+
+impl Hellos {
+    fn is_retransmission(&mut self, packet: &Packet) -> bool {
+        let segment = (packet.sequence, packet.packet_type, packet.ends);
+        let is_known = self.recent.contains(&segment);
+        if !is_known {
+            self.recent.truncate(RECENT_HELLOS - 1);
+            self.recent.push_front(segment);
+        }
+        is_known
+    }
 }
 
 impl Recorder for Hellos {
     fn record(&mut self, _: &Gadget, source: &Source, header: &Header, record: &[u8], output: &mut Output) {
-        let parsed = Packet::read_from_prefix(record).ok();
-        let Some((packet, name)) = parsed.and_then(|(packet, payload)| Some((packet, server_name(payload)?))) else {
+        let Ok((packet, payload)) = Packet::read_from_prefix(record) else { return output.omit(1) };
+        if self.is_retransmission(&packet) {
+            return;
+        }
+        let Some(name) = server_name(payload) else {
             return self.unreadable.count("ClientHellos", output);
         };
         output.event(source, header.time, |object| {

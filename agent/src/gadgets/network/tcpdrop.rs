@@ -26,8 +26,9 @@ pub static GADGET: Gadget = Gadget {
         port or a firewall rule, it belongs to the pod whose network namespace it is in; or, in the node's own \
         namespace, to the pod whose address it carries. Such events name no container and have no `state`, begin \
         within about a second of the pod's start, and never belong to a host-network pod.\n\n\
-        The reasons are the running kernel's own, and newer kernels have more. Before Linux 6.11 the gadget \
-        notes the socket of every segment that the node receives.",
+        The reasons are the running kernel's own, and newer kernels have more; `QUEUE_PURGE`, which an ordinary \
+        close causes, is left out. Before Linux 6.11 the gadget notes the socket of every segment that the node \
+        receives.",
     scope: Scope::Pod,
     fields: &[
         Field::new("src.addr", "The packet's source").column(15),

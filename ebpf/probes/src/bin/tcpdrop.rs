@@ -73,6 +73,8 @@ fn report(context: &BtfTracePointContext) -> Option<()> {
     let (packet, reason) = (Object(context.arg(0)), context.arg::<u32>(2));
     if !matches!(u16::from_be(packet.load(field!("sk_buff.protocol"))), ETH_P_IP | ETH_P_IPV6)
         || Some(reason) == enum_value!("skb_drop_reason.SKB_CONSUMED")
+        // What a closing socket has not read, which is usually just its peer's FIN.
+        || Some(reason) == enum_value!("skb_drop_reason.SKB_DROP_REASON_QUEUE_PURGE")
     {
         return None;
     }

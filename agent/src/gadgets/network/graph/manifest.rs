@@ -24,8 +24,8 @@ pub fn render(policies: &Policies) -> Result<String, String> {
     let mut items = Vec::new();
     for (subject, policy) in &policies.subjects {
         let stem = format!("{}-network", as_name(&policy.workload));
-        let candidates = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
-        let name = candidates.into_iter().find(|name| names.insert((&subject.namespace, name.clone())));
+        let mut candidates = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
+        let name = candidates.find(|name| names.insert((&subject.namespace, name.clone())));
         items.push(network_policy(&name.unwrap_or_default(), subject, policy));
     }
     let document = match <[Value; 1]>::try_from(items) {
