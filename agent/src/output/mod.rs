@@ -151,24 +151,26 @@ impl Output {
 
     /// Goes on from an earlier agent's counts, and from its output where that is lines.
     pub fn resume(&mut self, earlier: &Earlier, output_is_lines: bool) {
-        let Earlier { output, events } = earlier;
-        self.counts =
-            Counts { unattributed: events.unattributed, ..Counts::new(events.kept, events.omitted, events.lost) };
-        let (Sink::Status(recent), true) = (&mut self.sink, output_is_lines) else { return };
-        let lines: Vec<&str> = output.iter().flat_map(|output| output.lines()).collect();
+        let Counts { kept, omitted, lost, unattributed, .. } = earlier.events;
+        self.counts = Counts { unattributed, ..Counts::new(0, omitted, lost) };
+        if !output_is_lines {
+            // A summary's samples were in the earlier agent's maps and memory only.
+            return self.lose(kept);
+        }
+        let lines: Vec<&str> = earlier.output.iter().flat_map(|output| output.lines()).collect();
         // A document that an operation wrote is not lines to go on from.
-        if lines.is_empty()
-            || !lines.iter().all(|line| serde_json::from_str::<&serde_json::value::RawValue>(line).is_ok())
-        {
-            return;
+        let is_json = |line: &&str| serde_json::from_str::<&serde_json::value::RawValue>(line).is_ok();
+        match &mut self.sink {
+            Sink::Status(recent) if !lines.is_empty() && lines.iter().all(is_json) => {
+                // A line of a top stands for many samples, and which line for how many is not stored.
+                let (each, extra) = (kept / lines.len() as u64, kept % lines.len() as u64);
+                for (index, line) in (0..).zip(lines) {
+                    recent.push(&self.nobody, 0, line.as_bytes(), Form::Line(each + u64::from(index < extra)));
+                }
+                self.note_offered(kept);
+            }
+            _ => self.counts = self.counts + Counts::new(kept, 0, 0),
         }
-        // A line of a top stands for many samples, and which line for how many is not stored.
-        let (each, extra) = (events.kept / lines.len() as u64, events.kept % lines.len() as u64);
-        for (index, line) in (0..).zip(lines) {
-            recent.push(&self.nobody, 0, line.as_bytes(), Form::Line(each + u64::from(index < extra)));
-        }
-        self.counts = Counts { unattributed: events.unattributed, ..Counts::new(0, events.omitted, events.lost) };
-        (self.offered, self.lines_changed) = (events.kept, true);
     }
 
     pub fn is_status(&self) -> bool {

@@ -54,6 +54,13 @@ fn a_resumed_run_keeps_earlier_lines_and_counts() {
 }
 
 #[test]
+fn a_resumed_summary_has_lost_its_earlier_samples() {
+    let mut output = Output::open(Destination::Status, 4000).unwrap();
+    output.resume(&Earlier { output: None, events: Counts::new(5, 1, 2) }, false);
+    assert_eq!(output.report().events, Counts::new(0, 1, 7));
+}
+
+#[test]
 fn lines_that_a_full_disk_refuses_are_lost_and_explained() {
     struct RoomForOneLine;
     impl LineSink for RoomForOneLine {
