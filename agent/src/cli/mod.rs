@@ -1,12 +1,28 @@
-//! The subcommands.
+//! The command line. One binary answers to several names:
+//!
+//! - `tracelet`: the agent, [`standalone`] mode, and those of the plugin's commands whose names are free;
+//! - `kubectl-tracelet`: the [`plugin`], and `kubectl_complete-tracelet`, its [`completion`];
+//! - `gadgettracermanager` and `sh`: what older clients run [`in_pod`].
 
+mod arguments;
+mod catalogue;
+mod check;
+mod completion;
 mod generate;
+mod in_pod;
+mod plugin;
+mod render;
+mod signals;
 mod standalone;
 
-use std::path::PathBuf;
+use std::io::{self, Write as _};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use arguments::Exit;
+use clap::{Args as _, CommandFactory as _, FromArgMatches as _, Parser, Subcommand};
+
+const PLUGIN_NAME: &str = "kubectl-tracelet";
 
 /// An eBPF tracing agent for Kubernetes.
 #[derive(Parser)]
@@ -22,22 +38,86 @@ enum Command {
     Agent(crate::daemon::Args),
     /// Run a gadget on this machine, without Kubernetes
     Run(standalone::Args),
+    /// Try which gadgets this machine's kernel accepts
+    Check(check::Args),
+    /// Print a Trace's stream; for `kubectl exec` in the agent's pod
+    Stream(in_pod::Args),
     /// Write the generated files into a checkout
     #[command(hide = true)]
     Generate { checkout: PathBuf },
 }
 
 pub fn main() -> ExitCode {
-    let result = match Arguments::parse().command {
+    let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+    let path = words.next().unwrap_or_default();
+    let rest: Vec<String> = words.collect();
+    let result = match Path::new(&path).file_name().and_then(|name| name.to_str()).unwrap_or_default() {
+        PLUGIN_NAME => plugin::Arguments::parse().run(plugin::Arguments::command),
+        "kubectl_complete-tracelet" => completion::for_kubectl(plugin::Arguments::command(), &rest),
+        in_pod::LEGACY_NAME => in_pod::legacy(&rest),
+        "sh" => in_pod::shell(&rest),
+        _ => tracelet(),
+    };
+    result.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
+}
+
+fn grammar() -> clap::Command {
+    let plugin = plugin::Arguments::command();
+    let borrowed = plugin.get_subcommands().filter(|command| !Command::has_subcommand(command.get_name()));
+    let with_flags = |command: &clap::Command| plugin::Connection::augment_args(command.clone().display_order(100));
+    Arguments::command().subcommands(borrowed.map(with_flags))
+}
+
+fn tracelet() -> anyhow::Result<()> {
+    let matches = grammar().get_matches();
+    if let Some((_, flags)) = matches.subcommand().filter(|(name, _)| !Command::has_subcommand(name)) {
+        let connection = plugin::Connection::from_arg_matches(flags)?;
+        return plugin::Arguments { connection, command: plugin::Command::from_arg_matches(&matches)? }.run(grammar);
+    }
+    match Arguments::from_arg_matches(&matches)?.command {
         Command::Agent(args) => crate::daemon::run(args),
         Command::Run(args) => standalone::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Stream(args) => in_pod::stream(args),
         Command::Generate { checkout } => generate::run(&checkout),
-    };
-    result.map_or_else(
-        |error| {
-            eprintln!("tracelet: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    }
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    // As with `| head`: the reader has all that it wanted.
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    let _ = writeln!(io::stderr(), "tracelet: {}", render::harmless(&causes(error)));
+    error.downcast_ref::<Exit>().map_or(ExitCode::FAILURE, |exit| exit.code().into())
+}
+
+/// The error and its causes on one line, without those that an outer message has quoted already.
+fn causes(error: &anyhow::Error) -> String {
+    let mut text = String::new();
+    for cause in error.chain() {
+        let (said, is_last) = match cause.downcast_ref::<kube::Error>() {
+            Some(kube::Error::Api(status)) => (status.message.clone(), true),
+            _ => (cause.to_string(), false),
+        };
+        if !text.contains(&said) {
+            text += if text.is_empty() { "" } else { ": " };
+            text += &said;
+        }
+        if is_last {
+            break;
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        grammar().debug_assert();
+        plugin::Arguments::command().debug_assert();
+    }
 }

@@ -1,13 +1,12 @@
 //! A census in which chosen cgroup trees take the place of containers.
 
-use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, ensure};
 use tokio::sync::watch;
 
-use crate::containers::{Census, CgroupId, Container, Occupant};
+use crate::containers::{Census, CgroupId, Container, Occupant, scan_cgroups};
 use crate::kernel::{CgroupEvent, CgroupEvents, Kernel};
 
 /// How many removed cgroups stay known, so that their last events are still shown.
@@ -25,7 +24,7 @@ pub fn follow(kernel: &Kernel, root: &Path, folders: &[PathBuf]) -> anyhow::Resu
     let chosen = folders.iter().map(|folder| chosen_tree(root, folder)).collect::<anyhow::Result<_>>()?;
     let mut events = CgroupEvents::attach(kernel)?;
     let mut trees = Trees { root: root.into(), chosen, census: Census::default(), removed: Default::default() };
-    trees.rescan();
+    trees.rescan().with_context(|| format!("listing {}", root.display()))?;
     let (publisher, census) = watch::channel(Arc::new(trees.census.clone()));
     tokio::spawn(async move {
         while let Ok(batch) = events.next_batch().await {
@@ -65,7 +64,11 @@ impl Trees {
                     self.census.cgroups.remove(&oldest);
                 }
             }
-            CgroupEvent::Lost => self.rescan(),
+            CgroupEvent::Lost => {
+                if let Err(error) = self.rescan() {
+                    tracing::warn!("cannot list the cgroups again, so new ones may be missed: {error}");
+                }
+            }
         }
     }
 
@@ -76,24 +79,10 @@ impl Trees {
         self.census.cgroups.insert(id, occupant);
     }
 
-    /// A walk is not atomic. The second one finds every cgroup up to the highest id of the first.
-    fn rescan(&mut self) {
-        let highest = self.walk();
-        self.walk();
-        self.census.watermark = self.census.watermark.max(highest);
-    }
-
-    fn walk(&mut self) -> CgroupId {
-        let (mut folders, mut highest) = (vec![self.root.clone()], 0);
-        while let Some(folder) = folders.pop() {
-            let Ok(metadata) = folder.metadata() else { continue };
-            self.enter(metadata.ino(), &folder);
-            highest = highest.max(metadata.ino());
-            let entries = folder.read_dir().into_iter().flatten().flatten();
-            folders.extend(
-                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
-            );
-        }
-        highest
+    fn rescan(&mut self) -> std::io::Result<()> {
+        let scan = scan_cgroups(&self.root, |path| self.root.join(path))?;
+        scan.cgroups.iter().for_each(|(id, folder)| self.enter(*id, folder));
+        self.census.watermark = self.census.watermark.max(scan.complete_up_to);
+        Ok(())
     }
 }
