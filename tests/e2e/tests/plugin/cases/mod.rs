@@ -1,1 +1,7 @@
-
+mod lasting;
+mod legacy;
+mod live;
+mod pictures;
+mod session;
+mod standalone;
+mod usage;
