@@ -1,1 +1,64 @@
+//! The container index, while the agent or the runtime is away.
 
+use tracelet_e2e::*;
+
+fn selector_entries(node: &Node) -> usize {
+    let maps = node.bpf_objects("map");
+    let selectors: Vec<_> = maps.iter().filter(|map| map["name"] == "SELECTOR").collect();
+    assert!(!selectors.is_empty());
+    let entries = |map: &&Value| {
+        let dump = node.try_sh(&format!("bpftool --json map dump id {}", map["id"])).stdout;
+        serde_json::from_str::<Vec<Value>>(&dump).map_or(0, |entries| entries.len())
+    };
+    selectors.iter().map(entries).sum()
+}
+
+/// By the time the agent wakes, the runtime has forgotten the pod and its cgroups are gone.
+#[test]
+fn a_pod_that_came_and_went_while_the_agent_was_frozen_is_named_and_floods_nobody() {
+    let (node, namespace) = (any_node(), Namespace::new("frozen"));
+    let bystander = node.neighbour();
+    let trace =
+        Trace::of("opensnoop").on(node).filter(json!({"namespace": namespace.name, "containerName": "reader"})).start();
+    let bystanders = Trace::of("opensnoop").on(node).pod(bystander).start();
+    let sizes = || [selector_entries(node), node.agent().metric("tracelet_cgroups").unwrap() as usize];
+    let before = sizes();
+    let pod = namespace.pod("brief").crun().command(&["/bin/workload", "bench", "open", "40000"]).spec(json!({
+        "hostNetwork": true,
+        "initContainers": [{"name": "reader", "image": IMAGE, "command": ["/bin/cat", "/etc/passwd"]}],
+    }));
+
+    let frozen = node.agent().freeze();
+    let pod = pod.create();
+    assert_eq!(pod.wait_ended()["status"]["phase"], "Succeeded");
+    pod.delete();
+    bystander.exec(&["/bin/cat", "/etc/hostname"]);
+    drop(frozen);
+
+    trace.wait_for_event(json!({"path": "/etc/passwd", "k8s": {"podName": "brief", "containerName": "reader"}}));
+    bystanders.wait_for_event(json!({"path": "/etc/hostname"}));
+    eventually_within(240, "the selector maps and the index to shrink", || match sizes() {
+        now if now[0] <= before[0] && now[1] <= before[1] => Ok(()),
+        now => Err(format!("{now:?}, from {before:?}")),
+    });
+    for trace in [trace, bystanders] {
+        assert_includes(&trace.stop()["events"], json!({"seen": 1, "kept": 1, "lost": 0, "unattributed": 0}));
+    }
+}
+
+#[test]
+fn the_agent_lists_again_after_the_runtime_restarts() {
+    let (node, namespace) = (any_node(), Namespace::new("runtime"));
+    let agent = node.agent().pid();
+    let trace = Trace::of("execsnoop").on(node).filter(json!({"namespace": namespace.name})).start();
+    node.restart("containerd");
+    let pod = namespace.pod("later").crun().spec(json!({"hostNetwork": true})).command(&["/bin/sleep", "1d"]).start();
+    trace.wait_for_event(json!({"args": ["/bin/sleep", "1d"], "runtime": {"containerId": pod.container_id()}}));
+    // Only the runtime can tell that the pod's other cgroup is the pause container's.
+    eventually("the pause container to be ruled out", || match selector_entries(node) {
+        1 => Ok(()),
+        entries => Err(format!("{entries} entries")),
+    });
+    assert_includes(&trace.stop()["events"], json!({"seen": 1, "unattributed": 0}));
+    assert_eq!(node.agent().pid(), agent);
+}
