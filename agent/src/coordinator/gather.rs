@@ -7,6 +7,7 @@ use super::child::{Child, PARENT_LABEL};
 use super::intent::Run;
 use crate::api::{Stored, Trace};
 use crate::controller::requests::{Failure, timed};
+use crate::output::budget::stored_size;
 use crate::output::merge::Merged;
 
 const PAGE_BYTES: usize = 2 << 20;
@@ -85,6 +86,13 @@ impl Gathered {
         let outputs: Vec<&str> = outputs.iter().map(String::as_str).collect();
         let mut merged = (!outputs.is_empty()).then(|| (run.spec.gadget.merge)(&outputs, &run.params, budget))?;
         merged.omitted = merged.omitted.saturating_add(self.so_far.omitted);
+        // A policy cannot be cut, and the API server would refuse the whole status.
+        if stored_size(merged.output.as_bytes()) > budget {
+            merged.output.clear();
+            merged.warnings.push(format!(
+                "The merged result is over the output's cap of {budget} bytes; each node's Trace has its part"
+            ));
+        }
         merged.warnings.append(&mut self.so_far.warnings);
         merged.warnings.sort();
         merged.warnings.dedup();

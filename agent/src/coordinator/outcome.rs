@@ -54,7 +54,7 @@ pub fn status(parent: &Trace, intent: &Intent, answers: Option<Answers<'_>>, now
     status
 }
 
-fn absorb(status: &mut TraceStatus, intent: &Intent, Answers { run, tally, merged }: Answers<'_>, now: Timestamp) {
+fn absorb(status: &mut TraceStatus, intent: &Intent, Answers { run, tally, mut merged }: Answers<'_>, now: Timestamp) {
     let nodes = tally.summary();
     let state = next_state(intent, run, tally, nodes.total, now);
     let started = state == Some(State::Started);
@@ -73,7 +73,7 @@ fn absorb(status: &mut TraceStatus, intent: &Intent, Answers { run, tally, merge
     status.state = state.or(status.state);
     status.run = Some(run.record.clone());
 
-    let mut warnings = tally.warnings(run.spec.gadget.shape);
+    let mut warnings = tally.warnings(run.spec.gadget);
     if nodes.ready == 0 {
         warnings.extend(run.spec.warnings.iter().chain(run.params.warnings()).cloned());
     }
@@ -81,10 +81,11 @@ fn absorb(status: &mut TraceStatus, intent: &Intent, Answers { run, tally, merge
         warnings.push("The run was ended: its spec now needs a new one".into());
     }
     if is_new_run || tally.any_ran {
-        let Merged { output, omitted, warnings: of_merge } = merged.unwrap_or_default();
+        status.output = merged.as_mut().map(|merged| std::mem::take(&mut merged.output)).or(status.output.take());
+        let Merged { omitted, warnings: of_merge, .. } = merged.unwrap_or_default();
         status.events = Some(tally.events.unwrap_or_default().omitting(omitted));
         status.containers = Some(tally.containers);
-        status.output = Some(output).filter(|output| !output.is_empty()).or(status.output.take());
+
         warnings.extend(of_merge);
     }
     status.operation_warning = Some(warnings.join("; ")).filter(|text| !text.is_empty());

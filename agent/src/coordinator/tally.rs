@@ -8,7 +8,7 @@ use super::child::{Child, Standing};
 use super::plan::Situation;
 use crate::api::wording::shortened;
 use crate::api::{FailedNode, NodeSummary, RUNNING, State};
-use crate::gadgets::Shape;
+use crate::gadgets::{Gadget, Operation};
 use crate::tracer::{Counts, NO_MATCH};
 
 /// In each list of `status.nodes`.
@@ -111,7 +111,7 @@ impl Tally {
         })
     }
 
-    pub fn warnings(&self, shape: Shape) -> Vec<String> {
+    pub fn warnings(&self, gadget: &Gadget) -> Vec<String> {
         let mut all = Vec::new();
         let failed: Vec<String> = self.failed.keys().cloned().collect();
         let gaps = [("no answer from", &self.silent), ("failed on", &failed)];
@@ -121,7 +121,11 @@ impl Tally {
             .map(|(what, nodes)| format!("{what} {}", named(nodes)))
             .collect();
         if !gaps.is_empty() && failed.len() < self.total {
-            let risk = if shape == Shape::Policy { ". The policy may forbid what ran there" } else { "" };
+            let risk = if gadget.operations.contains(&Operation::Generate) {
+                ". A policy may forbid what ran there"
+            } else {
+                ""
+            };
             all.push(format!("Partial results: {}{risk}", gaps.join(", and ")));
         }
         if self.total == 0 {

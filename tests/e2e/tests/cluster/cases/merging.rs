@@ -82,3 +82,29 @@ fn an_invalid_trace_gets_its_error_and_no_children() {
     assert_eq!(trace.wait_for_error(), r#"filter.workload.kind: the cluster has no kind "Nonesuch""#);
     assert_eq!(children(&trace), [Value::Null; 0]);
 }
+
+#[test]
+fn a_top_has_the_rows_of_all_nodes() {
+    let trace = on_real_nodes("filetop").filter(targets()).start();
+    let file = unique("top");
+    for node in nodes() {
+        node.target().sh(&format!("echo written >/tmp/{file}"));
+    }
+    trace.stop();
+    let lines = trace.events();
+    let rows: Vec<_> = lines.iter().filter_map(|line| line["stats"].as_array()).flatten().collect();
+    for node in nodes() {
+        let expected = json!({"filename": file, "wbytes": 8, "k8s": {"node": node.name}});
+        assert!(rows.iter().any(|row| includes(row, &expected)), "no {expected} in {rows:?}");
+    }
+}
+
+#[test]
+fn generate_reaches_the_node_and_its_policy_the_parent() {
+    let pod = any_node().neighbour();
+    let trace = on_real_nodes("seccomp").pod(pod).start();
+    pod.exec(&["/bin/uname"]);
+    assert_eq!(trace.operate("generate")["state"], "Started");
+    let policy = trace.document();
+    assert!(policy["syscalls"][0]["names"].as_array().unwrap().contains(&json!("uname")), "{policy}");
+}
