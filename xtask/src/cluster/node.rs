@@ -104,9 +104,9 @@ impl Node {
             // A killed container is back in seconds, however often tests kill it.
             "featureGates": {"KubeletCrashLoopBackOffMax": true},
             "crashLoopBackOff": {"maxContainerRestartPeriod": "2s"},
-            // Images cannot be pulled again, and pods are not to be evicted.
+            // Images cannot be pulled again, and with no threshold the kubelet gathers no statistics.
             "imageGCHighThresholdPercent": 100,
-            "evictionHard": {"memory.available": "1Mi"},
+            "evictionHard": {"memory.available": "0%"},
             // The rest keeps an idle node cheap to emulate.
             "localStorageCapacityIsolation": false,
             "makeIPTablesUtilChains": false,
