@@ -1,3 +1,4 @@
 //! Installing and removing the product. These tests run last, one at a time.
 
+mod manifests;
 mod plugin;
