@@ -33,8 +33,12 @@ pub struct Build {
 
 impl Build {
     pub fn new(profile: Profile) -> Result<Self> {
-        let (tracelet, workload) = (binaries::tracelet(profile)?, binaries::workload()?);
-        Ok(Self { tracelet, workload, manifest: generate::manifest()? })
+        Self::with_agent(binaries::tracelet(profile)?)
+    }
+
+    /// Takes a static `tracelet` that is built already.
+    pub fn with_agent(tracelet: PathBuf) -> Result<Self> {
+        Ok(Self { tracelet, workload: binaries::workload()?, manifest: generate::manifest()? })
     }
 
     /// Preparing the guest mostly waits for downloads, so it overlaps well with compiling.

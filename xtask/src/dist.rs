@@ -103,7 +103,7 @@ fn verify(archive: &Path) -> Result<()> {
 
     let guest = LoneGuest::boot("dist", Processor::Fast)?;
     for (origin, binary) in [("archive", "tracelet"), ("cargo", "bin/tracelet")] {
-        guest.install(&format!("/opt/{origin}"), &[&root.path().join(binary)])?;
+        guest.install(&root.path().join(binary), &format!("/opt/{origin}"), "tracelet")?;
         let events = guest.sh(&format!(
             "while sleep 1; do /bin/true {origin}; done >/dev/null 2>&1 &
              /opt/{origin}/tracelet run execsnoop --duration 10s -o json

@@ -28,9 +28,9 @@ pub struct Options {
     /// Test the agent that is deployed already
     #[arg(long)]
     no_deploy: bool,
-    /// Deploy a release build
-    #[arg(long)]
-    release: bool,
+    /// Deploy this static `tracelet` instead of a debug build
+    #[arg(long, value_name = "FILE", conflicts_with = "no_deploy")]
+    binary: Option<PathBuf>,
     /// End the suite after this many seconds
     #[arg(long, default_value_t = 480)]
     timeout: u32,
@@ -43,8 +43,8 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     let cluster = Cluster::open(&cluster::daily_folder()?)?;
     let suites = Suite::build(&[&options.suite])?;
-    let profile = Profile::release_if(options.release);
-    let build = (!options.no_deploy).then(|| Build::new(profile)).transpose()?;
+    let build = || options.binary.clone().map_or_else(|| Build::new(Profile::Dev), Build::with_agent);
+    let build = (!options.no_deploy).then(build).transpose()?;
     let workload = build.as_ref().map_or_else(binaries::workload, |build| Ok(build.workload.clone()))?;
 
     let _turn = cluster.take_turn()?;
@@ -53,7 +53,7 @@ pub fn run(options: &Options) -> Result<()> {
         None => in_parallel(&cluster.nodes, |node| deploy::update_workload(&cluster.guest(&node.name)?, &workload))?,
     }
     suites.iter().try_for_each(|suite| {
-        let mut command = suite.command(&cluster, profile, options.timeout)?;
+        let mut command = suite.command(&cluster, options.timeout)?;
         command.envs(options.node.iter().map(|node| ("TRACELET_NODE", node)));
         command.args(&options.filters).args(&options.arguments).run()
     })
@@ -69,7 +69,7 @@ pub fn test_everything() -> Result<()> {
         build.deploy(cluster)?;
         let mut failed = Vec::new();
         for suite in &suites {
-            let run = || suite.command(cluster, Profile::Dev, 1500)?.run();
+            let run = || suite.command(cluster, 1500)?.run();
             if step(&format!("Running suite {}", suite.name), run).is_err() {
                 failed.push(suite.name.as_str());
             }
@@ -85,7 +85,7 @@ pub fn soak(seed: u64, rounds: u32) -> Result<()> {
     let kernel = if seed % 2 == 1 { Kernel::V6_1 } else { Kernel::V6_12 };
     Cluster::temporary("soak", &[kernel], |cluster| {
         build.deploy(cluster)?;
-        let mut command = suite.command(cluster, Profile::Dev, rounds.saturating_add(5).saturating_mul(120))?;
+        let mut command = suite.command(cluster, rounds.saturating_add(5).saturating_mul(120))?;
         command.env("TRACELET_SOAK_SEED", seed.to_string()).env("TRACELET_SOAK_ROUNDS", rounds.to_string());
         command.arg("--nocapture").run()
     })
@@ -109,7 +109,7 @@ impl Suite {
         names.iter().map(find).collect()
     }
 
-    pub fn command(&self, cluster: &Cluster, profile: Profile, seconds: u32) -> Result<Command> {
+    pub fn command(&self, cluster: &Cluster, seconds: u32) -> Result<Command> {
         // Tests mostly wait, so more run at once than there are cores.
         let threads = if PARALLEL_SUITES.contains(&self.name.as_str()) { "4" } else { "1" };
         let mut command = Command::new("timeout");
@@ -118,7 +118,7 @@ impl Suite {
             .arg(&self.program)
             .current_dir(crate::paths::checkout())
             .envs(cluster.kubectl_environment())
-            .env("PATH", setup::search_path(&[&profile.folder()])?)
+            .env("PATH", setup::search_path(&[&Profile::Dev.folder()])?)
             .env("RUST_TEST_THREADS", threads)
             .env("TRACELET_CLUSTER", &cluster.folder)
             .env("TRACELET_XTASK", std::env::current_exe()?);

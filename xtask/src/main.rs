@@ -18,6 +18,7 @@ mod setup;
 mod shell;
 
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
@@ -67,6 +68,9 @@ enum Task {
     Bench {
         /// Measure only these
         parts: Vec<bench::Part>,
+        /// Measure this static `tracelet`, such as an earlier release's, instead of building one
+        #[arg(long, value_name = "FILE")]
+        binary: Option<PathBuf>,
     },
     /// Mix operations, pod churn and faults on a new cluster, and check that nothing is lost or leaked
     Soak {
@@ -137,7 +141,7 @@ fn main() -> Result<()> {
         }
         Task::Demo => demo::run(),
         Task::Lint => lint::run(),
-        Task::Bench { parts } => bench::run(&parts),
+        Task::Bench { parts, binary } => bench::run(&parts, binary),
         Task::Soak { seed, rounds } => e2e::soak(seed, rounds),
         Task::Dist(options) => dist::run(&options),
         Task::Test => e2e::test_everything(),
@@ -147,7 +151,8 @@ fn main() -> Result<()> {
         Task::Guest { node, timeout, script } => {
             let guest = daily_cluster()?.guest(&node)?;
             let folder = format!("/opt/{}", paths::checkout_id());
-            guest.install(&folder, &[&binaries::tracelet(Profile::Dev)?, &binaries::workload()?])?;
+            guest.install(&binaries::tracelet(Profile::Dev)?, &folder, "tracelet")?;
+            guest.install(&binaries::workload()?, &folder, "workload")?;
             let script = quote(&script);
             let line = format!("cd {folder} && PATH={folder}:$PATH timeout -v -k 5 {timeout} bash -c {script}");
             Err(guest.ssh().arg(line).exec().into())

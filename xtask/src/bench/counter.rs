@@ -28,7 +28,8 @@ pub struct Counter {
 impl Counter {
     pub fn boot(build: &Build) -> Result<Self> {
         let counter = Self { guest: LoneGuest::boot("counter", Processor::Counting)? };
-        counter.guest.install("/opt/bench", &[&build.tracelet, &build.workload])?;
+        counter.guest.install(&build.tracelet, "/opt/bench", "tracelet")?;
+        counter.guest.install(&build.workload, "/opt/bench", "workload")?;
         // Random layouts would vary what an exec costs.
         counter.guest.sh("mkdir /sys/fs/cgroup/{selected,other}; sysctl kernel.randomize_va_space=0")?;
         // Fills the caches, which the first measurement would otherwise pay for.

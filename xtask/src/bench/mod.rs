@@ -3,6 +3,8 @@
 mod counter;
 mod instructions;
 
+use std::path::PathBuf;
+
 use anyhow::{Result, ensure};
 
 use crate::archive::gzip;
@@ -27,9 +29,9 @@ pub enum Part {
     Cluster,
 }
 
-pub fn run(parts: &[Part]) -> Result<()> {
+pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
     let wanted = |part| parts.is_empty() || parts.contains(&part);
-    let build = Build::while_preparing_guest(Profile::Release)?;
+    let build = binary.map_or_else(|| Build::while_preparing_guest(Profile::Release), Build::with_agent)?;
     let mut targets = Targets::default();
 
     if wanted(Part::Peers) || wanted(Part::Growth) {
@@ -49,7 +51,7 @@ pub fn run(parts: &[Part]) -> Result<()> {
         let suite = Suite::build(&["bench"])?.remove(0);
         let measured = Cluster::temporary("bench", &[Kernel::V6_1], |cluster| {
             build.deploy(cluster)?;
-            suite.command(cluster, Profile::Release, 1800)?.arg("--nocapture").run()
+            suite.command(cluster, 1800)?.arg("--nocapture").run()
         });
         targets.missed.extend(measured.err().map(|error| format!("{error:#}")));
     }

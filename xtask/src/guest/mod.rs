@@ -12,7 +12,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::archive::Archive;
@@ -113,17 +113,14 @@ impl Guest {
         .map(drop)
     }
 
-    /// Installs programs in `folder`, where older versions may still be running.
-    pub fn install(&self, folder: &str, programs: &[&Path]) -> Result<()> {
-        for program in programs {
-            let name = program.file_name().unwrap_or_default().display();
-            let path = format!("{folder}/{name}");
-            self.when_changed(&path, &fs::read(program)?, |content| {
-                self.sh(&format!("mkdir -p {folder}; rm -f {path}"))?;
-                self.put(content, &path)
-            })?;
-        }
-        Ok(())
+    /// Installs a program as `folder/name`, where an older version may still be running.
+    pub fn install(&self, program: &Path, folder: &str, name: &str) -> Result<()> {
+        let path = format!("{folder}/{name}");
+        let content = fs::read(program).with_context(|| format!("reading {}", program.display()))?;
+        self.when_changed(&path, &content, |content| {
+            self.sh(&format!("mkdir -p {folder}; rm -f {path}"))?;
+            self.put(content, &path)
+        })
     }
 
     /// Calls `deliver` unless `content` is what it last delivered under this `label`.
