@@ -135,11 +135,14 @@ fn a_reader_that_stalls_is_told_exactly_what_it_missed() {
     let counts: Vec<usize> = parts.map(|part| part.split(' ').next().unwrap().parse().unwrap()).collect();
     let (seen, shown) = (counts[0], counts[1]);
     assert!(seen >= OPENS && seen == counts[1..].iter().sum::<usize>(), "{account}");
-    let mut lines: Vec<&str> = outcome.stdout.lines().collect();
-    lines.sort_unstable();
-    lines.dedup();
-    assert_eq!(lines.len(), shown);
-    // The agent's notices, which are counted apart from that line, agree with it.
+    let lines: Vec<&str> = outcome.stdout.lines().collect();
+    assert_eq!(lines.len(), shown, "{}", outcome.stderr);
+    let mut first_at = std::collections::HashMap::new();
+    let places = lines.iter().enumerate().map(|(at, line)| (*first_at.entry(line).or_insert(at), at));
+    let repeats: Vec<_> = places.filter(|(first, at)| first != at).collect();
+    let example = repeats.first().map(|(_, at)| lines[*at]);
+    assert!(repeats.is_empty(), "lines repeat: {repeats:?}\n{example:?}\n{}", outcome.stderr);
+    // The agent's notices are counted apart from that line, so a repeated or dropped record would show here.
     let noticed = |ending: &str| {
         let notices = outcome.stderr.lines().filter_map(|line| line.strip_suffix(ending));
         notices.map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).sum::<usize>()
