@@ -129,8 +129,9 @@ async fn for_each(
     if chosen.is_empty() {
         note(&format!("No Traces found in namespace {}.", cluster.namespace));
     }
-    let turn = async |name: &String| act(Watched::named(cluster, name).await?).await.with_context(|| name.clone());
-    let outcomes: Vec<_> = futures::stream::iter(&chosen).map(|name| turn(name)).buffered(AT_ONCE).collect().await;
+    let act = &act;
+    let turn = |name: String| async move { act(Watched::named(cluster, &name).await?).await.context(name) };
+    let outcomes: Vec<_> = futures::stream::iter(chosen).map(turn).buffered(AT_ONCE).collect().await;
     let mut failures: Vec<anyhow::Error> = outcomes.into_iter().filter_map(Result::err).collect();
     // The last sets the exit code, and a partial result must not hide a failure.
     failures.sort_by_key(|error| !error.is::<Exit>());

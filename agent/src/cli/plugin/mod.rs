@@ -39,7 +39,7 @@ pub struct Arguments {
 pub enum Command {
     /// Run a gadget on pods, show what it sees, and clean up
     #[command(after_help = EXAMPLES)]
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// List the gadgets, or describe one
     Gadgets(catalogue::Args),
     /// List Traces
@@ -81,7 +81,7 @@ impl Arguments {
         match self.command {
             Command::Gadgets(args) => catalogue::run(args),
             Command::Completion { shell } => completion::script(shell, grammar()),
-            Command::Run(args) => run::run(args, connection).await,
+            Command::Run(args) => run::run(*args, connection).await,
             Command::List(args) => list::run(args, &cluster.await?).await,
             Command::Start(names) => lasting::start(names, &cluster.await?).await,
             Command::Stop(names) => lasting::stop(names, &cluster.await?).await,
