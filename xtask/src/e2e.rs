@@ -65,7 +65,7 @@ pub fn test_everything() -> Result<()> {
     step("Checking generated files", || generate::check(&build.tracelet))?;
     step("Running unit tests", || cargo().arg("test").run())?;
     let suites = Suite::build(&[&PARALLEL_SUITES[..], &SERIAL_SUITES].concat())?;
-    Cluster::temporary("test", &Kernel::ALL, |cluster| {
+    Cluster::temporary(cluster::TEST, &Kernel::ALL, |cluster| {
         build.deploy(cluster)?;
         let mut failed = Vec::new();
         for suite in &suites {

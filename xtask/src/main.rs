@@ -107,7 +107,11 @@ enum ClusterTask {
         nodes: u8,
     },
     /// Stop the cluster and remove its state
-    Down,
+    Down {
+        /// Instead, stop the cluster of an interrupted `cargo xtask test`, and keep its logs
+        #[arg(long)]
+        test: bool,
+    },
     /// Open a shell on a node, or run a command there
     Ssh {
         #[arg(long, default_value = "node-1")]
@@ -178,7 +182,8 @@ fn manage_cluster(task: ClusterTask) -> Result<()> {
             println!("export KUBECONFIG={} PATH={}:$PATH", cluster.kubeconfig().display(), setup::tool("").display());
             Ok(())
         }
-        ClusterTask::Down => Cluster::down(&cluster::daily_folder()?),
+        ClusterTask::Down { test: true } => daemon::stop_all(&cluster::private_folder(cluster::TEST)),
+        ClusterTask::Down { test: false } => Cluster::down(&cluster::daily_folder()?),
         ClusterTask::Ssh { node, command } => Err(daily_cluster()?.guest(&node)?.ssh().args(command).exec().into()),
         ClusterTask::Run { deploy, program, arguments } => {
             let _turn = deploy.then(|| take_turn_and_deploy(Profile::Dev)).transpose()?;

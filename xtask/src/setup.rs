@@ -35,7 +35,7 @@ pub fn kubernetes() -> Result<()> {
         return Ok(());
     }
     let parts = ["server", "node", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES}"));
-    let packages = [&parts[..], &["etcd".into(), "kubernetes-helm".into()]].concat();
+    let packages = [&parts[..], &["etcd".into(), "kubernetes-helm=4".into()]].concat();
     step("Installing Kubernetes", || conda(&cache().join("kubernetes"), &packages))
 }
 
@@ -118,11 +118,10 @@ fn apt(packages: &[&str]) -> Result<()> {
             eprintln!("warning: {error:#}");
         }
         as_root("env")
-            .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "--yes"])
+            .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "--yes", "--quiet"])
             .args(["--no-install-recommends", "-o", "DPkg::Lock::Timeout=600"])
             .args(&missing)
-            .read()
-            .map(drop)
+            .run()
     })
 }
 

@@ -23,6 +23,8 @@ use crate::{binaries, image, setup};
 pub use node::Node;
 
 const STATE: &str = "cluster.json";
+/// The purpose of the cluster that `cargo xtask test` starts.
+pub const TEST: &str = "test";
 
 #[derive(Serialize, Deserialize)]
 pub struct Cluster {
@@ -90,7 +92,8 @@ impl Cluster {
 
     pub fn down(folder: &Path) -> Result<()> {
         let unused = fs::read_dir(folder).map_or(true, |mut entries| entries.next().is_none());
-        ensure!(unused || folder.join(STATE).exists(), "{} holds something other than a cluster", folder.display());
+        let ours = folder == private_folder(TEST) || folder.join(STATE).exists();
+        ensure!(unused || ours, "{} holds something other than a cluster", folder.display());
         daemon::clear(folder)
     }
 
