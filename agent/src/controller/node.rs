@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
@@ -28,6 +28,7 @@ use crate::tracer::{Counts, Destination, Earlier, Report, RunError, RunSpec, Set
 /// Snapshots and requests each hold an output in memory, so only so many go at once.
 const SNAPSHOTS_AT_ONCE: usize = 2;
 const REQUESTS_AT_ONCE: usize = 8;
+const LONGEST_QUEUE: Duration = Duration::from_secs(10);
 
 pub struct Options {
     pub client: Client,
@@ -96,8 +97,11 @@ impl NodeEffects {
         verb: &'static str,
         request: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        let _turn = self.node.requests.acquire().await;
-        let outcome = request.await;
+        // While the API server hangs, a long queue here would keep runs from ending on time.
+        let outcome = match tokio::time::timeout(LONGEST_QUEUE, self.node.requests.acquire()).await {
+            Ok(_turn) => request.await,
+            Err(_) => Err(Failure::Unavailable("earlier requests are still unanswered".into())),
+        };
         self.node.options.metrics.count_request(verb, outcome.as_ref().err());
         match &outcome {
             Ok(_) | Err(Failure::Conflict | Failure::NotFound) => {}
