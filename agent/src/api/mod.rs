@@ -10,6 +10,8 @@ mod operation;
 mod scalar;
 mod status;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod trace;
 pub mod units;
 pub(crate) mod wording;
