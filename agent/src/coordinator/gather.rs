@@ -15,6 +15,7 @@ const PAGE_BYTES: usize = 2 << 20;
 const CHILD_BYTES: usize = 4 << 10;
 /// Beyond this, what has been read is merged before more is. 5,000 shares of events stay below it.
 const HELD_BYTES: usize = 24 << 20;
+const LARGEST_OUTPUT: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Gathered {
@@ -87,11 +88,9 @@ impl Gathered {
         let mut merged = (!outputs.is_empty()).then(|| (run.spec.gadget.merge)(&outputs, &run.params, budget))?;
         merged.omitted = merged.omitted.saturating_add(self.so_far.omitted);
         // A policy cannot be cut, and the API server would refuse the whole status.
-        if stored_size(merged.output.as_bytes()) > budget {
+        if stored_size(merged.output.as_bytes()) > budget.max(LARGEST_OUTPUT) {
             merged.output.clear();
-            merged.warnings.push(format!(
-                "The merged result is over the output's cap of {budget} bytes; each node's Trace has its part"
-            ));
+            merged.warnings.push("The merged result is over 1 MiB; each node's Trace has its part".into());
         }
         merged.warnings.append(&mut self.so_far.warnings);
         merged.warnings.sort();

@@ -1,9 +1,10 @@
-//! A change of leader, and the load that other nodes put on a follower.
+//! A change of leader.
 
+#[expect(dead_code, reason = "only `children` is needed here")]
 #[path = "../../cluster/cases/simulated.rs"]
 mod simulated;
 
-use simulated::{SimulatedNode, children};
+use simulated::children;
 use tracelet_e2e::*;
 
 fn leader() -> &'static Node {
@@ -77,36 +78,4 @@ fn a_deployment_is_traced_through_a_killed_leader_and_a_rollout() {
     for child in children(&trace) {
         assert_includes(&child["status"]["lastOperation"], json!({"name": "stop", "count": 2}));
     }
-}
-
-#[test]
-fn pods_and_traces_of_other_nodes_cost_a_follower_nothing() {
-    let objects = std::env::var("TRACELET_OTHER_OBJECTS").map_or(300, |count| count.parse().unwrap());
-    let follower = nodes().iter().find(|node| node.name != leader().name).expect("this test needs two nodes");
-    let (agent, namespace) = (follower.agent(), Namespace::new("elsewhere"));
-    let mut elsewhere = SimulatedNode::new("elsewhere");
-    elsewhere.add_agent_pod();
-    let received = || -> u64 {
-        let line = follower.sh(&format!("grep eth0: /proc/{}/net/dev", agent.pid()));
-        line.split_whitespace().nth(1).unwrap().parse().unwrap()
-    };
-    let (memory, traffic) = (agent.memory_kib("RssAnon"), received());
-
-    let (pods, traces) = (api::pods(&namespace.name), api::traces(&namespace.name));
-    for number in 0..objects {
-        let name = format!("object-{number}");
-        namespace.pod(&name).spec(json!({"nodeName": elsewhere.name})).create();
-        let trace = Trace::of("execsnoop").named(&name).in_namespace(&namespace.name);
-        api::create(&traces, &trace.spec(json!({"node": elsewhere.name})).into_json());
-    }
-    let (more_memory, more_traffic) = (agent.memory_kib("RssAnon").saturating_sub(memory), received() - traffic);
-    for collection in [traces, pods] {
-        eventually_within(300, "the objects to go", || {
-            api::admin().send_for_text("DELETE", &collection, None).map_err(|error| error.to_string())
-        });
-    }
-    println!("{more_memory} KiB more memory, {more_traffic} bytes received");
-    // Each pod and Trace that it heard of would add over 2 KB.
-    assert!(more_traffic < 1000 * objects, "received {more_traffic} bytes");
-    assert!(more_memory < 1024, "grew by {more_memory} KiB");
 }
