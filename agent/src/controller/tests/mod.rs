@@ -4,4 +4,5 @@ mod convergence;
 mod scenarios;
 mod simulation;
 mod validation;
+mod watching;
 mod world;

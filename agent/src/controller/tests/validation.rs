@@ -141,3 +141,20 @@ fn every_gadget_is_confined_to_a_tenants_namespace_or_refused() {
         }
     }
 }
+
+#[test]
+fn the_broken_samples_that_were_once_published_each_name_their_fault() {
+    let params = |spec| check(trace("gadget", spec)).and_then(|valid| valid.params(&Default::default()));
+    let sockets = params(json!({"gadget": "socket-collector", "parameters": {"proto": "tcp"}})).unwrap();
+    assert!(sockets.warnings()[0].ends_with(r#"did you mean "protocol"?"#));
+    for (spec, error) in [
+        (json!({"gadget": "ebpftop", "parameters": {"sort_by": "all"}}), r#""all" are not valid for "sort_by""#),
+        (json!({"gadget": "fsslower"}), "missing parameters"),
+        (
+            json!({"gadget": "traceloop", "outputMode": "ExternalResource"}),
+            r#"Unsupported OutputMode "ExternalResource" for gadget "traceloop""#,
+        ),
+    ] {
+        assert_eq!(params(spec).unwrap_err(), error);
+    }
+}
