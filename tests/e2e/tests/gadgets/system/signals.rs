@@ -1,0 +1,49 @@
+use tracelet_e2e::*;
+
+use super::{Action, assert_sequence, finish, set_parameters, tenant_pod, tenant_trace};
+
+#[test]
+fn sigsnoop_reports_sent_failed_and_kernel_signals_under_each_parameter() {
+    on_each_node(|node| {
+        let pod = tenant_pod(node);
+        let trace = tenant_trace("sigsnoop", node).start();
+        let all = Action::run_with_neighbour(node, "signals", &[]);
+        let under = |parameters| {
+            set_parameters(&trace, parameters);
+            Action::run(node, "signals", &[])
+        };
+        let by_name = under(json!({"signal": "SIGTERM"}));
+        let failed = under(json!({"failed": "true"}));
+        let kills = under(json!({"kill-only": "true"}));
+        let first_process = node.try_container_pid(&pod.container_id()).unwrap();
+        let by_another = under(json!({"pid": first_process.to_string()}));
+        pod.sh("kill -USR2 1");
+        trace.wait_for_event(json!({"signal": "SIGURG", "pid": first_process, "tpid": first_process}));
+        let events = finish(&trace, pod);
+
+        let sent = all.among(&events);
+        let (own, child) = (&sent[0]["pid"], &sent[1]["tpid"]);
+        assert!(own.is_u64() && child.is_u64() && own != child);
+        let to_nobody = json!({"signal": "SIGUSR2", "tpid": 5_000_000, "ret": -libc::ESRCH, "syscall": "kill"});
+        let expected = [
+            json!({"signal": "SIGUSR1", "signalRaw": 10, "tpid": own, "ret": 0, "uid": 0, "gid": 0, "kernel": null}),
+            json!({"signal": "SIGTERM", "pid": own, "ret": 0, "syscall": null}),
+            json!({"signal": "SIGCHLD", "pid": child, "tpid": own}),
+            to_nobody.clone(),
+            json!({"signal": "SIGALRM", "pid": own, "tpid": own, "kernel": true}),
+            json!({"signal": "SIGCHLD", "pid": own}),
+        ];
+        assert_sequence(&sent, &expected);
+        assert_sequence(&by_name.among(&events), &[json!({"signal": "SIGTERM"})]);
+        assert_sequence(&failed.among(&events), std::slice::from_ref(&to_nobody));
+        let [own, child] = kills.numbers()[..] else { panic!("{}", kills.printed) };
+        let expected = [
+            json!({"syscall": "tgkill", "signal": "SIGUSR1", "tpid": own, "ret": 0}),
+            json!({"syscall": "kill", "signal": "SIGTERM", "tpid": child, "ret": 0}),
+            to_nobody,
+            json!({"syscall": "tkill", "signal": null, "signalRaw": 0, "tpid": own}),
+        ];
+        assert_sequence(&kills.among(&events), &expected);
+        assert_sequence(&by_another.among(&events), &[]);
+    });
+}
