@@ -15,8 +15,9 @@ const UNIQUE: &str = "unique";
 pub static GADGET: Gadget = Gadget {
     name: "capabilities",
     summary: "Capability checks, allowed and denied: what a pod needs in its `securityContext`.",
-    notes: "A check that is not audited is one where the kernel only asks, and goes on either way; every `mmap` makes \
-        one. Checks that the kernel makes with borrowed credentials, as overlayfs does, are left out.",
+    notes: "A check that is not audited is one where the kernel only asks, and usually goes on either way. Checks \
+        that it makes with borrowed credentials, as overlayfs does, are left out. Where its compiler has inlined the \
+        few checks of the capability code itself, such as the one for `CAP_SYS_ADMIN` in each `mmap`, they are not seen.",
     parameters: &[
         Parameter::flag(AUDIT_ONLY, "Hide checks that are not audited").default("true").refusal(Refusal::QuotedKey),
         Parameter::flag(UNIQUE, "Only the first check of each capability in a container and mount namespace")

@@ -6,15 +6,17 @@ use super::{call, in_child, wait_for};
 const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
 const CAP_KILL: u32 = 5;
 
-/// Needs `CAP_SYS_PACCT` while it has it, and again with only `CAP_KILL` left. Then maps memory, which
-/// asks for `CAP_SYS_ADMIN` without an audit. The file does not exist, so no accounting begins.
+/// Needs `CAP_SYS_PACCT` while it has it, and again with only `CAP_KILL` left. The file does not exist,
+/// so no accounting begins. Then tries to install a filter, which asks for `CAP_SYS_ADMIN` without an audit.
 pub fn use_and_lose_a_capability() -> Result<()> {
     let account = || call!(SYS_acct, c"/absent/file".as_ptr()).err().and_then(|error| error.raw_os_error());
     ensure!(account() == Some(libc::ENOENT));
     let (header, sets) = ([CAPABILITY_VERSION_3, 0], [1_u32 << CAP_KILL, 1 << CAP_KILL, 0, 0, 0, 0]);
     call!(SYS_capset, header.as_ptr(), sets.as_ptr())?;
     ensure!(account() == Some(libc::EPERM));
-    std::hint::black_box(vec![0_u8; 1 << 20]);
+    let program = libc::sock_fprog { len: 1, filter: std::ptr::null_mut() };
+    let refusal = call!(SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &raw const program).err();
+    ensure!(refusal.and_then(|error| error.raw_os_error()) == Some(libc::EACCES));
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use std::sync::{LazyLock, OnceLock};
 use tracelet_e2e::*;
 
 /// Answers SIGUSR2 with SIGURG to itself: a sender whose process id the node knows beforehand.
-const SCRIPT: &str = "trap 'kill -URG $$' USR2; while true; do /bin/sleep 1000d & wait; done";
+const SCRIPT: &str = "trap 'kill -URG 1' USR2; while true; do /bin/sleep 1000d & wait; done";
 
 /// A privileged pod, alone on its node in a namespace that these tests share.
 fn tenant_pod(node: &Node) -> &'static Pod {

@@ -27,11 +27,11 @@ fn capabilities_reports_verdicts_under_each_parameter() {
         assert_sequence(&of_acct(&audited), &[allowed.clone(), denied]);
         assert_sequence(&of_acct(&unique), &[allowed]);
 
-        // A run of its own: every mapping in the pod is an event now, and could crowd out those above.
+        // A run of its own: on some kernels every mapping is an event now, and could crowd out those above.
         trace.patch(json!({"spec": {"parameters": {"unique": null, "audit-only": "false"}}}));
         trace.start();
         let mark = Action::run(node, "capabilities", &[]).mark;
-        let asked = json!({"comm": mark, "capName": "SYS_ADMIN", "syscall": "mmap", "audit": 0, "verdict": "Deny"});
+        let asked = json!({"comm": mark, "capName": "SYS_ADMIN", "syscall": "seccomp", "audit": 0, "verdict": "Deny"});
         trace.wait_for_event(asked);
     });
 }
