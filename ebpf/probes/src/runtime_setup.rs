@@ -40,6 +40,10 @@ pub fn stage(task: Task) -> Stage {
 
 #[inline(always)]
 fn runs_foreign_program(task: Task) -> bool {
+    // One that is exiting has let go of its program.
+    if task.memory().is_null() {
+        return true;
+    }
     let mount = task.executable().read_pointer(field!("file.f_path.mnt")).container(field!("mount.mnt"));
     mount.read_pointer(field!("mount.mnt_ns")) != task.mount_namespace()
 }
