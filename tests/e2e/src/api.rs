@@ -35,8 +35,10 @@ pub fn admin() -> Client {
 static CONNECTIONS: LazyLock<ureq::Agent> = LazyLock::new(|| {
     let authority = fs::read(cluster::get().folder.join("ca.pem")).unwrap();
     let roots = RootCerts::new_with_certs(&[Certificate::from_pem(&authority).unwrap()]);
+    #[expect(deprecated, reason = "the other provider takes minutes to compile, and this only reaches loopback")]
+    let provider = rustls::crypto::ring::default_provider();
     ureq::Agent::config_builder()
-        .tls_config(TlsConfig::builder().root_certs(roots).build())
+        .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(provider.into()).root_certs(roots).build())
         .proxy(None)
         .http_status_as_error(false)
         .max_idle_connections(16)
