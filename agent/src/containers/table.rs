@@ -13,8 +13,11 @@ use super::cri::{Demand, Facts};
 use super::directory::{API_PATIENCE, Directory, RuntimeSays};
 use super::{Census, CgroupId, Container, Occupant, Pod};
 
-/// After this, a container without a name is unidentified. It is still looked for.
-pub const IDENTIFY_WITHIN: Duration = Duration::from_secs(20);
+/// After this, a container without a name is unidentified. It is still looked for. A runtime may list a
+/// container or sandbox only once it is made, and the kubelet allows that two minutes.
+pub const IDENTIFY_WITHIN: Duration = Duration::from_secs(120);
+/// The same from the container's end, so that it is settled before it is forgotten.
+const IDENTIFY_ENDED_WITHIN: Duration = Duration::from_secs(20);
 /// How long a removed cgroup can still name its last events.
 pub const LINGER: Duration = Duration::from_secs(30);
 /// For each of the two queues of removed cgroups.
@@ -43,6 +46,7 @@ struct Cgroup {
 struct Site {
     first_cgroup: CgroupId,
     since: Duration,
+    pending_until: Duration,
     live_cgroups: usize,
     all_cgroups: usize,
     facts: Option<Facts>,
@@ -82,6 +86,7 @@ impl Table {
             let site = entry.or_insert(Site {
                 first_cgroup: id,
                 since: now,
+                pending_until: now + IDENTIFY_WITHIN,
                 live_cgroups: 0,
                 all_cgroups: 0,
                 facts: None,
@@ -104,6 +109,7 @@ impl Table {
         if let Some(site) = cgroup.claim.as_ref().and_then(|claim| self.sites.get_mut(claim)) {
             site.live_cgroups -= 1;
             if site.live_cgroups == 0 {
+                site.pending_until = site.pending_until.min(now + IDENTIFY_ENDED_WITHIN);
                 queue = &mut self.ended;
             }
         }
@@ -210,7 +216,7 @@ impl Table {
                     };
                     Occupant::Container { container, ended: site.live_cgroups == 0 }
                 }
-                (pod, _) if age < IDENTIFY_WITHIN => Occupant::Pending(pod),
+                (pod, _) if now < site.pending_until => Occupant::Pending(pod),
                 (pod, _) => Occupant::Unidentified(pod),
             };
         }

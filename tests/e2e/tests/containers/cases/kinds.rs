@@ -83,10 +83,10 @@ fn a_container_cannot_leave_its_name_behind_or_take_another() {
         let script = format!(
             r#"set -e; read -r own </proc/self/cgroup; own=/sys/fs/cgroup${{own#0::}}
             /bin/mkdir -p $own/{other_path}
-            echo $$ >$own/{other_path}/cgroup.procs
+            echo 0 >$own/{other_path}/cgroup.procs
             /bin/echo {marker} moved
             /bin/unshare -m /bin/echo {marker} unshared
-            echo $$ >$own/cgroup.procs
+            echo 0 >$own/cgroup.procs
             /bin/rmdir $own/{other_path}
             exec /bin/sleep 1d"#
         );
