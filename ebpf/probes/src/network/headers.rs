@@ -1,4 +1,5 @@
 //! The IP and transport headers of a packet, as far as a probe needs them to decide on it.
+#![allow(dead_code, reason = "each probe uses a part")]
 
 use tracelet_probes::records::network::{Ends, TCP, UDP, mapped};
 use zerocopy::FromBytes;
@@ -54,6 +55,7 @@ pub fn parse(packet: impl Bytes) -> Option<Headers> {
 }
 
 #[inline(always)]
+#[expect(clippy::manual_contains, reason = "`contains` on bytes calls `memchr`")]
 fn skip_extensions(packet: impl Bytes, mut protocol: u8) -> Option<(u8, u32)> {
     let mut offset = IPV6_HEADER_BYTES;
     for _ in 0..IPV6_EXTENSIONS.len() {
