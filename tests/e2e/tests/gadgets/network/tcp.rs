@@ -29,7 +29,7 @@ fn tcpconnect_says_how_each_attempt_ended() {
         assert_includes(unroutable, json!({"result": "unreachable", "err": libc::ENETUNREACH, "latency": 0}));
         only(&events, json!({"dst": {"port": 7104}, "result": "aborted", "err": 0}));
         assert!(pending["latency"].as_u64().unwrap() >= 5_000_000_000);
-        only(&events, json!({"dst": {"port": 7105}}));
+        only(&events, json!({"dst": {"port": 7105}, "result": "pending"}));
     });
 }
 
