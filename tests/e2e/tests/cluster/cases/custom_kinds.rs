@@ -90,9 +90,11 @@ fn a_new_kind_owns_pods_and_shows_in_objectsnoop() {
     assert!(changed["manager"].as_str().unwrap().contains("editor"));
     objects.wait_for_event(change("deleted", "inner"));
     objects.wait_for_event(json!({"operation": "created", "kind": "ConfigMap", "namespace": ns, "name": "later"}));
-    let warning = "May not read these kinds (see deploy/objectsnoop-rbac.yaml): Hidden";
+
     objects.wait_for("the unreadable kind", |status| {
-        status["operationWarning"].as_str().is_some_and(|text| text.contains(warning))
+        status["operationWarning"]
+            .as_str()
+            .is_some_and(|text| text.contains("May not read") && text.contains("Hidden") && !text.contains("ConfigMap"))
     });
 
     objects.stop();

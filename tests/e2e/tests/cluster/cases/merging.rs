@@ -90,12 +90,12 @@ fn a_top_has_the_rows_of_all_nodes() {
     for node in nodes() {
         node.target().sh(&format!("echo written >/tmp/{file}"));
     }
-    trace.stop();
-    let lines = trace.events();
-    let rows: Vec<_> = lines.iter().filter_map(|line| line["stats"].as_array()).flatten().collect();
     for node in nodes() {
         let expected = json!({"filename": file, "wbytes": 8, "k8s": {"node": node.name}});
-        assert!(rows.iter().any(|row| includes(row, &expected)), "no {expected} in {rows:?}");
+        trace.wait_for(&format!("the row {expected}"), |status| {
+            let lines = json_lines(status["output"].as_str().unwrap_or_default());
+            lines.iter().filter_map(|line| line["stats"].as_array()).flatten().any(|row| includes(row, &expected))
+        });
     }
 }
 
