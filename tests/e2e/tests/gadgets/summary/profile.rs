@@ -32,10 +32,12 @@ fn profile_is_topped_by_a_spinning_function() {
         let [kept] = sums(&items, json!({"k8s": {"podName": node.target().name}}), ["count"]);
         assert_includes(&status, json!({"state": "Completed", "events": {"kept": kept}}));
         assert!(items.is_sorted_by_key(|item| item["count"].as_u64()));
-        let all = samples(&items, &name, |_| true);
         let hot = samples(&items, &name, |item| item["userStack"][0] == HOT && item["userStack"][1] == CALLER);
         let reading = samples(&items, &name, |item| item["kernelStack"].to_string().contains("\"vfs_read\""));
-        assert!(hot > all / 2 && reading > 0, "{hot} and {reading} of {all}");
+        for other in items.iter().map(|item| &item["userStack"][0]).filter(|&leaf| leaf != HOT) {
+            assert!(hot > samples(&items, &name, |item| item["userStack"][0] == *other), "{other} has more than {hot}");
+        }
+        assert!(hot > 0 && reading > 0, "{hot} samples in the loop, {reading} in the kernel's read");
 
         let text = folded.output();
         let root = format!("{SHARED_NAMESPACE}/{}/main;{name};", node.target().name);

@@ -87,8 +87,9 @@ fn ebpftop_measures_a_program_and_names_its_holder() {
         let [line] = &trace.events()[..] else { panic!("expected one line") };
         let stats = line["stats"].as_array().unwrap();
         assert!(stats.is_sorted_by(|a, b| a["currentRuntime"].as_u64() >= b["currentRuntime"].as_u64()));
-        let holder = json!([{"pid": node.agent().pid(), "comm": "tracelet"}]);
-        let is_ours = |row: &&Value| includes(row, &json!({"name": "tcptop_sent", "processes": holder}));
+        let holder = json!({"pid": node.agent().pid(), "comm": "tracelet"});
+        let is_ours =
+            |row: &&Value| row["name"] == "tcptop_sent" && row["processes"].as_array().unwrap().contains(&holder);
         let row = stats.iter().filter(is_ours).min_by_key(|row| row["progid"].as_u64()).expect("no tcptop_sent");
         let program = listed.iter().find(|program| program["id"] == row["progid"]).unwrap();
         let maps = program["map_ids"].as_array().unwrap().len();
