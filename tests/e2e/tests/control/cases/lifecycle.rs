@@ -65,7 +65,7 @@ fn edits_of_a_running_trace_leave_no_gap_and_no_duplicate() {
     let trace = execs().start();
     let (mark, done) = (unique("tick"), unique("/tmp/done"));
     let script = format!(
-        "i=0; until [ -e {done} -o $i = 150 ]; do /bin/true {mark} $i; usleep 200000; i=$((i+1)); done; echo $i"
+        "i=0; until [ -e {done} -o $i = 100 ]; do /bin/true {mark} $i; usleep 200000; i=$((i+1)); done; echo $i"
     );
     let ticker = thread::spawn(move || pod().sh(&script));
     trace.wait_for_event(json!({"args": ["/bin/true", mark, "0"]}));

@@ -16,6 +16,9 @@ fn home() -> &'static (Namespace, Pod) {
     static HOME: LazyLock<(Namespace, Pod)> = LazyLock::new(|| {
         let namespace = Namespace::new("control");
         let pod = namespace.pod("web").label("app", "web").crun().start();
+        // A snapshot taken before the agent has identified the container would miss it.
+        let probe = Trace::of("execsnoop").on(any_node()).pod(&pod).start();
+        probe.wait_for_status(json!({"containers": 1}));
         (namespace, pod)
     });
     &HOME

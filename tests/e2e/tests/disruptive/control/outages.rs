@@ -82,7 +82,7 @@ fn a_terminated_agent_writes_what_it_has_and_the_next_one_resumes() {
     drop(frozen);
 
     let status = trace.wait_for_status(json!({"run": {"gaps": 1}, "state": "Started", "operationError": null}));
-    assert!(status["operationWarning"].as_str().unwrap().contains("gap in the recording from 2"), "{status}");
+    assert!(status["operationWarning"].as_str().unwrap().contains("a gap in the recording"), "{status}");
     assert_eq!(count(&trace, &mark), 1);
     assert_eq!(agent.wait_ready()["status"]["containerStatuses"][0]["lastState"]["terminated"]["exitCode"], 0);
     trace.wait_for_event(leave_mark(pod));

@@ -33,8 +33,8 @@ fn a_start_overwritten_at_once_by_a_stop_leaves_nothing_running() {
     let annotate = |operation| trace.patch(json!({"metadata": {"annotations": {OPERATION: operation}}}));
     for wait_for_acceptance in [false, true, false, true] {
         let before = annotate("start")["status"]["lastOperation"]["count"].as_u64();
-        while wait_for_acceptance && trace.get()["metadata"]["annotations"][OPERATION].is_string() {
-            std::thread::sleep(std::time::Duration::from_millis(10));
+        if wait_for_acceptance {
+            api::wait_for(trace.path(), "acceptance", |trace| trace["metadata"]["annotations"][OPERATION].is_null());
         }
         annotate("stop");
         let status = trace.wait_for("the stop", |status| {

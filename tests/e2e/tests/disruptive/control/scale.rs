@@ -24,8 +24,8 @@ fn round_trip(node: &Node) {
     Trace::of("nonesuch").on(node).create().wait_for_error();
 }
 
-#[test]
-fn pods_and_traces_of_other_nodes_cost_a_follower_nothing() {
+/// The memory in KiB and the traffic in bytes that the crowd adds. `None` if the follower came to lead meanwhile.
+fn cost_of_a_crowd() -> Option<(u64, u64)> {
     let (namespace, node) = (Namespace::new("crowd"), follower());
     let (pods, traces) = (api::pods(&namespace.name), api::traces(&namespace.name));
     round_trip(node);
@@ -47,7 +47,7 @@ fn pods_and_traces_of_other_nodes_cost_a_follower_nothing() {
     round_trip(node);
     let grown = node.agent().memory_kib("RssAnon").saturating_sub(memory);
     let received = received_bytes(node) - bytes;
-    println!("{grown} KiB more memory, {received} bytes received");
+    let still_follows = follower().name == node.name;
 
     for collection in [&traces, &pods] {
         eventually("the crowd to go", || {
@@ -55,6 +55,13 @@ fn pods_and_traces_of_other_nodes_cost_a_follower_nothing() {
             api::list(&format!("{collection}?limit=1")).is_empty().then_some(()).ok_or("some are left".into())
         });
     }
+    still_follows.then_some((grown, received))
+}
+
+#[test]
+fn pods_and_traces_of_other_nodes_cost_a_follower_nothing() {
+    let (grown, received) = cost_of_a_crowd().or_else(cost_of_a_crowd).expect("the leader changed twice");
+    println!("{grown} KiB more memory, {received} bytes received");
     // Either kind alone comes to more than a mebibyte. What remains is probes and the Lease.
     assert!(grown < 1024 && received < 768 << 10, "{grown} KiB more memory, {received} bytes received");
 }
