@@ -15,6 +15,7 @@ pub struct Request {
     pub id: Option<String>,
     pub start: Start,
     /// Begins each line with a tab, and the last line of each record with its [`Cursor`] before that.
+    /// The first record is then an empty one, which says where the reader begins.
     pub cursors: bool,
     /// Ends once no run is writing, rather than when the Trace is deleted.
     pub until_stopped: bool,

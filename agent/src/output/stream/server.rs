@@ -114,6 +114,10 @@ struct Reader {
 impl Reader {
     async fn send_all(&mut self, socket: &mut WriteHalf<'_>) -> io::Result<()> {
         let mut changes = self.log.subscribe();
+        if self.request.cursors {
+            let opening = format!("{}\t\n", changes.borrow().cursor(self.next));
+            socket.write_all(opening.as_bytes()).await?;
+        }
         loop {
             let (chunk, over) = {
                 let log = changes.borrow_and_update();

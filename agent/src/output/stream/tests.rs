@@ -77,7 +77,7 @@ fn a_cursor_resumes_without_repeats_and_one_of_another_stream_starts_over() {
     let stream = agent.streams.open("t");
     write(&mut stream.sink(), 0..300);
     let from = |start| Request { start, until_stopped: true, ..request("t") };
-    let line = agent.read(Request { cursors: true, ..from(Start::Run) }).nth(9).unwrap();
+    let line = agent.read(Request { cursors: true, ..from(Start::Run) }).nth(10).unwrap();
     let after = Start::After(line.split_once('\t').unwrap().0.parse().unwrap());
     assert_eq!(agent.read(from(after)).collect::<Vec<_>>(), records(10..300));
 

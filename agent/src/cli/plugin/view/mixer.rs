@@ -10,6 +10,8 @@ use crate::gadgets::{Gadget, Params, Shape};
 
 /// How long an event waits for earlier ones that are on their way from other nodes.
 const REORDERING: Duration = Duration::from_millis(300);
+/// How long the first node's lines wait for the other nodes' streams to open.
+const OPENING: Duration = Duration::from_secs(5);
 const HELD_BYTES: usize = 4 << 20;
 /// A node this many intervals ahead waits no longer for the others.
 const INTERVALS_AHEAD: usize = 3;
@@ -43,13 +45,15 @@ pub struct Mixer {
     /// By node.
     intervals: BTreeMap<String, VecDeque<String>>,
     held_bytes: usize,
+    /// When each node's stream first opened.
+    opened: BTreeMap<String, Instant>,
 }
 
 impl Mixer {
     pub fn new(gadget: &'static Gadget, trace: &Trace) -> Self {
         let given = trace.spec.parameters.iter().flatten().map(|(key, value)| (key.clone(), value.0.clone())).collect();
         let params = gadget.parse_parameters(Some(&given)).unwrap_or_default();
-        Self { gadget, params, events: Vec::new(), intervals: BTreeMap::new(), held_bytes: 0 }
+        Self { gadget, params, events: Vec::new(), intervals: BTreeMap::new(), held_bytes: 0, opened: BTreeMap::new() }
     }
 
     /// A notice is not held, but returned in words.
@@ -70,12 +74,25 @@ impl Mixer {
         None
     }
 
+    pub fn note_opened(&mut self, node: &str, now: Instant) {
+        self.opened.entry(node.into()).or_insert(now);
+    }
+
+    /// Streams open one by one, each with a backlog, and those backlogs overlap in time.
+    fn awaits_backlogs(&self, now: Instant, nodes: usize) -> bool {
+        let Some((first, last)) = self.opened.values().min().zip(self.opened.values().max()) else { return false };
+        nodes > 1 && now < *first + OPENING && (self.opened.len() < nodes || now < *last + REORDERING)
+    }
+
     pub fn is_full(&self) -> bool {
         self.held_bytes > HELD_BYTES
     }
 
     /// The lines that are due at `now`, or all of them. `nodes` is how many are being read.
     pub fn take(&mut self, now: Option<Instant>, nodes: usize) -> Vec<String> {
+        if now.is_some_and(|now| self.awaits_backlogs(now, nodes)) {
+            return Vec::new();
+        }
         self.events.sort_by_key(|event| event.time);
         let is_due = |event: &Held| nodes < 2 || now.is_none_or(|now| now >= event.arrived + REORDERING);
         let due = self.events.iter().rposition(is_due).map_or(0, |last| last + 1);
@@ -85,7 +102,9 @@ impl Mixer {
         while let Some(ahead) = self.intervals.values().map(VecDeque::len).max()
             && (now.is_none() || self.intervals.len() >= nodes || ahead >= INTERVALS_AHEAD)
         {
-            let oldest: Vec<String> = self.intervals.values_mut().filter_map(VecDeque::pop_front).collect();
+            // The nodes' newest intervals belong together, so one that began earlier shows its first ones alone.
+            let longest = self.intervals.values_mut().filter(|waiting| waiting.len() == ahead);
+            let oldest: Vec<String> = longest.filter_map(VecDeque::pop_front).collect();
             self.intervals.retain(|_, waiting| !waiting.is_empty());
             self.held_bytes -= oldest.iter().map(String::len).sum::<usize>();
             match oldest.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
@@ -134,5 +153,15 @@ mod tests {
         };
         let shown = [add("a", "a1"), add("b", "b1"), add("a", "a2"), add("a", "a3"), add("a", "a4")];
         assert_eq!(shown, ["", "a1+b1", "", "", "a2"]);
+        assert_eq!(add("b", "b4"), "a3 a4+b4");
+    }
+
+    #[test]
+    fn the_first_backlog_waits_for_the_others_but_not_for_ever() {
+        let (mut mixer, start) = (Mixer::new(&EVENTS, &Trace::default()), Instant::now());
+        mixer.note_opened("a", start);
+        mixer.add("a", "{}".into(), start);
+        assert!(mixer.take(Some(start + OPENING / 2), 2).is_empty());
+        assert_eq!(mixer.take(Some(start + OPENING), 2), ["{}"]);
     }
 }

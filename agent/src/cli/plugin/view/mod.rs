@@ -145,6 +145,7 @@ impl View {
     async fn receive(&mut self, message: Message) -> anyhow::Result<()> {
         match message {
             Message::Trouble(text) => self.remark(&text),
+            Message::Opened(node) => self.mixer.note_opened(&node, Instant::now()),
             Message::Line { node, text } => {
                 if let Some(notice) = self.mixer.add(&node, text, Instant::now()) {
                     self.remark(&format!("{node}: {notice}"));

@@ -28,7 +28,12 @@ const LAST_TRIES: u32 = 3;
 const LAST_SILENCE: Duration = Duration::from_secs(60);
 
 pub enum Message {
-    Line { node: Arc<str>, text: String },
+    /// A node's stream is open, for the first time or again.
+    Opened(Arc<str>),
+    Line {
+        node: Arc<str>,
+        text: String,
+    },
     Trouble(String),
 }
 
@@ -182,8 +187,9 @@ impl Reader {
             record += text;
             if let Ok(cursor) = cursor.parse::<Cursor>() {
                 self.start = Start::After(cursor);
+                let (node, text) = (Arc::clone(&self.node), std::mem::take(&mut record));
                 self.sender
-                    .send(Message::Line { node: Arc::clone(&self.node), text: std::mem::take(&mut record) })
+                    .send(if text.is_empty() { Message::Opened(node) } else { Message::Line { node, text } })
                     .await?;
             } else if record.len() as u64 > LONGEST_LINE {
                 bail!("a record has no end");

@@ -11,7 +11,8 @@ fn events_of_all_nodes_are_merged_and_ctrl_c_cleans_up() {
     let mark = unique("live");
     let pods: Vec<_> = nodes().iter().map(|node| (node.target(), node.neighbour())).collect();
     let mut session = Session::start(plugin(&format!("run execsnoop -n shared -l role=target,!{mark} -o json")));
-    session.wait_for(&format!("Tracing with execsnoop on {} nodes", nodes().len()));
+    session.wait_for("Tracing with execsnoop on ");
+    wait_until_all_nodes_record(&mark);
     assert!(traces_with(&mark).iter().all(|trace| trace["spec"]["outputMode"] == "Stream"));
     for (target, neighbour) in &pods {
         neighbour.exec(&["/bin/true", &mark]);

@@ -6,12 +6,15 @@ use super::session::*;
 
 #[test]
 fn a_top_of_all_nodes_redraws_in_place_within_the_terminal() {
-    let mut session =
-        Session::on_terminal(plugin("run filetop -n shared -l role=neighbour --columns pod,wbytes,filename"), 60);
+    let (mark, pods) = (unique("redrawn"), Vec::from_iter(nodes().iter().map(Node::neighbour)));
+    let run =
+        format!("run filetop -n shared -l role=neighbour,!{mark} -p sort_by=-wbytes --columns pod,wbytes,filename");
+    let mut session = Session::on_terminal(plugin(&run), 60);
     session.wait_for("Tracing with filetop");
-    for node in nodes() {
+    wait_until_all_nodes_record(&mark);
+    for pod in pods {
         let file = unique("top") + &"-".repeat(40);
-        node.neighbour().sh(&format!("dd if=/dev/zero of=/tmp/{file} bs=1000 count=777; rm /tmp/{file}"));
+        pod.sh(&format!("dd if=/dev/zero of=/tmp/{file} bs=1000 count=777; rm /tmp/{file}"));
         session.wait_for(&file[..12]);
     }
     session.wait_for("A\x1b[J");

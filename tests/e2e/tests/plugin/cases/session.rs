@@ -41,6 +41,15 @@ pub fn wait_until_no_trace_has(mark: &str) {
     eventually("the Traces to go", || traces_with(mark).first().map_or(Ok(()), |trace| Err(trace.to_string())));
 }
 
+/// A run is announced without a node that takes half a minute to answer, which a busy one may.
+#[track_caller]
+pub fn wait_until_all_nodes_record(mark: &str) {
+    eventually("every node to record", || {
+        let counts: Vec<Value> = traces_with(mark).iter().map(|trace| trace["status"]["nodes"].clone()).collect();
+        counts.iter().any(|count| count["started"] == nodes().len()).then_some(()).ok_or(format!("{counts:?}"))
+    });
+}
+
 /// The words of each line.
 pub fn cells(table: &str) -> Vec<Vec<&str>> {
     table.lines().map(|line| line.split_whitespace().collect()).collect()
