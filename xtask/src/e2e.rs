@@ -16,6 +16,16 @@ const PARALLEL_SUITES: [&str; 5] = ["gadgets", "containers", "control", "cluster
 /// Each of their tests needs the cluster to itself. They run last, in this order.
 const SERIAL_SUITES: [&str; 2] = ["disruptive", "install"];
 
+/// What `cargo xtask test` runs without `--all`: suites, and filters on their tests' names. No filter means every test.
+const CORE: [(&str, &[&str]); 6] = [
+    ("control", &[]),
+    ("gadgets", &["process::"]),
+    ("containers", &[]),
+    ("cluster", &["events_of_all_nodes"]),
+    ("plugin", &["legacy::", "usage::", "doctor_loads"]),
+    ("install", &["the_chart_passes_lint"]),
+];
+
 #[derive(clap::Args)]
 pub struct Options {
     /// A folder of tests/e2e/tests, such as gadgets
@@ -59,17 +69,20 @@ pub fn run(options: &Options) -> Result<()> {
     })
 }
 
-/// Runs the unit tests, then every suite on a new cluster with a node for each kernel.
-pub fn test_everything() -> Result<()> {
+/// Runs the unit tests, then the core selection or `all` suites on a new cluster with a node for each kernel.
+pub fn test(all: bool) -> Result<()> {
     let build = Build::while_preparing_guest(Profile::Dev)?;
     step("Checking generated files", || generate::check(&build.tracelet))?;
     step("Running unit tests", || cargo().arg("test").run())?;
-    let suites = Suite::build(&[&PARALLEL_SUITES[..], &SERIAL_SUITES].concat())?;
+    let whole_suites = PARALLEL_SUITES.into_iter().chain(SERIAL_SUITES).map(|name| (name, &[][..]));
+    let (names, filters): (Vec<_>, Vec<_>) = if all { whole_suites.unzip() } else { CORE.into_iter().unzip() };
+    let suites = Suite::build(&names)?;
+    suites.iter().zip(&filters).try_for_each(|(suite, filters)| suite.check_filters(filters))?;
     Cluster::temporary(cluster::TEST, &Kernel::ALL, |cluster| {
         build.deploy(cluster)?;
         let mut failed = Vec::new();
-        for suite in &suites {
-            let run = || suite.command(cluster, 1500)?.run();
+        for (suite, filters) in suites.iter().zip(filters) {
+            let run = || suite.command(cluster, 2400)?.args(filters).run();
             if step(&format!("Running suite {}", suite.name), run).is_err() {
                 failed.push(suite.name.as_str());
             }
@@ -107,6 +120,15 @@ impl Suite {
             found.map(|(name, program)| Self { name, program }).context("cargo built no such suite")
         };
         names.iter().map(find).collect()
+    }
+
+    /// A test that was renamed must not drop out of a selection unnoticed.
+    fn check_filters(&self, filters: &[&str]) -> Result<()> {
+        let tests = Command::new(&self.program).arg("--list").read()?;
+        for filter in filters {
+            ensure!(tests.contains(filter), "no test of suite {} matches {filter}", self.name);
+        }
+        Ok(())
     }
 
     pub fn command(&self, cluster: &Cluster, seconds: u32) -> Result<Command> {

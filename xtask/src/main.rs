@@ -43,8 +43,12 @@ enum Task {
     Demo,
     /// Run rustfmt and clippy on everything, and build the probes for arm64
     Lint,
-    /// Run the unit tests, and the end-to-end tests on a new cluster
-    Test,
+    /// Run the unit tests, and the core end-to-end tests on a new cluster
+    Test {
+        /// Run every end-to-end test, but for the soak and the benchmark
+        #[arg(long)]
+        all: bool,
+    },
     /// Manage the cluster for daily work
     #[command(subcommand)]
     Cluster(ClusterTask),
@@ -148,7 +152,7 @@ fn main() -> Result<()> {
         Task::Bench { parts, binary } => bench::run(&parts, binary),
         Task::Soak { seed, rounds } => e2e::soak(seed, rounds),
         Task::Dist(options) => dist::run(&options),
-        Task::Test => e2e::test_everything(),
+        Task::Test { all } => e2e::test(all),
         Task::Cluster(task) => manage_cluster(task),
         Task::Deploy { release } => take_turn_and_deploy(Profile::release_if(release)).map(drop),
         Task::E2e(options) => e2e::run(&options),
