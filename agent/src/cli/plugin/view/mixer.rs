@@ -45,6 +45,8 @@ pub struct Mixer {
     /// By node.
     intervals: BTreeMap<String, VecDeque<String>>,
     held_bytes: usize,
+    /// How many records the nodes say that this reader was too slow for.
+    pub missed: u64,
     /// When each node's stream first opened.
     opened: BTreeMap<String, Instant>,
 }
@@ -53,14 +55,25 @@ impl Mixer {
     pub fn new(gadget: &'static Gadget, trace: &Trace) -> Self {
         let given = trace.spec.parameters.iter().flatten().map(|(key, value)| (key.clone(), value.0.clone())).collect();
         let params = gadget.parse_parameters(Some(&given)).unwrap_or_default();
-        Self { gadget, params, events: Vec::new(), intervals: BTreeMap::new(), held_bytes: 0, opened: BTreeMap::new() }
+        Self {
+            gadget,
+            params,
+            events: Vec::new(),
+            intervals: BTreeMap::new(),
+            held_bytes: 0,
+            missed: 0,
+            opened: BTreeMap::new(),
+        }
     }
 
     /// A notice is not held, but returned in words.
     pub fn add(&mut self, node: &str, line: String, now: Instant) -> Option<String> {
         let stamp = Stamp::of(&line);
         match (stamp.kind.as_deref(), stamp.message, stamp.missed) {
-            (_, _, Some(count)) => return Some(format!("{count} records came faster than they were read")),
+            (_, _, Some(count)) => {
+                self.missed = self.missed.saturating_add(count);
+                return Some("records come faster than they are read, so some are skipped".into());
+            }
             (Some("err" | "warn"), Some(message), _) => return Some(message),
             (Some("debug" | "info" | "ready"), Some(_), _) => return None,
             _ => {}

@@ -115,7 +115,7 @@ impl View {
         self.screen.finish()?;
         let shown = (self.shape == Shape::Events).then_some(self.lines_shown);
         let counts = status.events.filter(|_| self.from_start || self.streams.is_none());
-        if let Some(account) = counts.and_then(|counts| account(counts, shown)) {
+        if let Some(account) = counts.and_then(|counts| account(counts, shown, self.mixer.missed)) {
             self.screen.note(&account);
         }
         self.streams.map_or(Ok(()), |streams| streams.completeness())
@@ -175,10 +175,17 @@ impl View {
 }
 
 /// `shown` is `None` for a summary, whose counts are worth a line only when something is missing.
-fn account(Counts { seen, kept, lost, unattributed, .. }: Counts, shown: Option<u64>) -> Option<String> {
+fn account(Counts { seen, kept, lost, unattributed, .. }: Counts, shown: Option<u64>, missed: u64) -> Option<String> {
     let included = shown.unwrap_or(kept);
-    let skipped = seen.saturating_sub(lost).saturating_sub(included);
-    let gaps = [(skipped, "did not fit"), (lost, "lost on the node"), (unattributed, "from unknown containers")];
+    // A summary's records are not its samples.
+    let skipped = shown.map_or(0, |_| missed);
+    let unfit = [lost, included, skipped].into_iter().fold(seen, u64::saturating_sub);
+    let gaps = [
+        (skipped, "skipped"),
+        (unfit, "did not fit"),
+        (lost, "lost on the node"),
+        (unattributed, "from unknown containers"),
+    ];
     let gaps: String =
         gaps.iter().filter(|(count, _)| *count > 0).map(|(count, why)| format!(", {count} {why}")).collect();
     match shown {
@@ -193,8 +200,8 @@ mod tests {
 
     #[test]
     fn the_account_names_each_kind_of_gap() {
-        let said = account(Counts::new(7, 1, 2), Some(5)).unwrap();
-        assert_eq!(said, "Events: 10 seen, 5 shown, 3 did not fit, 2 lost on the node.");
-        assert_eq!(account(Counts::new(7, 0, 0), None), None);
+        let said = account(Counts::new(7, 1, 2), Some(5), 2).unwrap();
+        assert_eq!(said, "Events: 10 seen, 5 shown, 2 skipped, 1 did not fit, 2 lost on the node.");
+        assert_eq!(account(Counts::new(7, 0, 0), None, 0), None);
     }
 }

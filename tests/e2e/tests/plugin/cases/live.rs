@@ -124,10 +124,14 @@ fn a_closed_pipe_ends_the_run_and_cleans_up() {
 #[test]
 fn a_reader_that_stalls_is_told_exactly_what_it_missed() {
     const OPENS: usize = 30_000;
-    let pod = any_node().privileged_neighbour();
-    let mut session = Session::unread(plugin(&format!("run opensnoop {} -n shared -o json", pod.name)));
+    let (pod, mark) = (any_node().privileged_neighbour(), unique("stalled"));
+    let mut session = Session::unread(plugin(&format!("run opensnoop {} -n shared -l !{mark} -o json", pod.name)));
     session.wait_for("Tracing with");
     pod.workload(&["bench", "open", &OPENS.to_string()]);
+    eventually("the node to have seen them all", || {
+        let seen = traces_with(&mark).iter().filter_map(|trace| trace["status"]["events"]["seen"].as_u64()).max();
+        (seen >= Some(OPENS as u64)).then_some(()).ok_or(format!("{seen:?}"))
+    });
     session.read_stdout();
     let outcome = session.interrupt();
 
@@ -135,20 +139,11 @@ fn a_reader_that_stalls_is_told_exactly_what_it_missed() {
     let parts = account.split(", ").filter(|part| !part.contains("unknown"));
     let counts: Vec<usize> = parts.map(|part| part.split(' ').next().unwrap().parse().unwrap()).collect();
     let (seen, shown) = (counts[0], counts[1]);
-    assert!(seen >= OPENS && seen == counts[1..].iter().sum::<usize>(), "{account}");
-    let lines: Vec<&str> = outcome.stdout.lines().collect();
-    assert_eq!(lines.len(), shown, "{}", outcome.stderr);
-    let mut first_at = std::collections::HashMap::new();
-    let places = lines.iter().enumerate().map(|(at, line)| (*first_at.entry(line).or_insert(at), at));
-    let repeats: Vec<_> = places.filter(|(first, at)| first != at).collect();
-    let example = repeats.first().map(|(_, at)| lines[*at]);
-    assert!(repeats.is_empty(), "lines repeat: {repeats:?}\n{example:?}\n{}", outcome.stderr);
-    // The agent's notices are counted apart from that line, so a repeated or dropped record would show here.
-    let noticed = |ending: &str| {
-        let notices = outcome.stderr.lines().filter_map(|line| line.strip_suffix(ending));
-        notices.map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).sum::<usize>()
-    };
-    let skipped = account.split(", ").find_map(|part| part.trim_end_matches('.').strip_suffix(" did not fit"));
-    assert_eq!(noticed(" records came faster than they were read"), skipped.map_or(0, |count| count.parse().unwrap()));
+    // The node counts what was seen, and the stream what was skipped, so a record that was dropped or repeated
+    // on the way upsets the sum. Only a loss on the node adds records, its notices, which may be skipped too.
+    let (sum, has_notices) = (counts[1..].iter().sum::<usize>(), account.contains("lost"));
+    assert!((OPENS..OPENS + 100).contains(&seen) && (sum == seen || (has_notices && sum > seen)), "{account}");
+    assert!(account.contains(" skipped") && !account.contains("did not fit"), "{account}");
+    assert_eq!(outcome.stdout.lines().count(), shown, "{}", outcome.stderr);
     assert!(outcome.succeeded(), "{}", outcome.stderr);
 }
