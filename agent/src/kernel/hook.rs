@@ -117,6 +117,11 @@ impl Loaded {
             Some(Program::RawTracePoint(program)) => program.attach(self.target).map(drop),
             _ => Ok(()),
         };
+        if let Err(ProgramError::SyscallError(refusal)) = &attached
+            && refusal.io_error.raw_os_error() == Some(libc::E2BIG)
+        {
+            bail!("{} already has the 38 probes that a kernel function can take: stop another Trace", self.target);
+        }
         attached.with_context(|| format!("attaching to {}", self.target))
     }
 }

@@ -36,7 +36,8 @@ pub static GADGET: Gadget = Gadget {
     hooks: &[
         Hook::new("open_returned", &["do_sys_openat2"]),
         Hook::new("handle_opened", &["do_handle_open"]).optional(),
-        Hook::new("ring_open_began", &["io_openat2"]).optional(),
+        Hook::new("ring_open_queued", &["io_openat_prep"]).optional(),
+        Hook::new("ring_open2_queued", &["io_openat2_prep"]).optional(),
         Hook::new("ring_open_ended", &["io_openat2"]).optional(),
     ],
     format: Some(format),

@@ -3,9 +3,9 @@
 #![no_main]
 
 use aya_ebpf::bindings::BPF_ANY;
-use aya_ebpf::macros::{fentry, fexit, map};
+use aya_ebpf::macros::{fexit, map};
 use aya_ebpf::maps::LruHashMap;
-use aya_ebpf::programs::{FEntryContext, FExitContext};
+use aya_ebpf::programs::FExitContext;
 use tracelet_probes::memory::{From, Scratch, Tail};
 use tracelet_probes::path::{WALK_ROOM, push_path};
 use tracelet_probes::records::process::{OPEN_PATH_LIMIT, Open, PathSettings};
@@ -30,10 +30,10 @@ settings!(PathSettings);
 #[map]
 static RECORD: Scratch<Record> = Scratch::with_slots(3);
 #[map]
-static QUEUING: Scratch<QueuedPath> = Scratch::with_slots(1);
+static QUEUING: Scratch<QueuedPath> = Scratch::with_slots(2);
 /// The paths of io_uring opens in progress, by request: the kernel frees each before it returns.
 #[map]
-static QUEUED: LruHashMap<usize, QueuedPath> = LruHashMap::with_max_entries(512, 0);
+static QUEUED: LruHashMap<usize, QueuedPath> = LruHashMap::with_max_entries(1024, 0);
 
 struct Call {
     path: From,
@@ -63,30 +63,40 @@ fn handle_opened(context: FExitContext) {
     }
 }
 
-// int io_openat2(struct io_kiocb *req, unsigned int issue_flags)
-#[fentry]
-fn ring_open_began(context: FEntryContext) {
-    if select::current().is_some()
-        && let Some(path) = QUEUING.take(0)
-    {
-        let request = Object(context.arg(0));
-        let name = request.read_pointer(field!("io_open.filename")).read(field!("filename.name"));
-        Tail::new(path).push_string::<PATH_ROOM>(From::Kernel(name));
-        // Without the entry, the event is reported with its path marked unreadable.
-        let _ = QUEUED.insert(request.0, &*path, BPF_ANY.into());
-    }
+// int io_openat_prep(struct io_kiocb *req, const struct io_uring_sqe *sqe), and io_openat2_prep
+// Not the entry of io_openat2: a function takes 38 programs, so two for each Trace would halve their number.
+#[fexit]
+fn ring_open_queued(context: FExitContext) {
+    remember_path(&context, 0);
 }
 
 #[fexit]
+fn ring_open2_queued(context: FExitContext) {
+    remember_path(&context, 1);
+}
+
+#[inline(always)]
+fn remember_path(context: &FExitContext, slot: u32) -> Option<()> {
+    select::current()?;
+    let (request, path) = (Object(context.arg(0)), QUEUING.take(slot)?);
+    let name = request.read_pointer(field!("io_open.filename")).read(field!("filename.name"));
+    Tail::new(path).push_string::<PATH_ROOM>(From::Kernel(name));
+    // Without the entry, the event is reported with its path marked unreadable.
+    QUEUED.insert(request.0, &*path, BPF_ANY.into()).ok()
+}
+
+// int io_openat2(struct io_kiocb *req, unsigned int issue_flags)
+#[fexit]
 fn ring_open_ended(context: FExitContext) {
     let Some(origin) = select::current() else { return };
-    let request = Object(context.arg(0));
     // A worker thread will try again.
-    if context.arg::<i32>(2) != -EAGAIN {
-        let (flags, mode) = flags_and_mode(request.at(field!("io_open.how")), Object::read);
-        let path = From::Kernel(QUEUED.get_ptr(request.0).map_or(0, |path| path as usize));
-        report(origin, 2, Call { path, flags, mode, result: request.read(field!("io_kiocb.cqe.res")) }, false);
+    if context.arg::<i32>(2) == -EAGAIN {
+        return;
     }
+    let request = Object(context.arg(0));
+    let (flags, mode) = flags_and_mode(request.at(field!("io_open.how")), Object::read);
+    let path = From::Kernel(QUEUED.get_ptr(request.0).map_or(0, |path| path as usize));
+    report(origin, 2, Call { path, flags, mode, result: request.read(field!("io_kiocb.cqe.res")) }, false);
     let _ = QUEUED.remove(request.0);
 }
 
