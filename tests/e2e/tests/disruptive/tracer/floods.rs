@@ -3,6 +3,8 @@ use tracelet_e2e::{
 };
 
 const CONFIG: &str = "/apis/gadget.kinvolk.io/v1alpha1/gadgetconfigs/default";
+/// The Rust runtime reads /proc/self/maps as the workload starts.
+const START_UP_OPENS: u64 = 1;
 const DEFAULT_CAP: usize = 256 * 1024;
 
 /// Changes the cluster's limits until it is dropped.
@@ -51,7 +53,7 @@ fn a_million_opens_into_a_small_ring_are_all_accounted_for() {
     pod.workload(&["bench", "open", "990000"]);
     let status = trace.stop();
     assert_accounted_for(&status);
-    assert_includes(&status["events"], json!({"seen": 1_000_000, "unattributed": 0}));
+    assert_includes(&status["events"], json!({"seen": 1_000_000 + 2 * START_UP_OPENS, "unattributed": 0}));
     assert!(count(&status, "lost") > 9000, "{}", status["events"]);
 }
 
@@ -92,7 +94,7 @@ fn the_most_traces_that_a_node_allows_stay_within_the_memory_limit_under_a_flood
     let traces: Vec<Trace> = (0..32).map(|_| Trace::of("opensnoop").on(node).pod(pod).start()).collect();
     pod.workload(&["bench", "open", "20000"]);
     for trace in &traces {
-        assert_eq!(count(&trace.stop(), "seen"), 20_000);
+        assert_eq!(count(&trace.stop(), "seen"), 20_000 + START_UP_OPENS);
     }
     assert_eq!(agent.pid(), pid, "the agent was restarted");
     let events = node.sh(&format!("cat /sys/fs/cgroup$(cut -d: -f3 /proc/{pid}/cgroup)/memory.events"));

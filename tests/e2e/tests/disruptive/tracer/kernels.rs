@@ -56,8 +56,8 @@ fn an_unfit_node_gets_one_line_that_says_what_to_do() {
         ("setpriv --reuid 1234", "securityContext.privileged: true"),
     ] {
         let outcome = node.try_sh(&format!("unshare -m sh -c '{setup} {agent}'"));
-        assert!(!outcome.succeeded() && outcome.stderr.contains(advice), "{outcome:?}");
-        assert_eq!(outcome.stderr.lines().count(), 1, "{outcome:?}");
+        let complaints: Vec<&str> = outcome.stderr.lines().filter(|line| !line.contains("INFO starting")).collect();
+        assert!(!outcome.succeeded() && matches!(complaints[..], [line] if line.contains(advice)), "{outcome:?}");
     }
     node.sh(&format!("rm {tracelet}"));
 }
