@@ -125,14 +125,22 @@ fn a_closed_pipe_ends_the_run_and_cleans_up() {
 fn a_reader_that_stalls_is_told_exactly_what_it_missed() {
     const OPENS: usize = 30_000;
     let (pod, mark) = (any_node().privileged_neighbour(), unique("stalled"));
-    let mut session = Session::unread(plugin(&format!("run opensnoop {} -n shared -l !{mark} -o json", pod.name)));
+    let mut session = Session::start(plugin(&format!("run opensnoop {} -n shared -l !{mark} -o json", pod.name)));
     session.wait_for("Tracing with");
+    // The connections on the way here can buffer it all, so it is the reader in the agent's pod that stalls.
+    let child = traces_with(&mark).into_iter().find(|trace| trace["spec"]["node"].is_string()).unwrap();
+    let find = format!("pgrep -f '^/bin/tracelet stream .*_{} '", child["metadata"]["name"].as_str().unwrap());
+    let reader: u32 = eventually("the stream's reader", || {
+        let found = any_node().try_sh(&find);
+        found.stdout.trim().parse().map_err(|_| format!("{found:?}"))
+    });
+    any_node().sh(&format!("kill -s STOP {reader}"));
     pod.workload(&["bench", "open", &OPENS.to_string()]);
     eventually("the node to have seen them all", || {
         let seen = traces_with(&mark).iter().filter_map(|trace| trace["status"]["events"]["seen"].as_u64()).max();
         (seen >= Some(OPENS as u64)).then_some(()).ok_or(format!("{seen:?}"))
     });
-    session.read_stdout();
+    any_node().sh(&format!("kill -s CONT {reader}"));
     let outcome = session.interrupt();
 
     let account = outcome.stderr.lines().find_map(|line| line.strip_prefix("Events: ")).expect(&outcome.stderr);
