@@ -21,12 +21,13 @@ fn twenty_pods_that_only_run_true_give_twenty_events_and_other_traces_none() {
             let pod = pod.spec(json!({"hostNetwork": number > 0}));
             if number % 4 == 0 { pod.create() } else { pod.crun().create() }
         };
-        let first = run(0);
-        first.wait_ended();
-        first.delete();
-        for pod in (1..per_node).map(run).collect::<Vec<_>>() {
-            pod.wait_ended();
-            pod.delete();
+        // Two at a time. With more, an emulated node can be so slow that the runtime never lists a sandbox
+        // in time, and that pause container's exec is then rightly counted as unattributed.
+        for first in (0..per_node).step_by(2) {
+            for pod in (first..per_node.min(first + 2)).map(run).collect::<Vec<_>>() {
+                pod.wait_ended();
+                pod.delete();
+            }
         }
 
         trace.wait_for_status(json!({"events": {"seen": per_node}}));
