@@ -106,3 +106,12 @@ impl Task {
         table.read_pointer(field!("fdtable.fd")).read_pointer(descriptor.wrapping_mul(8)).non_null()
     }
 }
+
+/// `struct bpf_iter__task_file`, a stable interface: what an iterator over open files is given for each.
+#[repr(C)]
+pub struct FileVisit {
+    pub meta: Object,
+    pub task: Object,
+    pub descriptor: u64,
+    pub file: Object,
+}

@@ -4,6 +4,7 @@
 #![no_std]
 
 pub mod cgroups;
+pub mod headers;
 pub mod layout;
 pub mod network;
 pub mod process;

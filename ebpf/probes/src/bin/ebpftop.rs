@@ -4,6 +4,7 @@
 
 use aya_ebpf::helpers::generated::bpf_seq_write;
 use tracelet_probes::records::summary::Holder;
+use tracelet_probes::task::FileVisit;
 use tracelet_probes::{Object, Task, field};
 
 const ANON_INODE_FS_MAGIC: u64 = 0x0904_1934;
@@ -11,18 +12,9 @@ const PROGRAM: u64 = u64::from_ne_bytes(*b"bpf-prog");
 /// The kernel has both spellings.
 const LINKS: [u64; 2] = [u64::from_ne_bytes(*b"bpf-link"), u64::from_ne_bytes(*b"bpf_link")];
 
-// struct bpf_iter__task_file, a stable interface
-#[repr(C)]
-struct Visit {
-    meta: Object,
-    task: Object,
-    descriptor: u64,
-    file: Object,
-}
-
 #[unsafe(link_section = "iter/task_file")]
 #[unsafe(no_mangle)]
-extern "C" fn list_holders(visit: &Visit) -> i32 {
+extern "C" fn list_holders(visit: &FileVisit) -> i32 {
     if let Some(task) = visit.task.non_null().map(Task)
         && let Some(program) = visit.file.non_null().and_then(program_behind)
     {

@@ -2,8 +2,6 @@
 #![no_std]
 #![no_main]
 
-#[path = "../network/headers.rs"]
-mod headers;
 #[path = "../network/owners.rs"]
 mod owners;
 #[path = "../network/socket.rs"]

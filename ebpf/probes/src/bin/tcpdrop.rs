@@ -3,8 +3,6 @@
 #![no_std]
 #![no_main]
 
-#[path = "../network/headers.rs"]
-mod headers;
 #[path = "../network/socket.rs"]
 mod socket;
 
@@ -15,6 +13,7 @@ use aya_ebpf::programs::BtfTracePointContext;
 use socket::Socket;
 use tracelet_probes::memory::now;
 use tracelet_probes::records::Header;
+use tracelet_probes::records::headers;
 use tracelet_probes::records::network::{Address, DropSettings, Dropped, Ends, TCP};
 use tracelet_probes::records::selection::SELECTOR_ENTRIES;
 use tracelet_probes::select::{self, Origin};

@@ -7,6 +7,7 @@ use aya_ebpf::macros::{fentry, fexit, map};
 use aya_ebpf::maps::LruHashMap;
 use aya_ebpf::programs::{FEntryContext, FExitContext};
 use tracelet_probes::records::network::{Owner, TCP, UDP, state};
+use tracelet_probes::task::FileVisit;
 use tracelet_probes::{Object, Task, field, select};
 
 use crate::socket::{AF_INET, AF_INET6, Socket, read_address};
@@ -113,19 +114,10 @@ fn note(task: Task, socket: Socket, listens: bool, flags: u32) {
     let _ = OWNERS.insert(&key, &owner, flags.into());
 }
 
-// struct bpf_iter__task_file, a stable interface
-#[repr(C)]
-struct Visit {
-    meta: Object,
-    task: Object,
-    descriptor: u64,
-    file: Object,
-}
-
 /// Notes the sockets that were open before their container was selected.
 #[unsafe(link_section = "iter/task_file")]
 #[unsafe(no_mangle)]
-extern "C" fn find_owners(visit: &Visit) -> i32 {
+extern "C" fn find_owners(visit: &FileVisit) -> i32 {
     if let Some(task) = visit.task.non_null().map(Task)
         && let Some(file) = visit.file.non_null()
         && select::cgroup(task.cgroup_id()).is_some()

@@ -13,11 +13,11 @@ use aya_ebpf::programs::SkBuffContext;
 use tracelet_probes::Object;
 use tracelet_probes::memory::{at_most, atomic_add, now};
 use tracelet_probes::records::Header;
+use tracelet_probes::records::headers::{self, Bytes, Headers};
 use tracelet_probes::records::network::{Ends, PACKET_OUTGOING, Packet};
 use tracelet_probes::select::{self, Origin};
 use zerocopy::FromBytes;
 
-use crate::headers::{self, Bytes, Headers};
 use crate::owners;
 use crate::socket::Socket;
 

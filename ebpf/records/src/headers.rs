@@ -1,8 +1,10 @@
 //! The IP and transport headers of a packet, as far as a probe needs them to decide on it.
-#![allow(dead_code, reason = "each probe uses a part")]
+//!
+//! It runs in probes, and is here so that tests can run it too.
 
-use tracelet_probes::records::network::{Ends, TCP, UDP, mapped};
 use zerocopy::FromBytes;
+
+use crate::network::{Ends, TCP, UDP, mapped};
 
 const IPV6_HEADER_BYTES: u32 = 40;
 const UDP_HEADER_BYTES: u32 = 8;
@@ -13,6 +15,12 @@ const IPV6_EXTENSIONS: [u8; 3] = [0, 43, 60];
 /// A packet from its IP header on.
 pub trait Bytes: Copy {
     fn get<T: FromBytes>(self, offset: u32) -> Option<T>;
+}
+
+impl Bytes for &[u8] {
+    fn get<T: FromBytes>(self, offset: u32) -> Option<T> {
+        T::read_from_prefix(self.split_at_checked(offset as usize)?.1).ok().map(|(value, _)| value)
+    }
 }
 
 pub struct Headers {
@@ -66,4 +74,64 @@ fn skip_extensions(packet: impl Bytes, mut protocol: u8) -> Option<(u8, u32)> {
         (protocol, offset) = (next, offset + (u32::from(length) + 1) * 8);
     }
     Some((protocol, offset))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TCP_HEADER: [u8; 20] = [0x30, 0x39, 0, 80, 0, 0, 1, 2, 0, 0, 0, 0, 0x80, 0x12, 0, 0, 0, 0, 0, 0];
+
+    /// With one word of options.
+    fn ipv4(fragment_offset: u8) -> [u8; 44] {
+        let mut packet = [0; 44];
+        packet[..20].copy_from_slice(&[
+            0x46,
+            0,
+            0,
+            44,
+            0,
+            0,
+            0,
+            fragment_offset,
+            64,
+            TCP,
+            0,
+            0,
+            10,
+            0,
+            0,
+            1,
+            10,
+            0,
+            0,
+            2,
+        ]);
+        packet[24..].copy_from_slice(&TCP_HEADER);
+        packet
+    }
+
+    #[test]
+    fn options_of_ip_and_tcp_move_the_payload() {
+        let Headers { ends, protocol, tcp_flags, sequence, payload_offset } = parse(&ipv4(0)[..]).unwrap();
+        assert_eq!((ends.local_port, ends.remote_port), (12_345, 80));
+        assert_eq!(ends.remote, mapped(u32::from_ne_bytes([10, 0, 0, 2])));
+        assert_eq!((protocol, tcp_flags, sequence, payload_offset), (TCP, 0x12, 258, 24 + 32));
+    }
+
+    #[test]
+    fn a_later_fragment_and_a_cut_header_have_no_ports() {
+        assert!(parse(&ipv4(1)[..]).is_none());
+        assert!((0..40).all(|cut| parse(&ipv4(0)[..cut]).is_none()));
+    }
+
+    #[test]
+    fn extension_headers_of_ipv6_are_skipped() {
+        let mut packet = [0; 64];
+        (packet[0], packet[6]) = (0x60, 60);
+        packet[40..42].copy_from_slice(&[UDP, 1]);
+        packet[56..60].copy_from_slice(&[0, 53, 0, 54]);
+        let Headers { ends, protocol, payload_offset, .. } = parse(&packet[..]).unwrap();
+        assert_eq!((ends.local_port, ends.remote_port, protocol, payload_offset), (53, 54, UDP, 64));
+    }
 }
