@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cgroup_path::Claim;
 use super::cri::{Facts, Listing, Sandbox};
-use super::owners::Lookup;
+use super::owners::{Lookup, Reach};
 use super::pods::PodRecord;
 use super::{CgroupId, Owner, Pod, Retry};
 
@@ -20,12 +20,15 @@ const MAX_DELETED_PODS: usize = 1024;
 /// Owners can be adopted. A new pod has a chain older than this fetched again.
 const CHAIN_LIFETIME: Duration = Duration::from_secs(60);
 
+/// How often an owner that could not be read is tried again, which takes some minutes in all.
+const BARRED_RETRIES: u8 = 10;
+
 pub enum News {
     Runtime(Listing),
     AllPods(Vec<PodRecord>),
     Pod(PodRecord),
     PodDeleted(PodRecord),
-    Owners { lookup: Lookup, chain: Vec<Owner>, complete: bool },
+    Owners { lookup: Lookup, chain: Vec<Owner>, reach: Reach },
 }
 
 pub enum RuntimeSays<'a> {
@@ -57,6 +60,24 @@ struct Chain {
     awaited_until: Option<Duration>,
     fetch: Fetch,
     retry: Retry,
+    barred: u8,
+}
+
+impl Chain {
+    fn hear(&mut self, owners: Vec<Owner>, reach: Reach, now: Duration) {
+        if reach == Reach::Top || owners.len() > self.owners.len() {
+            self.owners = owners;
+        }
+        self.awaited_until.take_if(|_| reach != Reach::Failed);
+        self.barred = self.barred.saturating_add((reach == Reach::Barred).into());
+        if reach == Reach::Top || (reach == Reach::Barred && self.barred > BARRED_RETRIES) {
+            self.barred = 0;
+            self.retry.reset();
+            self.fetch = Fetch::Done(now);
+        } else {
+            self.fetch = Fetch::Due(now + self.retry.delay());
+        }
+    }
 }
 
 enum Fetch {
@@ -90,19 +111,9 @@ impl Directory {
             }
             News::Pod(record) => self.remember(record, None, now),
             News::PodDeleted(record) => self.remember(record, Some(now), now),
-            News::Owners { lookup, chain: owners, complete } => {
-                let Some(chain) = self.chains.get_mut(&lookup) else {
-                    return;
-                };
-                if complete || owners.len() > chain.owners.len() {
-                    chain.owners = owners;
-                }
-                if complete {
-                    chain.awaited_until = None;
-                    chain.fetch = Fetch::Done(now);
-                    chain.retry.reset();
-                } else {
-                    chain.fetch = Fetch::Due(now + chain.retry.delay());
+            News::Owners { lookup, chain: owners, reach } => {
+                if let Some(chain) = self.chains.get_mut(&lookup) {
+                    chain.hear(owners, reach, now);
                 }
             }
         }
@@ -122,6 +133,7 @@ impl Directory {
                 awaited_until: Some(now + API_PATIENCE),
                 fetch: Fetch::Due(now),
                 retry: Retry::new(Duration::from_millis(500), Duration::from_secs(60)),
+                barred: 0,
             });
             if matches!(chain.fetch, Fetch::Done(at) if now >= at + CHAIN_LIFETIME)
                 && !self.pods.contains_key(&record.pod.uid)

@@ -23,6 +23,15 @@ pub struct Lookup {
     pub owner: Owner,
 }
 
+/// How far a lookup got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Top,
+    /// To an owner that is forbidden, or of an unknown kind. An API server that has just started says that of all.
+    Barred,
+    Failed,
+}
+
 /// The controller, or else the first owner.
 pub fn nearest(metadata: &ObjectMeta) -> Option<Owner> {
     let all = metadata.owner_references.as_deref()?;
@@ -45,51 +54,46 @@ pub async fn serve(
     let answer = async |lookup: Lookup| {
         let mut chain = vec![lookup.owner.clone()];
         let climbing = climb(&client, &discovery, &lookup.namespace, &mut chain);
-        let failure = match tokio::time::timeout(LOOKUP_TIMEOUT, climbing).await {
-            Ok(outcome) => outcome.err().map(|error| error.to_string()),
-            Err(elapsed) => Some(elapsed.to_string()),
+        let outcome = match tokio::time::timeout(LOOKUP_TIMEOUT, climbing).await {
+            Ok(outcome) => outcome.map_err(|error| error.to_string()),
+            Err(elapsed) => Err(elapsed.to_string()),
         };
-        if let Some(cause) = &failure {
+        let reach = outcome.unwrap_or_else(|cause| {
             tracing::debug!(?lookup, cause, "cannot fetch a pod's owner; retrying");
-        }
-        let complete = failure.is_none();
+            Reach::Failed
+        });
         // Fails only when the index is gone, which also ends `lookups`.
-        let _ = news.send(News::Owners { lookup, chain, complete }).await;
+        let _ = news.send(News::Owners { lookup, chain, reach }).await;
     };
     futures::stream::poll_fn(|context| lookups.poll_recv(context)).for_each_concurrent(LOOKUPS_AT_ONCE, answer).await;
 }
 
-async fn climb(client: &Client, discovery: &Discovery, namespace: &str, chain: &mut Vec<Owner>) -> kube::Result<()> {
-    while let Some(owner) = chain.last().filter(|_| chain.len() < LONGEST_CHAIN) {
-        match owner_of(client, discovery, namespace, owner).await {
-            Ok(Some(next)) if !chain.contains(&next) => chain.push(next),
-            Ok(_) => break,
-            // Forbidden or gone: the reference is all there is to know.
-            Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 404 | 405) => break,
+async fn climb(client: &Client, discovery: &Discovery, namespace: &str, chain: &mut Vec<Owner>) -> kube::Result<Reach> {
+    while let Some(owner) = chain.last().filter(|owner| chain.len() < LONGEST_CHAIN && fits_a_path(&owner.name)) {
+        let Some(kind) = discovery.locate(&owner.api_version, &owner.kind).await? else {
+            return Ok(Reach::Barred);
+        };
+        let api: Api<DynamicObject> = if kind.namespaced {
+            Api::namespaced_with(client.clone(), namespace, &kind.resource)
+        } else {
+            Api::all_with(client.clone(), &kind.resource)
+        };
+        let metadata = match api.get_metadata(&owner.name).await {
+            Ok(object) => object.metadata,
+            Err(kube::Error::Api(status)) if status.code == 403 => return Ok(Reach::Barred),
+            // Gone: the reference is all there is to know.
+            Err(kube::Error::Api(status)) if matches!(status.code, 400 | 404 | 405) => break,
             Err(error) => return Err(error),
+        };
+        // Another UID is a later object of the same name.
+        match nearest(&metadata).filter(|_| metadata.uid.as_ref() == Some(&owner.uid)) {
+            Some(next) if !chain.contains(&next) => chain.push(next),
+            _ => break,
         }
     }
-    Ok(())
+    Ok(Reach::Top)
 }
 
-async fn owner_of(
-    client: &Client,
-    discovery: &Discovery,
-    namespace: &str,
-    owner: &Owner,
-) -> kube::Result<Option<Owner>> {
-    if matches!(owner.name.as_str(), "" | "." | "..") || owner.name.contains(['/', '%', '?', '#', ' ']) {
-        return Ok(None);
-    }
-    let Some(kind) = discovery.locate(&owner.api_version, &owner.kind).await? else {
-        return Ok(None);
-    };
-    let api: Api<DynamicObject> = if kind.namespaced {
-        Api::namespaced_with(client.clone(), namespace, &kind.resource)
-    } else {
-        Api::all_with(client.clone(), &kind.resource)
-    };
-    let metadata = api.get_metadata(&owner.name).await?.metadata;
-    // Another UID is a later object of the same name.
-    Ok(nearest(&metadata).filter(|_| metadata.uid.as_ref() == Some(&owner.uid)))
+fn fits_a_path(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(['/', '%', '?', '#', ' '])
 }

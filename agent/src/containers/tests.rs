@@ -7,6 +7,7 @@ use super::cgroup_path::{self, Claim};
 use super::cgroup_tree::Scan;
 use super::cri::{Facts, ListedContainer, Listing, Sandbox};
 use super::directory::{API_PATIENCE, Directory, News};
+use super::owners::Reach;
 use super::pods::PodRecord;
 use super::table::{IDENTIFY_WITHIN, LINGER, MAX_LINGERING, Table};
 use super::*;
@@ -201,12 +202,32 @@ fn a_pod_is_withheld_until_its_owners_are_known_or_overdue() {
         let mut chain = vec![owner("ReplicaSet")];
         if answered {
             chain.push(owner("Deployment"));
-            node.hear(News::Owners { lookup: asked.remove(0), chain: chain.clone(), complete: true });
+            node.hear(News::Owners { lookup: asked.remove(0), chain: chain.clone(), reach: Reach::Top });
         } else {
             node.now += API_PATIENCE;
         }
         assert_eq!(node.container(10).0.pod.owners, chain);
     }
+}
+
+#[test]
+fn a_refusal_delays_no_pod_and_is_doubted_for_a_while() {
+    let mut node = Node::with_a_container();
+    let mut owned = record('a');
+    owned.pod.owners = vec![owner("ReplicaSet")];
+    node.hear(News::Pod(owned));
+    let mut answer = |chain: &[&str], reach| {
+        let mut asked = None;
+        node.directory.request_owners(node.now, |lookup| asked.replace(lookup.clone()).is_none());
+        node.hear(News::Owners { lookup: asked?, chain: chain.iter().copied().map(owner).collect(), reach });
+        let known = node.container(10).0.pod.owners.len();
+        node.now += Duration::from_secs(60);
+        Some(known)
+    };
+    assert_eq!(answer(&["ReplicaSet"], Reach::Barred), Some(1));
+    assert_eq!(answer(&["ReplicaSet", "Rollout"], Reach::Barred), Some(2));
+    let later: Vec<_> = std::iter::from_fn(|| answer(&["ReplicaSet"], Reach::Barred)).take(99).collect();
+    assert_eq!(later, [2; 9]);
 }
 
 #[test]

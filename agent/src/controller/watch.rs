@@ -15,6 +15,9 @@ use super::requests::retry_delay;
 /// After this long without a failure, the next one is retried quickly again.
 const CALM: Duration = Duration::from_secs(60);
 
+/// A server that vanishes without closing its connections is noticed only when a watch outlasts its term.
+const TERM_SECONDS: u32 = 60;
+
 /// Like [`watcher::watcher`], but it retries by itself, with back-off, and never ends.
 ///
 /// A missing CRD reads as an empty list. A server that cannot select by the given fields (a CRD's
@@ -23,6 +26,7 @@ pub fn watch_objects<K>(api: Api<K>, config: watcher::Config) -> impl Stream<Ite
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
+    let config = watcher::Config { timeout: config.timeout.or(Some(TERM_SECONDS)), ..config };
     let watch = Watch {
         events: watcher::watcher(api.clone(), config.clone()).boxed(),
         api,

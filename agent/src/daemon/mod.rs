@@ -25,7 +25,7 @@ use crate::output::stream::{self, Streams};
 use crate::tracer::{NodeContext, Tracer};
 use crate::{config, controller, coordinator};
 
-/// A little longer than a watch lasts.
+/// A little longer than the longest watch.
 const READ_TIMEOUT: Duration = Duration::from_secs(310);
 
 pub fn run(args: Args) -> anyhow::Result<()> {

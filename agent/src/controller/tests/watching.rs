@@ -66,7 +66,7 @@ async fn a_list_whose_next_page_has_expired_begins_again() {
 async fn a_watch_is_resumed_after_throttling_and_listed_again_once_it_is_too_old() {
     let script = vec![
         ("!watch", 200, page("a", "")),
-        refusal("watch=true resourceVersion=7", 429, "too many requests"),
+        refusal("watch=true resourceVersion=7 timeoutSeconds=60", 429, "too many requests"),
         refusal("watch=true resourceVersion=7", 410, "too old resource version"),
         ("!watch", 200, page("b", "")),
     ];

@@ -66,7 +66,8 @@ impl KindWatch {
                 // The server no longer has the history from `version` on.
                 Err(kube::Error::Api(status)) if status.code == 410 => (self.version, self.had_gap) = (None, true),
                 Err(kube::Error::Api(status)) if status.code == 403 => {
-                    self.version = None;
+                    // An API server that has just started may say this too, and changes are then missed.
+                    self.had_gap |= self.version.take().is_some();
                     self.report(Progress::Forbidden);
                     tokio::time::sleep(FORBIDDEN_PAUSE).await;
                 }
