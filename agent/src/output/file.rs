@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Write as _};
-use std::os::unix::fs::{DirBuilderExt as _, OpenOptionsExt as _};
+use std::os::unix::fs::{DirBuilderExt as _, FileExt as _, OpenOptionsExt as _};
 use std::path::{Component, Path, PathBuf};
 
 use super::lines::{LineSink, SinkError};
@@ -47,6 +47,7 @@ impl RotatingFile {
     /// Appends to what is there, so that a restart or a new run loses nothing.
     pub fn open(path: PathBuf) -> io::Result<Self> {
         let file = open_exclusively(&path)?;
+        drop_unfinished_line(&file)?;
         Ok(Self { size: file.metadata()?.len(), path, file, limit: FILE_BYTES })
     }
 
@@ -88,6 +89,23 @@ impl RotatingFile {
     }
 }
 
+/// An agent that is killed in a write leaves half a line, which would also spoil the next.
+fn drop_unfinished_line(file: &File) -> io::Result<()> {
+    let size = file.metadata()?.len();
+    let (mut end, mut block) = (size, [0; 4096]);
+    while end > 0 {
+        let start = end.saturating_sub(block.len() as u64);
+        let block = &mut block[..(end - start) as usize];
+        file.read_exact_at(block, start)?;
+        if let Some(newline) = block.iter().rposition(|&byte| byte == b'\n') {
+            end = start + newline as u64 + 1;
+            break;
+        }
+        end = start;
+    }
+    if end < size { file.set_len(end) } else { Ok(()) }
+}
+
 /// The lock keeps two Traces from writing and rotating one file.
 fn open_exclusively(path: &Path) -> io::Result<File> {
     // Command lines can hold secrets, so only root reads these files.
@@ -95,7 +113,7 @@ fn open_exclusively(path: &Path) -> io::Result<File> {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     }
     let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-    let file = OpenOptions::new().append(true).create(true).mode(0o600).custom_flags(flags).open(path)?;
+    let file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).custom_flags(flags).open(path)?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(fs::TryLockError::WouldBlock) => Err(io::Error::other("another Trace is writing to it")),
@@ -154,6 +172,17 @@ mod tests {
             ["8\n9\n", "6\n7\n", "4\n5\n", "2\n3\n"]
         );
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 4);
+    }
+
+    #[test]
+    fn half_a_line_from_a_killed_agent_gives_way_and_whole_ones_stay() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("t");
+        for (whole, half) in [("{}\n{}\n", 0), ("{}\n", 3), ("{}\n", 10_000), ("", 3)] {
+            fs::write(&path, [whole, &"[".repeat(half)].concat()).unwrap();
+            RotatingFile::open(path.clone()).unwrap().write(b"1\n").unwrap();
+            assert_eq!(fs::read_to_string(&path).unwrap(), format!("{whole}1\n"));
+        }
     }
 
     #[test]
