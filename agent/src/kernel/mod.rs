@@ -5,6 +5,7 @@ mod cgroup_events;
 pub mod clock;
 mod hook;
 mod layout;
+pub(crate) mod maps;
 mod probe;
 
 use std::fs;

@@ -13,6 +13,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::hook::{Hook, Loaded};
 use super::layout::Layout;
+use super::maps::{self, Cpus};
 
 /// Bounds what one pass of an iterator may return: room for a million tasks.
 const ITERATION_BYTES: u64 = 64 << 20;
@@ -49,7 +50,9 @@ impl Loader {
     }
 
     pub fn load(&mut self, bytes: &[u8], hooks: &[Hook], mode: Mode) -> anyhow::Result<Probe> {
-        let (bytes, btf) = self.layout.prepare(bytes, &hooks.iter().flat_map(Hook::type_names).collect::<Vec<_>>())?;
+        let (mut bytes, btf) =
+            self.layout.prepare(bytes, &hooks.iter().flat_map(Hook::type_names).collect::<Vec<_>>())?;
+        maps::fit(&mut bytes, Cpus::of_machine()?)?;
         let logs = tracing::enabled!(tracing::Level::DEBUG);
         let smallest_ring = u32::try_from(rustix::param::page_size())?;
         let lasting_mode = self.modes.iter().copied().find(|known| known.0.as_bytes() == mode.as_bytes());
