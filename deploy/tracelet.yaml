@@ -718,7 +718,7 @@ spec:
             failureThreshold: 5
           resources:
             limits:
-              memory: 512Mi
+              memory: 1Gi
             requests:
               cpu: 10m
               memory: 64Mi

@@ -9,13 +9,13 @@ imagePullSecrets: []
 extraArgs: []
 extraEnv: []
 
-# Kernel ring buffers count towards the memory limit.
+# The agent starts only as many Traces as fit its memory limit when all are flooded.
 resources:
   requests:
     cpu: 10m
     memory: 64Mi
   limits:
-    memory: 512Mi
+    memory: 1Gi
 
 nodeSelector:
   kubernetes.io/os: linux

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+/// The Trace API's answer to an operation that needs a run.
+pub const NOT_STARTED: &str = "Not started";
 /// Longer input is cut where a message quotes it.
 const QUOTED_CHARS: usize = 256;
 
@@ -29,7 +31,8 @@ pub fn refuse_unknown(path: &str, unknown: &BTreeMap<String, Value>, known: &[&s
         return Err(match value {
             Value::Null => no_value(&format!("{path}.{key}")),
             _ => {
-                let value = shortened(&value.to_string(), QUOTED_CHARS);
+                // JSON lets some controls through.
+                let value = shortened(&value.to_string(), QUOTED_CHARS).replace(char::is_control, "\u{fffd}");
                 format!("{path}.{key} has the wrong type: {value}")
             }
         });

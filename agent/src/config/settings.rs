@@ -11,7 +11,7 @@ use crate::controller::{find_gadget, normalised_parameters};
 
 /// A kernel function takes 38 fentry or fexit programs, and other tools need some too.
 pub const MAX_TRACES_PER_NODE: usize = 32;
-/// Ring buffers count towards the agent's memory limit, of which this is half.
+/// Ring buffers count towards the agent's memory limit.
 pub const MAX_RING_BYTES_PER_NODE: u64 = 256 << 20;
 pub const MIN_OUTPUT_BYTES: usize = 4 << 10;
 /// Leaves room for the rest of the Trace within etcd's 1.5 MiB.

@@ -13,6 +13,7 @@
 mod assess;
 mod decide;
 mod effects;
+mod headroom;
 mod memory;
 mod metrics;
 mod node;

@@ -17,6 +17,7 @@ use super::registry::{Place, Registry, SharedRun};
 use super::requests::{Failure, timed};
 use super::valid::FILE_ROOT;
 use super::{Metrics, resource};
+use crate::api::wording::NOT_STARTED;
 use crate::api::{Stored, Trace};
 use crate::config::Config;
 use crate::containers::Discovery;
@@ -276,5 +277,5 @@ fn settings(plan: &Plan) -> Settings {
 }
 
 fn not_running() -> RunError {
-    RunError::Refused("Not started".into())
+    RunError::Refused(NOT_STARTED.into())
 }

@@ -10,14 +10,13 @@ use super::memory::Ending;
 use super::notices::Notice;
 use super::parting::AGENT_STOPPED;
 use super::reconciler::Reconciler;
-use crate::api::wording::quoted;
+use crate::api::wording::{NOT_STARTED, quoted};
 use crate::api::{Accepted, RUNNING};
 use crate::gadgets::{Operation, OutputMode, Shape};
 use crate::tracer::{Earlier, RunError};
 
 /// How often an `Auto` Trace asks for a place on a full node.
 const QUEUE_POLL: Duration = Duration::from_secs(2);
-const NOT_STARTED: &str = "Not started";
 
 /// Loading probes is costly, so an `Auto` Trace that keeps failing waits up to about four minutes.
 pub fn restart_delay(failures: u32) -> Duration {

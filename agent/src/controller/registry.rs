@@ -7,8 +7,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::assess::Plan;
+use super::headroom::{self, Reservation};
 use crate::config::{MAX_RING_BYTES_PER_NODE, MAX_TRACES_PER_NODE};
-use crate::tracer::Run;
+use crate::tracer::{Run, footprint};
 
 /// Empty while the run loads, and once it has been stopped.
 pub type SharedRun = Arc<tokio::sync::Mutex<Option<Run>>>;
@@ -17,7 +18,7 @@ pub type SharedRun = Arc<tokio::sync::Mutex<Option<Run>>>;
 pub struct Registry(Arc<Mutex<BTreeMap<String, Entry>>>);
 
 struct Entry {
-    tenant: Option<String>,
+    reservation: Reservation,
     gadget: &'static str,
     ring_bytes: u64,
     file: Option<PathBuf>,
@@ -39,7 +40,7 @@ impl Drop for Place {
 
 impl Registry {
     /// `key` is the Trace's `<namespace>/<name>`. A lowered limit ends no run, so one that is
-    /// resumed is held only to what the kernel and the agent's memory allow.
+    /// resumed is held only to what the kernel allows, and to the room for rings.
     pub fn admit(&self, key: String, plan: &Plan, file: Option<PathBuf>, resumed: bool) -> Result<Place, String> {
         let mut runs = self.0.lock();
         if let Some((other, _)) = runs.iter().find(|(_, run)| file.is_some() && run.file == file) {
@@ -52,7 +53,7 @@ impl Registry {
         let (tenant, limit) = (&plan.spec.tenant, plan.traces_per_namespace);
         if let Some(namespace) = tenant
             && !resumed
-            && runs.values().filter(|run| run.tenant == *tenant).count() >= limit
+            && runs.values().filter(|run| run.reservation.tenant == *tenant).count() >= limit
         {
             return Err(format!(
                 "Namespace {namespace:?} has reached its limit of {limit} running Traces on this node (limits.tracesPerNamespace)"
@@ -62,8 +63,13 @@ impl Registry {
         if runs.values().map(|run| run.ring_bytes).sum::<u64>() + ring_bytes > MAX_RING_BYTES_PER_NODE {
             return Err("The ring buffers of running Traces leave no room for another on this node".into());
         }
+        let bytes = footprint(plan.spec.gadget, plan.spec.output_mode, plan.ring_bytes, plan.output_bytes);
+        let reservation = Reservation { tenant: tenant.clone(), bytes: bytes.map_err(|error| format!("{error:#}"))? };
+        if let Some(limit) = headroom::memory_limit().filter(|_| !resumed) {
+            headroom::check(&reservation, &runs.values().map(|run| &run.reservation).collect::<Vec<_>>(), limit)?;
+        }
         let run = SharedRun::default();
-        let entry = Entry { tenant: tenant.clone(), gadget: plan.spec.gadget.name, ring_bytes, file, run: run.clone() };
+        let entry = Entry { reservation, gadget: plan.spec.gadget.name, ring_bytes, file, run: run.clone() };
         runs.insert(key.clone(), entry);
         Ok(Place { registry: self.clone(), key, run })
     }

@@ -125,7 +125,7 @@ impl ValidSpec {
 
     /// What `runMode: Auto` does.
     pub fn first_operation(&self) -> Operation {
-        if self.gadget.operations.contains(&Operation::Start) { Operation::Start } else { Operation::Collect }
+        self.gadget.first_operation()
     }
 
     /// Whether a run begun under `self` can go on under `edited`.

@@ -3,12 +3,11 @@
 use jiff::Timestamp;
 use kube::ResourceExt;
 
+use crate::api::wording::NOT_STARTED;
 use crate::api::{Accepted, RunRecord, State, Trace, TraceSpec, TraceStatus};
 use crate::config::Config;
 use crate::controller::ValidSpec;
 use crate::gadgets::{Operation, OutputMode, Params};
-
-const NOT_STARTED: &str = "Not started";
 
 /// The newest run, whether it is about to begin, goes on or is over.
 pub struct Run {

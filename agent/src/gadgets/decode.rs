@@ -58,7 +58,8 @@ pub fn syscall_name(number: i64, is_32_bit: bool) -> Option<&'static str> {
     if is_32_bit {
         compat::Sysno::new(number).map(|call| call.name())
     } else {
-        native::Sysno::new(number).map(|call| call.name())
+        // The crate gives arm64's call the name of the C function.
+        native::Sysno::new(number).map(|call| if call.name() == "fstatat" { "newfstatat" } else { call.name() })
     }
 }
 

@@ -153,6 +153,8 @@ pub struct Gadget {
     pub format: Option<Format>,
     /// Called once the object is loaded, before its hooks are attached.
     pub recorder: fn(&mut Setup<'_>) -> anyhow::Result<Box<dyn Recorder>>,
+    /// The most that the recorder keeps in the agent's memory, which is set aside when it starts.
+    pub recorder_bytes: u64,
     /// What precedes the cause when it cannot start.
     pub start_failure: &'static str,
     pub merge: Merge,
@@ -177,6 +179,7 @@ impl Gadget {
         uses_ring: true,
         format: None,
         recorder: |_| Ok(plain_events(|_, _| Ok(()))),
+        recorder_bytes: 0,
         start_failure: "failed to create tracer",
         merge: merge::events_by_time,
     };
@@ -190,6 +193,11 @@ impl Gadget {
         merge: merge::arrays_joined,
         ..Self::EVENTS
     };
+
+    /// What begins a run, or takes a snapshot.
+    pub fn first_operation(&self) -> Operation {
+        if self.operations.contains(&Operation::Start) { Operation::Start } else { Operation::Collect }
+    }
 
     /// The error is the Trace API's message for the first invalid value.
     pub fn parse_parameters(&self, given: Option<&BTreeMap<String, String>>) -> Result<Params, String> {

@@ -9,9 +9,10 @@ mod description;
 pub mod network;
 pub mod parameters;
 mod process;
-mod recorder;
+pub(crate) mod recorder;
 mod recording;
 pub mod reference;
+mod snapshot;
 pub mod summary;
 mod system;
 

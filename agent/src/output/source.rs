@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::json::{Object, Word};
-use crate::containers::Container;
+use crate::containers::{Container, Pod};
 use crate::kernel::clock;
 
 /// Cheap to clone.
@@ -20,6 +20,15 @@ impl Source {
     pub fn new(container: Arc<Container>) -> Self {
         let members = Object::members(|object| write_identity(&container, object));
         Self(Arc::new(Identity { container, members }))
+    }
+
+    /// For what is known to be a pod's, but not which of its containers'.
+    pub fn of_pod(pod: Arc<Pod>) -> Self {
+        Self::new(Arc::new(Container { pod, ..Container::default() }))
+    }
+
+    pub fn of_node(name: &str) -> Self {
+        Self::of_pod(Arc::new(Pod { node: name.into(), ..Pod::default() }))
     }
 
     pub fn container(&self) -> &Arc<Container> {

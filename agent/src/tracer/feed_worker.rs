@@ -1,6 +1,5 @@
 //! The thread of a run that has no probe, and is fed by the API server instead.
 
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
@@ -8,7 +7,6 @@ use anyhow::Context as _;
 
 use super::worker::Command;
 use super::{NodeContext, RunError, RunSpec};
-use crate::containers::{Container, Pod};
 use crate::gadgets::cluster::Feed;
 use crate::kernel::clock;
 use crate::output::{Output, Source};
@@ -31,9 +29,7 @@ impl FeedWorker {
         if let Some(earlier) = &spec.earlier {
             output.resume(earlier, true);
         }
-        let pod = Arc::new(Pod { node: node.name.clone(), ..Pod::default() });
-        let source = Source::new(Arc::new(Container { pod, ..Container::default() }));
-        Ok(Self { feed: objects.subscribe()?, output, source })
+        Ok(Self { feed: objects.subscribe()?, output, source: Source::of_node(&node.name) })
     }
 
     /// Runs until it is stopped or dropped.

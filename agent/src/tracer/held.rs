@@ -7,7 +7,7 @@ use crate::containers::CgroupId;
 /// Past this total, only cgroups that hold little may add more, so one flood leaves room for the others.
 const SHARED_BYTES: usize = 2 << 20;
 const MODEST_BYTES: usize = 64 << 10;
-const TOTAL_BYTES: usize = 3 << 20;
+pub const TOTAL_BYTES: usize = 3 << 20;
 const CGROUPS: usize = 4096;
 
 #[derive(Default)]

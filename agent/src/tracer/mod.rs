@@ -2,6 +2,7 @@
 //! starves no other and never blocks the reconciler. A [`Run`] is the handle to that thread.
 
 mod feed_worker;
+mod footprint;
 mod held;
 mod intake;
 mod selection;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use feed_worker::FeedWorker;
+pub(crate) use footprint::footprint;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::fd::OwnedFd;
 pub use selection::Selection;

@@ -10,6 +10,7 @@ use rustix::fd::{AsFd as _, OwnedFd};
 use tokio::sync::{oneshot, watch};
 use tracelet_records::selection::Mode;
 
+use super::footprint::undecided_ring_bytes;
 use super::intake::{Delivery, Intake};
 use super::selection::MAX_CONTAINERS;
 use super::{NO_MATCH, Population, RunError, RunSpec, Selection, Settings, Tracer};
@@ -71,7 +72,7 @@ impl Worker {
             output.resume(earlier, gadget.shape.is_lines());
         }
         let ring_bytes = if gadget.uses_ring { ring_bytes } else { 0 };
-        let mut mode = Mode { ring_bytes, undecided_ring_bytes: ring_bytes / 4, ..Mode::default() };
+        let mut mode = Mode { ring_bytes, undecided_ring_bytes: undecided_ring_bytes(ring_bytes), ..Mode::default() };
         let census = match &tracer.population {
             Population::Containers(census) => {
                 (mode.hide_runtime, mode.node_pid_level) = (1, kernel::own_pid_level());

@@ -59,10 +59,6 @@ fn trace_name(text: &str) -> Result<String, String> {
     cluster::name(prefixes.iter().find_map(|prefix| text.strip_prefix(prefix)).unwrap_or(text))
 }
 
-pub fn first_operation(gadget: &Gadget) -> Operation {
-    if gadget.operations.contains(&Operation::Start) { Operation::Start } else { Operation::Collect }
-}
-
 fn gadget_of(trace: &Trace) -> anyhow::Result<&'static Gadget> {
     find_gadget(&trace.spec.gadget).map_err(|unknown| anyhow!(unknown))
 }
@@ -80,7 +76,7 @@ pub fn report(watched: &Watched) -> anyhow::Result<()> {
 
 pub async fn start(names: Names, cluster: &Cluster) -> anyhow::Result<()> {
     for_each(names, cluster, async |mut watched| {
-        watched.operate(first_operation(gadget_of(&watched.trace)?)).await?;
+        watched.operate(gadget_of(&watched.trace)?.first_operation()).await?;
         report(&watched)
     })
     .await

@@ -14,6 +14,7 @@ use super::view::View;
 use super::watched::{Ticket, Watched, is_started, unanswered};
 use super::{agents, lasting};
 use crate::api::units::{format_duration, parse_duration};
+use crate::api::wording::NOT_STARTED;
 use crate::api::{OPERATION_ANNOTATION, Stored, Trace};
 use crate::cli::arguments::{Exit, GadgetArgs, last_word};
 use crate::cli::render::{self, Renderer, note};
@@ -122,7 +123,7 @@ async fn manifest(args: &Args, shape: Shape, cluster: &Cluster) -> anyhow::Resul
     let mut trace = Trace::new(&name, spec);
     trace.metadata.namespace = Some(args.target.trace_namespace(gadget, cluster).into());
     trace.labels_mut().insert("app.kubernetes.io/managed-by".into(), FIELD_MANAGER.into());
-    trace.annotations_mut().insert(OPERATION_ANNOTATION.into(), lasting::first_operation(gadget).to_string());
+    trace.annotations_mut().insert(OPERATION_ANNOTATION.into(), gadget.first_operation().to_string());
     Ok(trace)
 }
 
@@ -221,7 +222,7 @@ async fn end(watched: &mut Watched, view: &mut View) -> anyhow::Result<()> {
 /// The Trace's error, unless it only comes of this command's renewing or stopping a run that was ending.
 fn failure(watched: &Watched) -> anyhow::Result<()> {
     match watched.status().operation_error.as_deref() {
-        Some(error) if lease::limit_in(error).is_some() || (error == "Not started" && !is_started(&watched.trace)) => {
+        Some(error) if lease::limit_in(error).is_some() || (error == NOT_STARTED && !is_started(&watched.trace)) => {
             Ok(())
         }
         _ => watched.outcome(),

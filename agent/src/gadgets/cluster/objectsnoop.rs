@@ -19,6 +19,8 @@ pub const GADGET: Gadget = Gadget {
         `deploy/objectsnoop-rbac.yaml` to let it see more. New kinds are found within 10 s.",
     scope: Scope::Cluster,
     uses_ring: false,
+    // A connection for each kind, and the queue.
+    recorder_bytes: 32 << 20,
     fields: &[
         Field::new("operation", "`created`, `changed` or `deleted`").column(9),
         Field::new("apiVersion", "The kind's group and preferred version"),

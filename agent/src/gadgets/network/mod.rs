@@ -5,12 +5,12 @@
 
 mod bindsnoop;
 mod connections;
-mod dns;
+pub(crate) mod dns;
 pub mod endpoint;
 mod graph;
 mod namespaces;
 mod packets;
-mod snisnoop;
+pub(crate) mod snisnoop;
 mod socket_collector;
 mod tcp;
 mod tcpdrop;

@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt as _;
-use std::sync::Arc;
 
 use anyhow::Context as _;
 
 use crate::containers::{Container, Pod};
-use crate::output::Source;
 
 /// A container can make any number of both.
 const MAX_NAMESPACES: usize = 1024;
@@ -69,11 +67,6 @@ impl Namespace {
 
 fn path(pid: u32) -> String {
     format!("/proc/{pid}/ns/net")
-}
-
-/// For what is known to be a pod's, but not which of its containers'.
-pub fn whole_pod(pod: Arc<Pod>) -> Source {
-    Source::new(Arc::new(Container { pod, ..Container::default() }))
 }
 
 #[cfg(test)]

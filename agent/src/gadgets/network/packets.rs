@@ -34,6 +34,7 @@ pub const PACKET_TYPE: Field =
     Field::new("pktType", "`OUTGOING`, or for an incoming packet `HOST`, `BROADCAST` or `MULTICAST`").column(8);
 
 /// The packet programs, attached for as long as their probe is.
+#[derive(Default)]
 pub struct Tap {
     search_wanted: bool,
     next_search: u64,
@@ -48,7 +49,7 @@ impl Tap {
             let program: &mut CgroupSkb = setup.probe.program(name)?;
             program.attach(&root, direction, CgroupAttachMode::Single).context("attaching to the root cgroup")?;
         }
-        Ok(Self { search_wanted: false, next_search: 0 })
+        Ok(Self::default())
     }
 
     /// Its processes may have sockets already.

@@ -46,14 +46,13 @@ pub static GADGET: Gadget = Gadget {
     ],
     object: probe_object!("snisnoop"),
     hooks: packets::HOOKS,
-    recorder: |setup| {
-        Ok(Box::new(Hellos { tap: Tap::attach(setup)?, unreadable: Unreadable::default(), recent: VecDeque::new() }))
-    },
+    recorder: |setup| Ok(Box::new(Hellos { tap: Tap::attach(setup)?, ..Hellos::default() })),
     start_failure: "Failed to start sni tracer",
     ..Gadget::EVENTS
 };
 
-struct Hellos {
+#[derive(Default)]
+pub struct Hellos {
     tap: Tap,
     unreadable: Unreadable,
     /// The latest segments: sequence number, direction and ends.

@@ -9,20 +9,18 @@ use tracelet_records::network::{ListingSettings, LiveSocket, TCP, state};
 use zerocopy::FromBytes as _;
 
 use super::endpoint::{self, write_ends};
-use super::namespaces::{Namespace, whole_pod};
+use super::namespaces::Namespace;
 use super::tcp;
 use crate::containers::Pod;
 use crate::gadgets::parameters::{Kind, Refusal};
+use crate::gadgets::snapshot::Snapshot;
 use crate::gadgets::{Attribution, Context, Field, Gadget, Operation, Parameter, Recorder, Scope};
 use crate::kernel::{Hook, Probe};
 use crate::output::Source;
-use crate::output::budget::fit_array;
-use crate::output::json::{Object, Word};
+use crate::output::json::Word;
 use crate::probe_object;
 
 const PROTOCOL: &str = "protocol";
-/// More than any status holds. Sockets past it are counted as omitted.
-const LISTED_BYTES: usize = 32 << 20;
 
 pub static GADGET: Gadget = Gadget {
     name: "socket-collector",
@@ -59,7 +57,7 @@ impl Recorder for Collector {
             Some("udp") => &["list_udp"],
             _ => &["list_tcp", "list_udp"],
         };
-        let mut listing = Listing { room: context.output.budget().min(LISTED_BYTES), ..Listing::default() };
+        let mut listing = Listing { snapshot: Snapshot::sized_for(context.output), sources: BTreeMap::new() };
         for (namespace, owner) in namespaces_to_visit(context)? {
             let Some(file) = namespace.open() else { continue };
             context.probe.write_settings(ListingSettings { whole_namespace: owner.is_some().into() })?;
@@ -75,9 +73,7 @@ impl Recorder for Collector {
                 }
             }
         }
-        let (text, kept) = fit_array(&listing.items, context.output.budget());
-        context.output.summarise(kept as u64, listing.seen - kept as u64);
-        context.output.document(text);
+        listing.snapshot.write(context.output);
         Ok(())
     }
 }
@@ -110,36 +106,25 @@ fn iterate_within(namespace: &File, probe: &mut Probe, program: &str) -> anyhow:
     })
 }
 
-#[derive(Default)]
 struct Listing {
-    items: Vec<Vec<u8>>,
-    seen: u64,
-    room: usize,
+    snapshot: Snapshot,
     /// By pod uid.
     sources: BTreeMap<String, Source>,
 }
 
 impl Listing {
     fn add(&mut self, pod: &Pod, socket: &LiveSocket) {
-        self.seen += 1;
-        if self.room == 0 {
-            return;
-        }
-        let without_labels = || whole_pod(Arc::new(Pod { labels: BTreeMap::new(), ..pod.clone() }));
+        let without_labels = || Source::of_pod(Arc::new(Pod { labels: BTreeMap::new(), ..pod.clone() }));
         let source = self.sources.entry(pod.uid.clone()).or_insert_with(without_labels);
         let (protocol, status) = if socket.protocol == u32::from(TCP) {
             ("TCP", tcp::state_name(socket.state))
         } else {
             ("UDP", Word(if socket.state == u32::from(state::ESTABLISHED) { "ACTIVE" } else { "INACTIVE" }))
         };
-        let mut item = Vec::new();
-        Object::write(&mut item, |object| {
-            object.splice(source.members()).put("type", Word("normal")).put("protocol", Word(protocol));
-            write_ends(&socket.ends, object);
+        self.snapshot.add(source, |object| {
+            write_ends(&socket.ends, object.put("protocol", Word(protocol)));
             object.put("status", status).put("inodeNumber", socket.inode);
         });
-        self.room = self.room.saturating_sub(item.len());
-        self.items.push(item);
     }
 }
 

@@ -8,7 +8,7 @@ use tracelet_records::network::{Address, DropSettings, Dropped};
 use zerocopy::FromBytes as _;
 
 use super::endpoint::{self, words, write_ends};
-use super::namespaces::{Namespace, whole_pod};
+use super::namespaces::Namespace;
 use super::{SECOND, tcp};
 use crate::containers::CgroupId;
 use crate::gadgets::{Context, Departure, Field, Gadget, Recorder, Scope, Setup};
@@ -118,7 +118,7 @@ impl Recorder for Drops {
         let container = source.container();
         let source = match dropped.state {
             0 => {
-                let whole = || whole_pod(Arc::clone(&container.pod));
+                let whole = || Source::of_pod(Arc::clone(&container.pod));
                 let known = self.pods.entry(container.id.clone()).or_insert_with(whole);
                 if !Arc::ptr_eq(&known.container().pod, &container.pod) {
                     *known = whole();

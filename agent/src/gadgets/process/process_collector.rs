@@ -2,9 +2,9 @@ use tracelet_records::process::LiveTask;
 use zerocopy::FromBytes as _;
 
 use crate::gadgets::decode::{self, write_process};
+use crate::gadgets::snapshot::Snapshot;
 use crate::gadgets::{Context, Field, Gadget, Operation, Parameter, Recorder};
 use crate::kernel::Hook;
-use crate::output::json::{Object, Word};
 use crate::probe_object;
 
 const SHOW_THREADS: &str = "show-threads";
@@ -37,18 +37,15 @@ impl Recorder for Collector {
         let listing = context.probe.iterate(PROGRAM)?;
         let tasks =
             listing.chunks_exact(size_of::<LiveTask>()).filter_map(|record| LiveTask::read_from_bytes(record).ok());
-        let mut items = Vec::new();
+        let mut snapshot = Snapshot::sized_for(context.output);
         for task in tasks.filter(|task| show_threads || task.process.pid == task.process.tid) {
             let Some(source) = context.attribute_now(task.header.cgroup, 1) else { continue };
-            let mut item = Vec::new();
-            Object::write(&mut item, |object| {
-                object.splice(source.members()).put("type", Word("normal"));
+            snapshot.add(source, |object| {
                 write_process(&task.header, &task.process, object);
                 object.put("ppid", task.parent_pid);
             });
-            items.push(item);
         }
-        context.output.snapshot(&items);
+        snapshot.write(context.output);
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Gadgets that record syscalls.
 
 mod seccomp;
-mod traceloop;
+pub(crate) mod traceloop;
 
 use super::Gadget;
 

@@ -1,16 +1,15 @@
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Context as _;
 use serde::Deserialize;
 use tracelet_records::summary::{LATENCY_BUCKETS, Latencies, LatencySettings, Slot};
 
-use super::table::{Table, Tally, total};
+use super::draining::{self, Summary};
+use super::table::{Row, Tally, total};
 use crate::containers::Selector;
 use crate::gadgets::parameters::Kind;
-use crate::gadgets::{Attribution, Context, Departure, Field, Gadget, Parameter, Params, Recorder, Setup, Shape};
+use crate::gadgets::{Attribution, Context, Field, Gadget, Parameter, Params, Recorder, Setup, Shape};
 use crate::kernel::Hook;
-use crate::output::Source;
 use crate::output::budget::into_text;
 use crate::output::json::{Object, Word};
 use crate::output::merge::Merged;
@@ -19,7 +18,6 @@ use crate::text::quoted;
 
 const DISK: &str = "disk";
 const DISKS_FOLDER: &str = "/sys/block";
-const DRAIN_PERIOD: Duration = Duration::from_secs(1);
 
 pub static GADGET: Gadget = Gadget {
     name: "biolatency",
@@ -46,6 +44,7 @@ pub static GADGET: Gadget = Gadget {
     ],
     uses_ring: false,
     recorder: Measurement::start,
+    recorder_bytes: 4 << 20,
     merge,
     ..Gadget::EVENTS
 };
@@ -109,7 +108,6 @@ fn disk_numbers(folder: &Path, given: &str) -> anyhow::Result<(u32, u32)> {
 }
 
 struct Measurement {
-    table: Table<Latencies>,
     histogram: Histogram,
     settings: LatencySettings,
     /// False for a tenant, and on a lone machine, where the selection already says whether all is meant.
@@ -119,13 +117,13 @@ struct Measurement {
 
 impl Measurement {
     fn start(setup: &mut Setup<'_>) -> anyhow::Result<Box<dyn Recorder>> {
-        Ok(Box::new(Self {
-            table: Table::open(setup.probe)?,
+        let measurement = Self {
             histogram: Histogram::default(),
             resumed: setup.resumed,
             settings: LatencySettings { whole_node: 0, major: 0, minor: 0 },
             may_see_node: setup.tenant.is_none() && !setup.node.name.is_empty(),
-        }))
+        };
+        draining::recorder(setup, measurement)
     }
 
     fn whole_node(&self, context: &Context<'_>) -> u64 {
@@ -134,18 +132,11 @@ impl Measurement {
         let takes_all = matches!(context.attribute(0), Attribution::Selected(_));
         (is_unfiltered || takes_all).into()
     }
-
-    fn gather(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        for row in self.table.drain(context)? {
-            self.histogram.add(row.value.buckets);
-            context.output.lose(row.value.lost);
-        }
-        context.output.summarise(total(self.histogram.0), 0);
-        Ok(())
-    }
 }
 
-impl Recorder for Measurement {
+impl Summary for Measurement {
+    type Value = Latencies;
+
     fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         if self.resumed {
             super::warn_of_restart(context.output);
@@ -156,28 +147,25 @@ impl Recorder for Measurement {
         context.probe.write_settings(self.settings)
     }
 
-    fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+    fn add(&mut self, rows: Vec<Row<Latencies>>, context: &mut Context<'_>) {
+        for row in rows {
+            self.histogram.add(row.value.buckets);
+            context.output.lose(row.value.lost);
+        }
+        context.output.summarise(total(self.histogram.0), 0);
+    }
+
+    fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<bool> {
         // An edit of the filter alone does not lead to `configure`.
         if self.settings.whole_node != self.whole_node(context) {
             self.settings.whole_node = self.whole_node(context);
             context.probe.write_settings(self.settings)?;
         }
-        if self.table.is_due(DRAIN_PERIOD) { self.gather(context) } else { Ok(()) }
+        Ok(false)
     }
 
-    fn container_left(&mut self, _: &Source, _: Departure, context: &mut Context<'_>) -> anyhow::Result<()> {
-        if self.table.is_due_for_departure() { self.gather(context) } else { Ok(()) }
-    }
-
-    fn is_waiting(&mut self, context: &mut Context<'_>) -> anyhow::Result<bool> {
-        self.gather(context).map(|()| self.table.is_waiting())
-    }
-
-    fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        self.gather(context)?;
-        self.table.give_up(context);
+    fn finish(&mut self, context: &mut Context<'_>) {
         context.output.document(self.histogram.json());
-        Ok(())
     }
 }
 

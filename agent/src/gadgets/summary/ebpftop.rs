@@ -1,6 +1,5 @@
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd as _, AsRawFd as _, OwnedFd};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
@@ -12,9 +11,9 @@ use zerocopy::FromBytes as _;
 
 use super::table::total;
 use super::top::{self, Columns, Intervals, Ranking};
-use crate::containers::{Container, Pod};
 use crate::gadgets::parameters::Refusal;
 use crate::gadgets::{Context, Field, Gadget, Recorder, Scope, Setup};
+use crate::kernel::maps::online_cpus;
 use crate::kernel::{Hook, Probe};
 use crate::output::Source;
 use crate::output::json::{Object, Word};
@@ -128,15 +127,14 @@ fn map_bytes(id: u32) -> Option<u64> {
 impl ProgramTop {
     fn start(setup: &mut Setup<'_>) -> anyhow::Result<Box<dyn Recorder>> {
         let measuring = enable_stats(Stats::RunTime).context("turning on the kernel's BPF statistics")?;
-        let pod = Arc::new(Pod { node: setup.node.name.clone(), ..Pod::default() });
         let known = |program: &ProgramInfo| {
             let usage = Usage::of(program);
             (program.id(), Known { at_start: usage, at_last_line: usage, ..Known::default() })
         };
         Ok(Box::new(Self {
             _measuring: measuring,
-            node: Source::new(Arc::new(Container { pod, ..Container::default() })),
-            cpus: aya::util::online_cpus().map_or(1, |cpus| cpus.len()),
+            node: Source::of_node(&setup.node.name),
+            cpus: online_cpus()?.len(),
             intervals: Intervals::begin(),
             programs: programs().iter().map(known).collect(),
             read_at: Instant::now(),

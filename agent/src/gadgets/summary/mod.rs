@@ -1,11 +1,12 @@
 //! Gadgets that aggregate in the kernel, so that their cost in the agent follows the number of keys and
-//! not the number of events. Each probe counts in a [`table`], which its recorder empties.
+//! not the number of events. Each probe counts in a [`table`], which [`draining`] empties.
 
 mod biolatency;
 mod biotop;
+mod draining;
 mod ebpftop;
 mod filetop;
-mod profile;
+pub(crate) mod profile;
 mod table;
 mod tcptop;
 mod top;

@@ -5,7 +5,7 @@
 //! returned, and only then takes the old rows, which nothing writes to any more.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Context as _;
 use aya::maps::{Array, HashMap, MapData};
@@ -19,8 +19,12 @@ use crate::output::Source;
 
 /// Bounds the rows that wait for their container to be identified.
 const WAITING_BYTES: usize = 4 << 20;
+/// How many rows are taken into memory at one time.
+const BATCH_ROWS: usize = 512;
 /// Far longer than a probe runs.
 const GRACE_WITHOUT_BARRIER: Duration = Duration::from_millis(20);
+
+const UNREADABLE: &str = "reading the probe's table";
 
 pub trait Shared: FromBytes + IntoBytes + Immutable + Copy + 'static {}
 
@@ -46,8 +50,6 @@ pub struct Table<V: Tally> {
     shared_epoch: Array<MapData, u64>,
     epoch: u64,
     waiting: Vec<(V::Key, V)>,
-    drained: Instant,
-    has_seen_departure: bool,
     node: Source,
 }
 
@@ -62,22 +64,8 @@ impl<V: Tally> Table<V> {
             shared_epoch: probe.take_map(".data.epoch")?,
             epoch: 0,
             waiting: Vec::new(),
-            drained: Instant::now(),
-            has_seen_departure: false,
             node: Source::new(Arc::default()),
         })
-    }
-
-    /// To be asked on each tick.
-    pub fn is_due(&mut self, period: Duration) -> bool {
-        self.has_seen_departure = false;
-        self.drained.elapsed() >= period
-    }
-
-    /// A container's rows must be taken while they are still attributed to it. Containers that leave in
-    /// the same tick need one drain.
-    pub fn is_due_for_departure(&mut self) -> bool {
-        !std::mem::replace(&mut self.has_seen_departure, true)
     }
 
     /// Whether the latest drain left rows whose container is not known yet.
@@ -85,10 +73,27 @@ impl<V: Tally> Table<V> {
         !self.waiting.is_empty()
     }
 
-    /// What the selected containers have added since the previous call.
-    pub fn drain(&mut self, context: &mut Context<'_>) -> anyhow::Result<Vec<Row<V>>> {
-        let mut entries = std::mem::take(&mut self.waiting);
-        self.take_entries(&mut entries).context("reading the probe's table")?;
+    /// Hands over, in batches, what the selected containers have added since the previous call.
+    pub fn drain(
+        &mut self,
+        context: &mut Context<'_>,
+        mut take: impl FnMut(Vec<Row<V>>, &mut Context<'_>),
+    ) -> anyhow::Result<()> {
+        let waiting = std::mem::take(&mut self.waiting);
+        take(self.attribute(waiting, context), context);
+        let keys = self.end_epoch().context(UNREADABLE)?;
+        for batch in keys.chunks(BATCH_ROWS) {
+            let entries = batch.iter().map(|(map, key)| {
+                let Plain(value) = self.maps[*map].get(key, 0)?;
+                self.maps[*map].remove(key).map(|()| (key.0, value))
+            });
+            let entries = entries.collect::<Result<_, _>>().context(UNREADABLE)?;
+            take(self.attribute(entries, context), context);
+        }
+        Ok(())
+    }
+
+    fn attribute(&mut self, entries: Vec<(V::Key, V)>, context: &mut Context<'_>) -> Vec<Row<V>> {
         let mut rows = Vec::new();
         for (key, value) in entries {
             let cgroup = slot_of(&key).cgroup;
@@ -101,8 +106,7 @@ impl<V: Tally> Table<V> {
                 Attribution::Rejected => {}
             }
         }
-        self.drained = Instant::now();
-        Ok(rows)
+        rows
     }
 
     /// At the end of a run: counts the rows whose container was never identified.
@@ -110,22 +114,23 @@ impl<V: Tally> Table<V> {
         self.waiting.drain(..).for_each(|(_, value)| context.output.leave_unattributed(value.samples()));
     }
 
-    fn take_entries(&mut self, entries: &mut Vec<(V::Key, V)>) -> anyhow::Result<()> {
+    /// The keys that no probe writes to any more, each with the index of its map.
+    fn end_epoch(&mut self) -> anyhow::Result<Vec<(usize, Plain<V::Key>)>> {
+        let mut keys = Vec::new();
         if self.maps.iter().all(|map| map.keys().next().is_none()) {
-            return Ok(());
+            return Ok(keys);
         }
         self.epoch += 1;
         self.shared_epoch.set(0, self.epoch, 0)?;
         wait_for_running_probes();
-        for map in &mut self.maps {
-            // Listed first: the kernel starts over when the key that it is to go on from has been removed.
-            let keys: Vec<Plain<V::Key>> = map.keys().collect::<Result<_, _>>()?;
-            for key in keys.into_iter().filter(|key| slot_of(&key.0).epoch != self.epoch) {
-                entries.push((key.0, map.get(&key, 0)?.0));
-                map.remove(&key)?;
+        // Listed before any is removed: the kernel starts over when the key that it is to go on from is gone.
+        for (index, map) in self.maps.iter().enumerate() {
+            for key in map.keys() {
+                keys.push((index, key?));
             }
         }
-        Ok(())
+        keys.retain(|(_, key)| slot_of(&key.0).epoch != self.epoch);
+        Ok(keys)
     }
 }
 

@@ -98,6 +98,11 @@ impl Log {
     pub fn append(&mut self, mut lines: &[u8]) {
         while let Some((record, rest)) = lines.split_at_checked(record_length(lines)).filter(|_| !lines.is_empty()) {
             self.make_room(record.len());
+            // Doubling would pass the limit, and a ring comes to touch all that it has.
+            let needed = self.bytes.len() + record.len();
+            if needed > self.bytes.capacity() {
+                self.bytes.reserve_exact((2 * needed).min(BACKLOG_BYTES).max(needed) - self.bytes.len());
+            }
             self.bytes.extend(record);
             self.ends.push_back(self.dropped_bytes + self.bytes.len() as u64);
             lines = rest;

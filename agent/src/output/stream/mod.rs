@@ -16,6 +16,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context as _;
+pub(crate) use log::BACKLOG_BYTES;
 use log::Log;
 use parking_lot::Mutex;
 pub use protocol::{Cursor, MISSED_MESSAGE, Request, Start};

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use proptest::prelude::*;
 use serde_json::Value;
 
-use super::log::BACKLOG_BYTES;
 use super::*;
 
 struct Agent {

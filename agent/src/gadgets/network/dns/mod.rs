@@ -73,14 +73,15 @@ pub static GADGET: Gadget = Gadget {
     ],
     object: probe_object!("dns"),
     hooks: packets::HOOKS,
-    recorder: |setup| {
-        Ok(Box::new(Dns { tap: Tap::attach(setup)?, streams: Streams::default(), exchanges: Exchanges::default() }))
-    },
+    recorder: |setup| Ok(Box::new(Dns { tap: Tap::attach(setup)?, ..Dns::default() })),
+    // The waiting queries, the TCP streams and the paths.
+    recorder_bytes: 6 << 20,
     start_failure: "Failed to start dns tracer",
     ..Gadget::EVENTS
 };
 
-struct Dns {
+#[derive(Default)]
+pub struct Dns {
     tap: Tap,
     streams: Streams,
     exchanges: Exchanges,

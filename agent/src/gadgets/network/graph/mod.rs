@@ -80,6 +80,8 @@ pub static GADGET: Gadget = Gadget {
         };
         Ok(Box::new(Graph { tap: Tap::attach(setup)?, edges }))
     },
+    // A rule for each edge, and two more copies during `generate`.
+    recorder_bytes: 32 << 20,
     start_failure: "Failed to start network-graph tracer",
     merge: manifest::merge,
     ..Gadget::EVENTS

@@ -44,6 +44,7 @@ pub static GADGET: Gadget = Gadget {
     recorder: |setup| {
         Ok(Box::new(Profiler { standalone: setup.node.name.is_empty(), resumed: setup.resumed, ..Profiler::default() }))
     },
+    recorder_bytes: 4 << 20,
     start_failure: "Failed to start seccomp tracer",
     merge: policy::united,
     ..Gadget::EVENTS

@@ -37,12 +37,7 @@ struct Allowed {
 
 /// A syscall's name as libseccomp knows it.
 pub fn name_in_profile(number: u32, is_32_bit: bool) -> String {
-    match syscall_name(number.into(), is_32_bit) {
-        // arm64's table has the name of the C function.
-        Some("fstatat") => "newfstatat".into(),
-        Some(name) => name.into(),
-        None => format!("syscall{number}"),
-    }
+    syscall_name(number.into(), is_32_bit).map_or_else(|| format!("syscall{number}"), String::from)
 }
 
 impl Policy {

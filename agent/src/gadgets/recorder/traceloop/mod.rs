@@ -1,7 +1,7 @@
 //! A flight recorder. The probe keeps a loop of calls for each cgroup; [`recorder`] knows whose each is, and
 //! saves a container's calls when it ends.
 
-mod events;
+pub(crate) mod events;
 mod loops;
 mod recorder;
 mod signatures;
@@ -66,6 +66,8 @@ pub static GADGET: Gadget = Gadget {
     hooks: &[Hook::new("call_returned", &["sys_exit"]), Hook::new("call_entered", &["sys_enter"])],
     uses_ring: false,
     recorder: |setup| Ok(Box::new(FlightRecorder::new(setup)?)),
+    // The calls of ended containers, and an answer.
+    recorder_bytes: 16 << 20,
     start_failure: START_FAILURE,
     merge: events::merged,
     ..Gadget::EVENTS

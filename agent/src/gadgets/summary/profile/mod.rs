@@ -5,30 +5,30 @@ mod document;
 mod flame_graph;
 mod pprof;
 mod stacks;
-mod symbols;
+pub(crate) mod symbols;
+mod timers;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt as _;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context as _;
 use aya::maps::{HashMap, MapData};
-use aya::programs::PerfEvent;
-use aya::programs::perf_event::{PerfEventConfig, PerfEventLinkId, PerfEventScope, SamplePolicy, SoftwareEvent};
 use document::Format;
 pub use document::to_folded;
 pub use flame_graph::to_flame_graph;
 pub use pprof::to_pprof;
 use stacks::Stacks;
 use symbols::{KernelSymbols, Request, UserSymbols};
+use timers::Timers;
 use tracelet_records::summary::{ProfileSettings, ProgramKey, ProgramPath, Stack, StackKey};
 
-use super::table::{Row, Table, Tally};
+use super::draining::{self, Summary};
+use super::table::{Row, Tally};
 use crate::gadgets::decode::{self, walked_path};
 use crate::gadgets::parameters::{Kind, parse_flag};
-use crate::gadgets::{Context, Departure, Field, Gadget, Parameter, Recorder, Setup, Shape};
-use crate::kernel::{self, Hook, Plain, Probe};
+use crate::gadgets::{Context, Field, Gadget, Parameter, Recorder, Setup, Shape};
+use crate::kernel::{self, Hook, Plain};
 use crate::output::Source;
 use crate::probe_object;
 
@@ -37,8 +37,6 @@ const KERNEL: &str = "kernel";
 const FREQUENCY: &str = "frequency";
 const FORMAT: &str = "format";
 const PROGRAM: &str = "profile_sample";
-/// Short, so that most processes are still there to be looked at.
-const DRAIN_PERIOD: Duration = Duration::from_millis(250);
 
 /// The Trace API turns these on by their presence.
 const PRESENCE: Kind = Kind::Custom {
@@ -58,7 +56,7 @@ pub static GADGET: Gadget = Gadget {
         A process that ends within a quarter of a second gets the names in its program but not those in its \
         libraries, and only while its container runs.\n\n\
         With both `user` and `kernel`, it counts samples for each process, without stacks. \
-        Idle time, and CPUs that come online after the start, are not sampled.",
+        Idle time is not sampled.",
     shape: Shape::Stacks,
     parameters: &[
         Parameter::new(USER, PRESENCE, "Leave out kernel stacks"),
@@ -77,6 +75,8 @@ pub static GADGET: Gadget = Gadget {
     hooks: &[Hook::new(PROGRAM, &["cpu-clock"])],
     uses_ring: false,
     recorder: Profiler::start,
+    // The stacks, the symbols of the kernel and of files, and the rows of undecided cgroups.
+    recorder_bytes: 64 << 20,
     merge: |outputs, _, budget| document::merge(outputs, budget),
     ..Gadget::EVENTS
 };
@@ -99,34 +99,7 @@ fn addresses(frames: &[u64]) -> impl Iterator<Item = u64> {
         .map(|(depth, address)| address - u64::from(depth > 0))
 }
 
-/// A timer on each CPU.
-#[derive(Default)]
-struct Timers {
-    frequency: u64,
-    links: Vec<PerfEventLinkId>,
-}
-
-impl Timers {
-    fn set(&mut self, frequency: u64, probe: &mut Probe) -> anyhow::Result<()> {
-        if frequency == self.frequency {
-            return Ok(());
-        }
-        let program: &mut PerfEvent = probe.program(PROGRAM)?;
-        self.frequency = 0;
-        self.links.drain(..).try_for_each(|link| program.detach(link))?;
-        for cpu in aya::util::online_cpus().map_err(|(_, error)| error).context("listing the CPUs")? {
-            let clock = PerfEventConfig::Software(SoftwareEvent::CpuClock);
-            let scope = PerfEventScope::AllProcessesOneCpu { cpu };
-            let link = program.attach(clock, scope, SamplePolicy::Frequency(frequency), false);
-            self.links.push(link.with_context(|| format!("starting a timer on CPU {cpu}"))?);
-        }
-        self.frequency = frequency;
-        Ok(())
-    }
-}
-
 struct Profiler {
-    table: Table<Stack>,
     programs: HashMap<MapData, Plain<ProgramKey>, Plain<ProgramPath>>,
     timers: Timers,
     kernel_symbols: Option<KernelSymbols>,
@@ -137,15 +110,15 @@ struct Profiler {
 
 impl Profiler {
     fn start(setup: &mut Setup<'_>) -> anyhow::Result<Box<dyn Recorder>> {
-        Ok(Box::new(Self {
-            table: Table::open(setup.probe)?,
+        let profiler = Self {
             programs: setup.probe.take_map("PROGRAMS")?,
             timers: Timers::default(),
             kernel_symbols: None,
             user_symbols: UserSymbols::start()?,
             stacks: Stacks::default(),
             resumed: setup.resumed,
-        }))
+        };
+        draining::recorder(setup, profiler)
     }
 
     fn program_path(&self, row: &Row<Stack>) -> Option<PathBuf> {
@@ -155,8 +128,18 @@ impl Profiler {
         Some(OsString::from_vec(walked_path(components, false)).into())
     }
 
-    fn gather(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        let rows = self.table.drain(context)?;
+    fn keep_timers(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        self.timers.keep(context.params.number(FREQUENCY), context.probe.program(PROGRAM)?)
+    }
+}
+
+impl Summary for Profiler {
+    type Value = Stack;
+
+    /// Short, so that most processes are still there to be looked at.
+    const DRAIN_PERIOD: Duration = Duration::from_millis(250);
+
+    fn add(&mut self, rows: Vec<Row<Stack>>, context: &mut Context<'_>) {
         let request = |row: &Row<Stack>| Request {
             container: row.source.container().clone(),
             image: row.value.image,
@@ -174,11 +157,8 @@ impl Profiler {
             self.stacks.add(&row.source, &row.value.actor, user.iter().map(|name| &**name), kernel, row.value.count);
         }
         context.output.summarise(self.stacks.kept(), self.stacks.omitted());
-        Ok(())
     }
-}
 
-impl Recorder for Profiler {
     fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         if self.resumed {
             super::warn_of_restart(context.output);
@@ -193,32 +173,21 @@ impl Recorder for Profiler {
         let settings =
             ProfileSettings { user: with_user.into(), kernel: with_kernel.into(), pid_level: kernel::own_pid_level() };
         context.probe.write_settings(settings)?;
-        self.timers.set(context.params.number(FREQUENCY), context.probe)
+        self.keep_timers(context)
     }
 
-    fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        if self.table.is_due(DRAIN_PERIOD) { self.gather(context) } else { Ok(()) }
+    fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<bool> {
+        self.keep_timers(context).map(|()| false)
     }
 
-    fn container_left(&mut self, source: &Source, _: Departure, context: &mut Context<'_>) -> anyhow::Result<()> {
-        if self.table.is_due_for_departure() {
-            self.gather(context)?;
-        }
+    fn container_left(&mut self, source: &Source) {
         self.user_symbols.close_files_of(&source.container().id);
-        Ok(())
     }
 
-    fn is_waiting(&mut self, context: &mut Context<'_>) -> anyhow::Result<bool> {
-        self.gather(context).map(|()| self.table.is_waiting())
-    }
-
-    fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        self.gather(context)?;
-        self.table.give_up(context);
+    fn finish(&mut self, context: &mut Context<'_>) {
         let (text, omitted) = self.stacks.document(Format::of(context.params), context.output.budget());
         context.output.summarise(self.stacks.kept() - omitted, self.stacks.omitted() + omitted);
         context.output.document(text);
-        Ok(())
     }
 }
 

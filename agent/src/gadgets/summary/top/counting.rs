@@ -1,21 +1,18 @@
-//! The recorder of a top whose probe counts in a table.
+//! A top whose probe counts in a table.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use tracelet_records::summary::{Actor, Slot};
 use zerocopy::IntoBytes as _;
 
 use super::{Intervals, Ranking};
-use crate::gadgets::summary::table::{Row, Table, Tally, total};
-use crate::gadgets::{Context, Departure, Params, Recorder, Setup};
+use crate::gadgets::summary::draining::{self, Summary};
+use crate::gadgets::summary::table::{Row, Tally, total};
+use crate::gadgets::{Context, Params, Recorder, Setup};
 use crate::kernel::Probe;
-use crate::output::Source;
 use crate::output::json::Object;
 use crate::text::until_nul;
 
-/// The kernel's table is emptied this often, so that it need not hold a long interval.
-const DRAIN_PERIOD: Duration = Duration::from_secs(1);
 /// At this many rows in one interval, the lower-ranked half is omitted.
 const MAX_GATHERED: usize = 20_000;
 
@@ -41,8 +38,7 @@ pub fn write_actor(actor: &Actor, object: &mut Object<'_>) {
 }
 
 pub fn recorder<V: Counted>(setup: &mut Setup<'_>) -> anyhow::Result<Box<dyn Recorder>> {
-    let table = Table::<V>::open(setup.probe)?;
-    Ok(Box::new(Top { table, gathered: Gathered(BTreeMap::new()), intervals: Intervals::begin() }))
+    draining::recorder(setup, Top::<V> { gathered: Gathered(BTreeMap::new()), intervals: Intervals::begin() })
 }
 
 /// An interval's rows so far: one for each key and container, whichever of its cgroups counted it.
@@ -90,59 +86,39 @@ fn json<V: Counted>(row: &Row<V>) -> Vec<u8> {
 }
 
 struct Top<V: Counted> {
-    table: Table<V>,
     gathered: Gathered<V>,
     intervals: Intervals,
 }
 
-impl<V: Counted> Top<V> {
-    fn gather(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        self.table.drain(context)?.into_iter().for_each(|row| self.gathered.add(row));
+impl<V: Counted> Summary for Top<V> {
+    type Value = V;
+
+    fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        V::configure(context.probe, context.params)
+    }
+
+    fn add(&mut self, rows: Vec<Row<V>>, context: &mut Context<'_>) {
+        rows.into_iter().for_each(|row| self.gathered.add(row));
         if self.gathered.0.len() > MAX_GATHERED {
             context.output.omit(self.gathered.trim(MAX_GATHERED / 2, context.params));
         }
-        Ok(())
     }
 
-    fn write_line(&mut self, context: &mut Context<'_>) {
+    fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<bool> {
+        Ok(self.intervals.has_ended(context.params))
+    }
+
+    fn end_interval(&mut self, context: &mut Context<'_>) {
         let rows = self.gathered.take_ranked(context.params);
         let samples = total(rows.iter().map(|row| row.value.samples()));
         let rows = rows.iter().map(|row| (json(row), row.value.samples()));
         self.intervals.write(rows, samples, context.params, context.output);
     }
-}
 
-impl<V: Counted> Recorder for Top<V> {
-    fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        V::configure(context.probe, context.params)
-    }
-
-    fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        let has_ended = self.intervals.has_ended(context.params);
-        if self.table.is_due(DRAIN_PERIOD) || has_ended {
-            self.gather(context)?;
-        }
-        if has_ended {
-            self.write_line(context);
-        }
-        Ok(())
-    }
-
-    fn container_left(&mut self, _: &Source, _: Departure, context: &mut Context<'_>) -> anyhow::Result<()> {
-        if self.table.is_due_for_departure() { self.gather(context) } else { Ok(()) }
-    }
-
-    fn is_waiting(&mut self, context: &mut Context<'_>) -> anyhow::Result<bool> {
-        self.gather(context).map(|()| self.table.is_waiting())
-    }
-
-    fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        self.gather(context)?;
-        self.table.give_up(context);
+    fn finish(&mut self, context: &mut Context<'_>) {
         if !self.gathered.0.is_empty() || !self.intervals.has_written() {
-            self.write_line(context);
+            self.end_interval(context);
         }
-        Ok(())
     }
 }
 
@@ -155,6 +131,7 @@ mod tests {
     use super::*;
     use crate::containers::Container;
     use crate::gadgets::summary::{biotop, params};
+    use crate::output::Source;
 
     fn row(container: &str, slot: Slot, pid: u32, requests: u64) -> Row<DiskUse> {
         Row {

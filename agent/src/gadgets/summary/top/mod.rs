@@ -21,7 +21,8 @@ const INTERVAL: &str = "interval";
 const MAX_ROWS: &str = "max_rows";
 const SORT_BY: &str = "sort_by";
 
-pub const BASE: Gadget = Gadget { shape: Shape::Top, uses_ring: false, ..Gadget::EVENTS };
+/// Its memory is for an interval's rows, a copy of them to sort, and the rows of undecided cgroups.
+pub const BASE: Gadget = Gadget { shape: Shape::Top, uses_ring: false, recorder_bytes: 24 << 20, ..Gadget::EVENTS };
 
 /// The paragraph that ends each top's notes.
 macro_rules! notes {

@@ -1,5 +1,6 @@
 use tracelet_e2e::{
-    SHARED_NAMESPACE, Trace, Value, any_node, api, assert_includes, eventually, json, json_lines, unique,
+    ADMIN_NAMESPACE, Node, SHARED_NAMESPACE, Trace, Value, any_node, api, assert_includes, eventually, json,
+    json_lines, unique,
 };
 
 const CONFIG: &str = "/apis/gadget.kinvolk.io/v1alpha1/gadgetconfigs/default";
@@ -93,10 +94,67 @@ fn the_most_traces_that_a_node_allows_stay_within_the_memory_limit_under_a_flood
     let pid = agent.pid();
     let traces: Vec<Trace> = (0..32).map(|_| Trace::of("opensnoop").on(node).pod(pod).start()).collect();
     pod.workload(&["bench", "open", "20000"]);
+    let taken = unreclaimable_mib(node);
+    println!("32 flooded Traces take {taken} MiB");
+    assert!(taken < 512);
     for trace in &traces {
         assert_eq!(count(&trace.stop(), "seen"), 20_000 + START_UP_OPENS);
     }
-    assert_eq!(agent.pid(), pid, "the agent was restarted");
-    let events = node.sh(&format!("cat /sys/fs/cgroup$(cut -d: -f3 /proc/{pid}/cgroup)/memory.events"));
+    assert_never_out_of_memory(node, pid);
+}
+
+/// Far fewer of these fit than a node has places for. The pod makes cgroups, each of which gets a loop of calls.
+#[test]
+fn traces_whose_worst_cases_would_pass_the_memory_limit_are_refused_and_the_rest_survive_a_flood() {
+    let node = any_node();
+    let (pid, pod) = (node.agent().pid(), node.privileged_neighbour());
+    let idle = unreclaimable_mib(node);
+    let mut traces = Vec::new();
+    let mut fill = |namespace: &str| loop {
+        let trace = Trace::of("traceloop").on(node).in_namespace(namespace).pod(pod).create();
+        match trace.try_operate("start", &[])["operationError"].as_str() {
+            Some(refusal) => break (trace, refusal.to_owned()),
+            None => traces.push(trace),
+        }
+    };
+    let (_, refusal) = fill(SHARED_NAMESPACE);
+    assert!(refusal.contains("in its half of the agent's memory limit of 1024 MiB"), "{refusal}");
+    let (waiting, refusal) = fill(ADMIN_NAMESPACE);
+    assert!(refusal.contains("within the agent's memory limit of 1024 MiB"), "{refusal}");
+    let reserved: u64 = refusal.split_whitespace().find_map(|word| word.parse().ok()).unwrap();
+
+    {
+        // An agent that runs frees a container's surplus loops within a second.
+        let _frozen = node.agent().freeze();
+        pod.sh("own=/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)
+            for name in $(seq 260); do
+                mkdir $own/flood-$name && echo $$ >$own/flood-$name/cgroup.procs
+                dd if=/dev/zero of=/dev/null bs=1 count=260 2>/dev/null
+            done
+            echo $$ >$own/cgroup.procs && rmdir $own/flood-*");
+        let each = (unreclaimable_mib(node) - idle) / traces.len() as u64;
+        println!("each of {} Traces takes {each} MiB of its {reserved}", traces.len());
+        assert!((reserved / 2..reserved).contains(&each));
+    }
+    traces.pop().unwrap().stop();
+    waiting.start();
+    traces.iter().for_each(|trace| drop(trace.stop()));
+    assert_never_out_of_memory(node, pid);
+}
+
+fn agent_cgroup_file(node: &Node, name: &str) -> String {
+    node.sh(&format!("cat /sys/fs/cgroup$(cut -d: -f3 /proc/{}/cgroup)/{name}", node.agent().pid()))
+}
+
+fn unreclaimable_mib(node: &Node) -> u64 {
+    let statistics = agent_cgroup_file(node, "memory.stat");
+    let figures = statistics.lines().filter_map(|line| line.strip_prefix("anon ").or(line.strip_prefix("kernel ")));
+    figures.map(|bytes| bytes.parse::<u64>().unwrap()).sum::<u64>() >> 20
+}
+
+#[track_caller]
+fn assert_never_out_of_memory(node: &Node, pid: u32) {
+    assert_eq!(node.agent().pid(), pid, "the agent was restarted");
+    let events = agent_cgroup_file(node, "memory.events");
     assert!(events.lines().any(|line| line == "oom 0"), "{events}");
 }

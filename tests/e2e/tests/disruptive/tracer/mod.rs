@@ -1,4 +1,5 @@
 //! The tracer under floods, and on kernels that lack what it needs.
 
+mod cpus;
 mod floods;
 mod kernels;

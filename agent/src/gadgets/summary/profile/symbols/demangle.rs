@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use cpp_demangle::{DemangleOptions, Symbol};
 
 /// A short symbol can expand to gigabytes.
-const MAX_BYTES: usize = 512;
+pub const MAX_BYTES: usize = 512;
 
 /// Stops the demangler once it is full.
 struct Bounded(String);

@@ -159,45 +159,10 @@ impl Symbols {
 
 #[cfg(test)]
 pub(super) mod tests {
-    use std::io::Write as _;
-
     use proptest::prelude::*;
-    use zerocopy::IntoBytes as _;
 
+    use super::super::samples::{file_with, stripped_go, with_symbols};
     use super::*;
-
-    pub fn file_with(bytes: &[u8]) -> File {
-        let mut file = tempfile::tempfile().unwrap();
-        file.write_all(bytes).unwrap();
-        file
-    }
-
-    /// A 64-bit program with code at address 0x5000 and offset 0x1000, and these sections: name, type, content.
-    pub fn program(sections: &[(&str, u32, &[u8])]) -> Vec<u8> {
-        let titles: String = sections.iter().flat_map(|(title, ..)| [title, "\0"]).collect();
-        let sections = [sections, &[("", elf::SHT_STRTAB, titles.as_bytes())]].concat();
-        let count = sections.len() as u16;
-        let mut head = [*b"\x7fELF\x02\x01\x01\0", [0; 8]].concat();
-        head.extend([0, 0, 64, 120_u64].as_bytes());
-        head.extend([0, 0, 64, 56, 1, 64, count, count - 1].as_bytes());
-        head.extend([u64::from(elf::PT_LOAD) | 5 << 32, 0x1000, 0x5000, 0, 0x1000, 0x1000, 0].as_bytes());
-        let (mut contents, mut title_at) = (Vec::<u8>::new(), 0);
-        for (index, (title, kind, content)) in (0..).zip(sections) {
-            let offset = (120 + 64 * usize::from(count) + contents.len()) as u64;
-            let (size, link) = (content.len() as u64, index + 1);
-            head.extend([title_at | u64::from(kind) << 32, 0, 0x5000, offset, size, link, 0, 0].as_bytes());
-            title_at += title.len() as u64 + 1;
-            contents.extend(content);
-        }
-        [head, contents].concat()
-    }
-
-    /// `first` is at offset 0x1100 and `second` at 0x1200, each 16 bytes long.
-    pub fn sample() -> Vec<u8> {
-        let symbol = |name: u64, kind: u8, address: u64| [name | u64::from(kind) << 32 | 1 << 48, address, 16];
-        let table = [symbol(7, elf::STT_FUNC, 0x5200), symbol(1, elf::STT_FUNC, 0x5100), symbol(1, 1, 0x5300)];
-        program(&[(".symtab", elf::SHT_SYMTAB, table.as_bytes()), (".strtab", elf::SHT_STRTAB, b"\0first\0second\0")])
-    }
 
     pub fn name_at(symbols: &Symbols, offset: u64) -> String {
         symbols.function_at(offset).and_then(|function| symbols.name(function)).unwrap_or_default()
@@ -205,21 +170,21 @@ pub(super) mod tests {
 
     #[test]
     fn only_offsets_within_a_function_have_its_name() {
-        let symbols = Symbols::read(file_with(&sample()), 999).unwrap();
+        let symbols = Symbols::read(file_with(&with_symbols()), 999).unwrap();
         let names = [0x10ff, 0x1100, 0x110f, 0x1110, 0x1200, 0x1300].map(|offset| name_at(&symbols, offset));
         assert_eq!((names, symbols.code_offset), (["", "first", "first", "", "second", ""].map(String::from), 0x1000));
     }
 
     #[test]
     fn functions_beyond_the_memory_limit_are_left_out() {
-        assert_eq!(Symbols::read(file_with(&sample()), 20).unwrap().bytes(), size_of::<Function>());
+        assert_eq!(Symbols::read(file_with(&with_symbols()), 20).unwrap().bytes(), size_of::<Function>());
     }
 
     proptest! {
         #![proptest_config(crate::seeded_cases())]
         #[test]
         fn a_damaged_file_is_read_or_refused(damage in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![Just(255), any::<u8>()]), 1..24), is_go: bool) {
-            let mut bytes = if is_go { go::tests::sample() } else { sample() };
+            let mut bytes = if is_go { stripped_go() } else { with_symbols() };
             for (place, byte) in damage {
                 *place.get_mut(&mut bytes) = byte;
             }

@@ -43,23 +43,14 @@ pub fn functions(file: &File, table: u64, text: u64, code: &Code, limit: usize) 
 }
 
 #[cfg(test)]
-pub(super) mod tests {
-    use zerocopy::IntoBytes as _;
-
+mod tests {
+    use super::super::samples::{file_with, stripped_go};
     use super::elf::Symbols;
-    use super::elf::tests::{file_with, name_at, program};
-
-    pub fn sample() -> Vec<u8> {
-        let header = [0x0801_0000_ffff_fff1_u64, 2, 0, 0, 112, 0, 0, 0, 72];
-        let (entries, descriptions) = ([0x100_u32, 24, 0x180, 32, 0x200, 0], [0x100_u32, 0, 0x180, 10]);
-        let table =
-            [header.as_bytes(), entries.as_bytes(), descriptions.as_bytes(), b"main.main\0main.work\0"].concat();
-        program(&[(".text", 1, b""), (".gopclntab", 1, &table)])
-    }
+    use super::elf::tests::name_at;
 
     #[test]
     fn a_stripped_go_program_has_names() {
-        let symbols = Symbols::read(file_with(&sample()), 999).unwrap();
+        let symbols = Symbols::read(file_with(&stripped_go()), 999).unwrap();
         let names = [0x10ff, 0x117f, 0x1180, 0x1200].map(|offset| name_at(&symbols, offset));
         assert_eq!(names, ["", "main.main", "main.work", ""]);
     }

@@ -2,13 +2,15 @@
 //! links, or be on a file system that never answers. So they are read in bounded pieces, on a thread
 //! that the run can do without.
 
-mod demangle;
-mod elf;
+pub(crate) mod demangle;
+pub(crate) mod elf;
 mod files;
 mod go;
 mod kernel;
-mod process;
+pub(crate) mod process;
 mod resolver;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod samples;
 
 use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};

@@ -44,7 +44,7 @@ pub fn layout(stat: &[u8]) -> Option<(u64, u64)> {
 }
 
 /// `55d0-55e0 r-xp 00002000 fe:01 1234    /bin/app`
-fn mapping(line: &[u8]) -> Option<Mapping> {
+pub fn mapping(line: &[u8]) -> Option<Mapping> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
     let (addresses, _) = (text()?, text().filter(|permissions| permissions.contains('x'))?);

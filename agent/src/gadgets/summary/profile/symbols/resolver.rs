@@ -206,7 +206,7 @@ mod tests {
     fn an_ended_process_gets_its_programs_names_until_the_file_is_closed() {
         let folder = tempfile::tempdir().unwrap();
         let program = folder.path().canonicalize().unwrap().join("app");
-        fs::write(&program, super::super::elf::tests::sample()).unwrap();
+        fs::write(&program, super::super::samples::with_symbols()).unwrap();
         let program_inode = program.metadata().unwrap().ino();
         let image = Image { code_start: 0x7000, code_end: 0x8000, program_inode, ..Image::default() };
         let (container, addresses) = (container(folder.path()), vec![0x7201, 0x7500, 0x9000]);
