@@ -7,6 +7,8 @@ pub mod containers;
 pub mod controller;
 pub mod coordinator;
 pub mod daemon;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 pub mod gadgets;
 pub mod kernel;
 pub mod output;

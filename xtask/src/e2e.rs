@@ -14,15 +14,16 @@ use crate::{generate, setup};
 
 const PARALLEL_SUITES: [&str; 5] = ["gadgets", "containers", "control", "cluster", "plugin"];
 /// Each of their tests needs the cluster to itself. They run last, in this order.
-const SERIAL_SUITES: [&str; 2] = ["disruptive", "install"];
+const SERIAL_SUITES: [&str; 3] = ["disruptive", "soak", "install"];
 
 /// What `cargo xtask test` runs without `--all`: suites, and filters on their tests' names. No filter means every test.
-const CORE: [(&str, &[&str]); 6] = [
+const CORE: [(&str, &[&str]); 7] = [
     ("control", &[]),
     ("gadgets", &["process::"]),
     ("containers", &[]),
     ("cluster", &["events_of_all_nodes"]),
     ("plugin", &["legacy::", "usage::", "doctor_loads"]),
+    ("soak", &[]),
     ("install", &["the_chart_passes_lint"]),
 ];
 

@@ -12,7 +12,7 @@ use crate::shell::{Run, step};
 const DENY_WARNINGS: [&str; 2] = ["--", "--deny=warnings"];
 
 pub fn run() -> Result<()> {
-    setup::toolchain()?;
+    setup::fuzz_toolchain()?;
     step("Checking the format", || {
         cargo().args(["fmt", "--all", "--check"]).run()?;
         on_probes("x86_64")?.args(["fmt", "--check"]).run()

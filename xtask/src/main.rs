@@ -9,6 +9,7 @@ mod demo;
 mod deploy;
 mod dist;
 mod e2e;
+mod fuzz;
 mod generate;
 mod guest;
 mod image;
@@ -45,7 +46,7 @@ enum Task {
     Lint,
     /// Run the unit tests, and the core end-to-end tests on a new cluster
     Test {
-        /// Run every end-to-end test, but for the soak and the benchmark
+        /// Run every end-to-end test, but for the benchmark
         #[arg(long)]
         all: bool,
     },
@@ -84,6 +85,8 @@ enum Task {
         #[arg(long, default_value_t = 24)]
         rounds: u32,
     },
+    /// Fuzz the decoders
+    Fuzz(fuzz::Options),
     /// Write a release to target/dist/packages: archive, image, chart, manifests and checksums
     Dist(dist::Options),
     /// Write target/dist/tracelet-image.tar
@@ -151,6 +154,7 @@ fn main() -> Result<()> {
         Task::Lint => lint::run(),
         Task::Bench { parts, binary } => bench::run(&parts, binary),
         Task::Soak { seed, rounds } => e2e::soak(seed, rounds),
+        Task::Fuzz(options) => fuzz::run(&options),
         Task::Dist(options) => dist::run(&options),
         Task::Test { all } => e2e::test(all),
         Task::Cluster(task) => manage_cluster(task),

@@ -13,6 +13,7 @@ use crate::shell::{Run, as_root, lock, step};
 const BPF_LINKER: &str = "0.13.0";
 /// bpf-linker reads rustc's bitcode, so its LLVM must be the one that rustc uses.
 const LLVM: &str = "22";
+const CARGO_FUZZ: &str = "0.13";
 const KUBERNETES: &str = "1.34";
 
 /// What compiles the probes: bpf-linker and the source of `core`.
@@ -26,6 +27,21 @@ pub fn toolchain() -> Result<()> {
         step("Installing rust-src", install_rust_source)?;
     }
     Ok(())
+}
+
+/// What compiles the fuzz targets, whose libFuzzer is C++.
+pub fn fuzz_toolchain() -> Result<()> {
+    apt(&["g++"]).and_then(|()| toolchain())
+}
+
+pub fn fuzzer() -> Result<()> {
+    fuzz_toolchain()?;
+    if which("cargo-fuzz").is_some() {
+        return Ok(());
+    }
+    let mut install = Command::new("cargo");
+    install.args(["install", "cargo-fuzz", "--locked", "--debug", "--version", CARGO_FUZZ, "--root"]);
+    step("Building cargo-fuzz", || install.arg(cargo_fuzz_root()).run())
 }
 
 /// Kubernetes, etcd and Helm.
@@ -61,7 +77,8 @@ pub fn tool(name: &str) -> PathBuf {
 /// `first`, the cached tools, then this process's PATH.
 pub fn search_path(first: &[&Path]) -> Result<OsString> {
     let inherited = env::var_os("PATH").unwrap_or_default();
-    let folders = first.iter().map(PathBuf::from).chain([bpf_linker_root().join("bin"), tool("")]);
+    let folders =
+        first.iter().map(PathBuf::from).chain([bpf_linker_root().join("bin"), cargo_fuzz_root().join("bin"), tool("")]);
     Ok(env::join_paths(folders.chain(env::split_paths(&inherited)))?)
 }
 
@@ -75,6 +92,10 @@ pub fn rust_source() -> Result<Option<PathBuf>> {
 
 fn bpf_linker_root() -> PathBuf {
     cache().join(format!("bpf-linker-{BPF_LINKER}"))
+}
+
+fn cargo_fuzz_root() -> PathBuf {
+    cache().join("cargo-fuzz")
 }
 
 fn install_bpf_linker() -> Result<()> {

@@ -10,7 +10,7 @@ mod check;
 mod completion;
 mod generate;
 mod in_pod;
-mod plugin;
+pub(crate) mod plugin;
 mod render;
 mod signals;
 mod standalone;

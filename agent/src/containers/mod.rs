@@ -6,7 +6,7 @@
 //! outcome as a [`Census`], on which each Trace's [`Selector`] passes its verdicts.
 
 mod census;
-mod cgroup_path;
+pub(crate) mod cgroup_path;
 mod cgroup_tree;
 mod cri;
 mod directory;

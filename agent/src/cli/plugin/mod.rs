@@ -9,7 +9,7 @@ mod lasting;
 mod lease;
 mod list;
 mod run;
-mod selector;
+pub(crate) mod selector;
 mod target;
 mod view;
 mod watched;
