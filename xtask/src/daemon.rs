@@ -47,7 +47,9 @@ pub fn stop(folder: &Path, name: &str) -> Result<()> {
     // SAFETY: kill takes plain numbers.
     unsafe { libc::kill(running, libc::SIGKILL) };
     retry(30, || {
-        ensure!(pid(folder, name).is_none(), "{name} does not end");
+        // Its ports are free only once the last of its threads is gone.
+        let ended = |status: String| status.contains("State:\tZ") && status.contains("Threads:\t1\n");
+        ensure!(fs::read_to_string(format!("/proc/{running}/status")).map_or(true, ended), "{name} does not end");
         Ok(())
     })
 }

@@ -79,6 +79,13 @@ impl OutputDisk {
         self.open_until_more_are("kept");
     }
 
+    /// The file holds whole lines only. A killed agent may have written more than it had reported.
+    pub fn assert_whole(&self) {
+        let kept = self.trace.stop()["events"]["kept"].as_u64().unwrap();
+        let lines = json_lines(&self.node.sh(&format!("cat {FOLDER}/{}", self.trace.name)));
+        assert!(lines.len() as u64 >= kept, "{} lines, of {kept} that were kept", lines.len());
+    }
+
     fn open_until_more_are(&self, outcome: &str) {
         let count = || self.trace.status()["events"][outcome].as_u64().unwrap_or_default();
         let before = count();

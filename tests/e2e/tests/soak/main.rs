@@ -22,10 +22,17 @@ fn nothing_is_lost_misnamed_or_leaked_through_faults() {
 
     let node = any_node();
     let pods = [("target", node.target()), ("neighbour", node.neighbour())];
+    eventually("earlier Traces to go", || match node.agent().metric("tracelet_traces") {
+        Some(0.0) => Ok(()),
+        traces => Err(format!("{traces:?}")),
+    });
     let baseline = Footprint::of(node);
     let churn = Namespace::new("soak");
     let disk = OutputDisk::mount(node);
-    let mut subjects = pods.map(|(role, pod)| Subject::start(node, role, pod));
+    let execs = || Trace::of("execsnoop");
+    // The last is cluster-wide, so the faults strike the leader too.
+    let subjects = [(execs().on(node), pods[0]), (execs().on(node), pods[1]), (execs(), pods[0])];
+    let mut subjects = subjects.map(|(trace, (role, pod))| Subject::start(trace, role, pod));
     let mut passers_by: Vec<Pod> = Vec::new();
 
     let start = Instant::now();
@@ -46,6 +53,7 @@ fn nothing_is_lost_misnamed_or_leaked_through_faults() {
     }
 
     subjects.iter().for_each(|subject| subject.trace.delete());
+    disk.assert_whole();
     disk.trace.delete();
     let end = eventually("the agent to be back at its baseline", || {
         let now = Footprint::of(node);
@@ -86,8 +94,7 @@ impl Footprint {
     fn is_within(&self, baseline: &Self) -> bool {
         // Pooled connections come and go, and an agent that has become the leader watches more.
         const CONNECTIONS: usize = 10;
-        self.programs <= baseline.programs
-            && self.maps <= baseline.maps
+        (self.programs, self.maps) == (baseline.programs, baseline.maps)
             && self.descriptors <= baseline.descriptors + CONNECTIONS
             && self.anonymous_kib <= baseline.anonymous_kib + MEMORY_SLACK_KIB
     }

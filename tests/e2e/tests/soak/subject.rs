@@ -19,8 +19,8 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn start(node: &Node, role: &'static str, pod: &'static Pod) -> Self {
-        let trace = Trace::of("execsnoop").on(node).filter(json!({"labels": {"role": role}})).start();
+    pub fn start(trace: TraceBuilder, role: &'static str, pod: &'static Pod) -> Self {
+        let trace = trace.filter(json!({"labels": {"role": role}})).start();
         Self { trace, role, pod, last_operation: "start", operations: 1 }
     }
 
