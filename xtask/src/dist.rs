@@ -74,7 +74,9 @@ spec:
   version: v{VERSION}
   shortDescription: Trace what pods do, with eBPF
   description: Runs Tracelet's gadgets on pods and workloads, and shows their results live.
-  caveats: The cluster needs the agent. Install it with `kubectl tracelet deploy`.
+  caveats: |
+    The cluster needs the agent. Install it with `kubectl tracelet deploy --image IMAGE`.
+    For completion, link kubectl-tracelet as kubectl_complete-tracelet on your PATH.
   platforms:
     - selector:
         matchLabels: {{os: linux, arch: {architecture}}}
