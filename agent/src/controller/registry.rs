@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::assess::Plan;
 use super::headroom::{self, Reservation};
 use crate::config::{MAX_RING_BYTES_PER_NODE, MAX_TRACES_PER_NODE};
+use crate::kernel::maps::Cpus;
 use crate::tracer::{Run, footprint};
 
 /// Empty while the run loads, and once it has been stopped.
@@ -63,7 +64,9 @@ impl Registry {
         if runs.values().map(|run| run.ring_bytes).sum::<u64>() + ring_bytes > MAX_RING_BYTES_PER_NODE {
             return Err("The ring buffers of running Traces leave no room for another on this node".into());
         }
-        let bytes = footprint(plan.spec.gadget, plan.spec.output_mode, plan.ring_bytes, plan.output_bytes);
+        let bytes = Cpus::of_machine().and_then(|cpus| {
+            footprint(plan.spec.gadget, plan.spec.output_mode, plan.ring_bytes, plan.output_bytes, cpus)
+        });
         let reservation = Reservation { tenant: tenant.clone(), bytes: bytes.map_err(|error| format!("{error:#}"))? };
         if let Some(limit) = headroom::memory_limit().filter(|_| !resumed) {
             headroom::check(&reservation, &runs.values().map(|run| &run.reservation).collect::<Vec<_>>(), limit)?;

@@ -24,8 +24,8 @@ const ALLOCATOR_CACHE_BYTES: u64 = 32 << 10;
 #[derive(Clone, Copy)]
 pub struct Cpus {
     /// With those that could be plugged in, which on a virtual machine may be hundreds.
-    possible: u64,
-    online: u32,
+    pub possible: u64,
+    pub online: u32,
 }
 
 impl Cpus {
