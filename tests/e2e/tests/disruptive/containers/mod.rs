@@ -62,3 +62,28 @@ fn the_agent_lists_again_after_the_runtime_restarts() {
     assert_includes(&trace.stop()["events"], json!({"seen": 1, "unattributed": 0}));
     assert_eq!(node.agent().pid(), agent);
 }
+
+/// containerd answers at each path, so this tests the search, and not those runtimes.
+#[test]
+fn the_sockets_of_k3s_and_cri_o_are_found_without_configuration() {
+    struct Link<'a>(&'a Node, &'a str);
+    impl Drop for Link<'_> {
+        fn drop(&mut self) {
+            self.0.try_sh(&format!("rm {}", self.1));
+            self.0.agent().restart_with("TERM");
+        }
+    }
+
+    let node = any_node();
+    let mut links = Vec::new();
+    // The second is preferred to the first.
+    for socket in ["/run/crio/crio.sock", "/run/k3s/containerd/containerd.sock"] {
+        node.sh(&format!("mkdir -p $(dirname {socket}) && ln /run/containerd/containerd.sock {socket}"));
+        links.push(Link(node, socket));
+        node.agent().restart_with("TERM");
+        assert!(node.agent().logs().contains(&format!("socket=/host{socket}")));
+        let (trace, mark) = (Trace::of("execsnoop").on(node).pod(node.target()).start(), unique("mark"));
+        node.target().exec(&["/bin/true", &mark]);
+        trace.wait_for_event(json!({"args": ["/bin/true", mark]}));
+    }
+}
