@@ -10,6 +10,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::assess::{Assessment, Plan};
 use super::effects::{Made, Now};
 use super::notices::Notice;
+use super::warnings::Warnings;
 use crate::api::units::format_duration;
 use crate::api::wording::{quoted, shortened};
 use crate::api::{Accepted, COMPLETE, RUNNING, RunRecord, State, Trace, TraceStatus, VALID};
@@ -20,7 +21,6 @@ const HANDOVER: Duration = Duration::from_secs(10);
 const MAX_MESSAGE_CHARS: usize = 4096;
 const MAX_QUEUED_RESOURCES: usize = 256;
 const MAX_QUEUED_NOTICES: usize = 8;
-const SEPARATOR: &str = "; ";
 
 pub struct Memory {
     /// Its `output` is only the change that is not written yet; an empty one clears.
@@ -49,18 +49,6 @@ pub struct Running {
     pub refresh_at: Instant,
     /// The size of the output, which each status write stores again.
     pub output_bytes: usize,
-}
-
-#[derive(Default)]
-pub struct Warnings {
-    /// Found in the stored status; it begins with the spec's own warnings.
-    inherited: Option<String>,
-    /// Holds for the rest of the run.
-    pub gap: Option<String>,
-    /// From the run's newest report.
-    pub reported: Vec<String>,
-    /// Hold until the next operation.
-    pub passing: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -108,7 +96,7 @@ impl Memory {
         let spec_was_valid = status.conditions.holds(VALID) == Some(true);
         Self {
             error: status.operation_error.clone().filter(|_| spec_was_valid),
-            warnings: Warnings { inherited: status.operation_warning.clone(), ..Warnings::default() },
+            warnings: Warnings::inheriting(status.operation_warning.clone()),
             status,
             running: None,
             refused_edit: None,
@@ -271,22 +259,5 @@ impl Memory {
         let note = shortened(&note, MAX_MESSAGE_CHARS);
         self.status.conditions.set(RUNNING, false, reason, &note, now.wall);
         self.status.conditions.set(COMPLETE, complete, reason, &note, now.wall);
-    }
-}
-
-impl Warnings {
-    /// The text for `status.operationWarning`: the spec's warnings, then these.
-    fn after(&mut self, of_spec: &[String]) -> Option<String> {
-        if let Some(inherited) = self.inherited.take() {
-            let rest = inherited.strip_prefix(&of_spec.join(SEPARATOR)).unwrap_or(&inherited);
-            self.reported = vec![rest.trim_start_matches(SEPARATOR).to_owned()];
-        }
-        let mut all: Vec<&str> = Vec::new();
-        for warning in of_spec.iter().chain(&self.gap).chain(&self.reported).chain(&self.passing) {
-            if !warning.is_empty() && !all.contains(&warning.as_str()) {
-                all.push(warning);
-            }
-        }
-        (!all.is_empty()).then(|| all.join(SEPARATOR))
     }
 }

@@ -29,6 +29,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod valid;
+mod warnings;
 mod watch;
 
 pub use metrics::Metrics;

@@ -3,6 +3,7 @@
 pub mod btf;
 mod cgroup_events;
 pub mod clock;
+mod heap;
 mod hook;
 mod layout;
 pub(crate) mod maps;
@@ -14,6 +15,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use cgroup_events::{CgroupEvent, CgroupEvents};
+pub use heap::{release_free_memory, use_one_heap};
 pub use hook::Hook;
 use parking_lot::Mutex;
 use probe::Loader;
@@ -82,24 +84,6 @@ pub fn own_pid_level() -> u32 {
     // A nested namespace cannot see how deep it is. One level covers kind, k3d and minikube.
     let nested = rustix::fs::stat("/proc/self/ns/pid").is_ok_and(|namespace| namespace.st_ino != FIRST_NAMESPACE);
     nested.into()
-}
-
-/// Returns freed heap to the kernel, which glibc otherwise keeps.
-pub fn release_free_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: has no preconditions.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
-/// Keeps glibc to one heap, so that [`release_free_memory`] reaches what any thread has freed.
-pub fn use_one_heap() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: has no preconditions.
-    unsafe {
-        libc::mallopt(libc::M_ARENA_MAX, 1);
-    }
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ pub mod json;
 mod lines;
 pub mod merge;
 mod recent;
+mod report;
 mod source;
 pub mod stream;
 
@@ -22,9 +23,9 @@ use json::Object;
 use lines::Batch;
 pub use lines::{LineSink, SinkError};
 use recent::{Form, Recent};
+pub use report::{Earlier, Report, Resource};
 pub use source::Source;
 
-use crate::containers::Container;
 use crate::kernel::clock;
 
 /// How many objects may wait for the controller to create them.
@@ -40,37 +41,6 @@ pub enum Destination {
     Resource,
     /// A stream, or standard output.
     Lines(Box<dyn LineSink>),
-}
-
-/// What a Trace's status held when the agent restarted.
-#[derive(Clone, Debug, Default)]
-pub struct Earlier {
-    pub output: Option<String>,
-    pub events: Counts,
-}
-
-/// An object for the controller to create.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Resource {
-    pub group: &'static str,
-    pub kind: &'static str,
-    /// Whom it describes.
-    pub container: Arc<Container>,
-    pub annotation_prefix: &'static str,
-    pub spec: serde_json::Value,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Report {
-    /// `None` when it has not changed since the previous report.
-    pub output: Option<String>,
-    pub events: Counts,
-    /// How many running containers match.
-    pub containers: u32,
-    /// All that hold now.
-    pub warnings: Vec<String>,
-    /// Handed over once.
-    pub resources: Vec<Resource>,
 }
 
 enum Sink {

@@ -1,0 +1,36 @@
+//! The parts of `status.operationWarning`, each of which lasts for a different time.
+
+const SEPARATOR: &str = "; ";
+
+#[derive(Default)]
+pub struct Warnings {
+    /// Found in the stored status; it begins with the spec's own warnings.
+    inherited: Option<String>,
+    /// Holds for the rest of the run.
+    pub gap: Option<String>,
+    /// From the run's newest report.
+    pub reported: Vec<String>,
+    /// Hold until the next operation.
+    pub passing: Vec<String>,
+}
+
+impl Warnings {
+    pub fn inheriting(stored: Option<String>) -> Self {
+        Self { inherited: stored, ..Self::default() }
+    }
+
+    /// The text for `status.operationWarning`: the spec's warnings, then these.
+    pub fn after(&mut self, of_spec: &[String]) -> Option<String> {
+        if let Some(inherited) = self.inherited.take() {
+            let rest = inherited.strip_prefix(&of_spec.join(SEPARATOR)).unwrap_or(&inherited);
+            self.reported = vec![rest.trim_start_matches(SEPARATOR).to_owned()];
+        }
+        let mut all: Vec<&str> = Vec::new();
+        for warning in of_spec.iter().chain(&self.gap).chain(&self.reported).chain(&self.passing) {
+            if !warning.is_empty() && !all.contains(&warning.as_str()) {
+                all.push(warning);
+            }
+        }
+        (!all.is_empty()).then(|| all.join(SEPARATOR))
+    }
+}
