@@ -49,6 +49,10 @@ impl<E: Effects> Reconciler<E> {
         self.memory.starts = Retry::at_once(self.effects.now());
     }
 
+    pub fn has_run_to_resume(&self) -> bool {
+        self.memory.is_open() && self.memory.running.is_none() && self.trace.metadata.deletion_timestamp.is_none()
+    }
+
     /// Takes in a newer version of the Trace.
     pub async fn observe(&mut self, mut trace: Trace) {
         take_output(&mut trace);

@@ -23,15 +23,31 @@ const PAGE_SIZE: u32 = 32;
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 
 /// Serves this node's Traces until `shutdown`, and then stores their results so far. `synced` is
-/// called each time the Traces have been listed.
+/// called each time the Traces have been listed, and those whose status says `Started` record again.
 pub async fn run(options: Options, synced: impl Fn(), shutdown: CancellationToken) {
     let api = Api::<Stored<Trace>>::all(options.client.clone());
     let selection = watcher::Config::default().fields(&format!("spec.node={}", options.node)).page_size(PAGE_SIZE);
     let mut events = std::pin::pin!(watch_objects(api, selection));
-    let mut tasks =
-        Tasks { node: Node::new(options), served: HashMap::new(), leaving: HashMap::new(), shutdown: shutdown.clone() };
+    let mut tasks = Tasks {
+        node: Node::new(options),
+        served: HashMap::new(),
+        leaving: HashMap::new(),
+        resuming: watch::Sender::new(()),
+        shutdown: shutdown.clone(),
+    };
     let mut unlisted = HashSet::new();
-    while let Some(Some(event)) = shutdown.run_until_cancelled(events.next()).await {
+    let mut listed = false;
+    loop {
+        let event = tokio::select! {
+            biased;
+            () = shutdown.cancelled() => break,
+            () = tasks.resuming.closed(), if listed => {
+                listed = false;
+                synced();
+                continue;
+            }
+            Some(event) = events.next() => event,
+        };
         match event {
             Event::Init => unlisted = tasks.served.keys().cloned().collect(),
             Event::InitApply(Stored(trace)) | Event::Apply(Stored(trace)) => {
@@ -40,7 +56,7 @@ pub async fn run(options: Options, synced: impl Fn(), shutdown: CancellationToke
             }
             Event::InitDone => {
                 unlisted.drain().for_each(|key| tasks.dismiss(&key));
-                synced();
+                listed = true;
             }
             Event::Delete(Stored(trace)) => tasks.dismiss(&key(&trace)),
         }
@@ -59,6 +75,8 @@ struct Tasks {
     served: HashMap<String, Served>,
     /// Tasks that are detaching. A new Trace of the same name waits for them.
     leaving: HashMap<String, JoinHandle<()>>,
+    /// Each task holds a receiver until it has no run left to resume.
+    resuming: watch::Sender<()>,
     shutdown: CancellationToken,
 }
 
@@ -84,13 +102,13 @@ impl Tasks {
         self.dismiss(&key);
         let predecessor = self.leaving.remove(&key);
         let (sightings, receiver) = watch::channel(trace);
-        let (node, shutdown) = (self.node.clone(), self.shutdown.clone());
+        let (node, resuming, shutdown) = (self.node.clone(), self.resuming.subscribe(), self.shutdown.clone());
         let serve = async move {
             let stale = predecessor.is_some();
             if let Some(predecessor) = predecessor {
                 let _ = predecessor.await;
             }
-            task::serve(node, receiver, stale, shutdown).await;
+            task::serve(node, receiver, stale, resuming, shutdown).await;
         };
         let task = tokio::spawn(serve.instrument(tracing::info_span!("trace", name = key)));
         self.served.insert(key, Served { sightings, task });

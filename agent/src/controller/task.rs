@@ -15,14 +15,21 @@ use crate::api::Trace;
 const REMEMBERED_VERSIONS: usize = 8;
 
 /// `sightings` carries what the watch shows, and closes when the Trace is gone. `stale` says that
-/// an earlier task may have written since the first one.
-pub async fn serve(node: Arc<Node>, mut sightings: watch::Receiver<Trace>, stale: bool, shutdown: CancellationToken) {
+/// an earlier task may have written since the first one. `resuming` is dropped once the status is true again.
+pub async fn serve(
+    node: Arc<Node>,
+    mut sightings: watch::Receiver<Trace>,
+    stale: bool,
+    resuming: watch::Receiver<()>,
+    shutdown: CancellationToken,
+) {
     let mut config = node.options.config.clone();
     let trace = sightings.borrow_and_update().clone();
     let mut versions = Versions::new(&trace);
     let effects = NodeEffects::new(node.clone(), &trace);
     let mut reconciler = Reconciler::new(effects, trace, config.borrow_and_update().clone());
     let mut must_read = stale;
+    let mut resuming = Some(resuming);
     let mut next = Step::Acted;
     // The futures are boxed so that the task of an idle Trace stays small.
     loop {
@@ -61,6 +68,7 @@ pub async fn serve(node: Arc<Node>, mut sightings: watch::Receiver<Trace>, stale
         let began = Instant::now();
         next = Box::pin(reconciler.step()).await;
         versions.hold(&reconciler.trace);
+        resuming.take_if(|_| !reconciler.has_run_to_resume());
         match &mut next {
             Step::Acted => node.options.metrics.reconcile_seconds.observe(began.elapsed().as_secs_f64()),
             Step::Idle(at) if must_read => {

@@ -68,7 +68,7 @@ fn answer(path: &str, ready: bool, metrics: &AgentMetrics) -> Response<Full<Byte
             Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, "text/plain", error.to_string()),
         },
         "/readyz" if !ready => {
-            let waiting = "waiting for the container runtime or the API server\n";
+            let waiting = "waiting for the container runtime, the API server, or Traces to resume\n";
             (StatusCode::SERVICE_UNAVAILABLE, "text/plain", waiting.into())
         }
         "/healthz" | "/readyz" => (StatusCode::OK, "text/plain", "ok\n".into()),
