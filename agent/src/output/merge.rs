@@ -1,12 +1,10 @@
 //! Joins the outputs of a cluster-wide Trace's nodes, for gadgets whose items need no arithmetic.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::budget::{fit_array, stored_size};
+use super::turns::take_turns;
 use crate::gadgets::Params;
 
 /// Joins the nodes' outputs into one of at most `budget` stored bytes.
@@ -28,20 +26,13 @@ struct Stamped {
 
 /// JSON Lines in order of time. When they do not all fit, each node keeps its newest in an equal share.
 pub fn events_by_time(outputs: &[&str], _: &Params, budget: usize) -> Merged {
-    let mut nodes: Vec<_> = outputs.iter().map(|output| output.lines().rev()).collect();
-    let mut turns: BinaryHeap<Reverse<(usize, usize)>> = (0..nodes.len()).map(|node| Reverse((0, node))).collect();
-    let mut lines: Vec<(i64, &str)> = Vec::new();
-    let mut room = budget;
-    while let Some(Reverse((used, node))) = turns.pop() {
-        let Some(line) = nodes.get_mut(node).and_then(Iterator::next) else { continue };
-        let size = stored_size(line.as_bytes()) + stored_size(b"\n");
-        let Some(left) = room.checked_sub(size) else { continue };
-        turns.push(Reverse((used + size, node)));
-        if let Ok(Stamped { timestamp }) = serde_json::from_str(line) {
-            room = left;
-            lines.push((timestamp, line));
-        }
-    }
+    let nodes = outputs.iter().map(|output| {
+        output.lines().rev().filter_map(|line| {
+            let Stamped { timestamp } = serde_json::from_str(line).ok()?;
+            Some((stored_size(line.as_bytes()) + stored_size(b"\n"), (timestamp, line)))
+        })
+    });
+    let mut lines: Vec<(i64, &str)> = take_turns(nodes, budget);
     let total: usize = outputs.iter().map(|output| output.lines().count()).sum();
     lines.reverse();
     lines.sort_by_key(|(timestamp, _)| *timestamp);
@@ -79,6 +70,13 @@ mod tests {
         let budget = stored_size(lines(&[1, 2, 3]).as_bytes());
         let merged = events_by_time(&[&lines(&[1]), &lines(&[5, 6, 7, 8])], &Params::default(), budget);
         assert_eq!((merged.output, merged.omitted), (lines(&[1, 7, 8]), 2));
+    }
+
+    #[test]
+    fn a_line_too_large_for_the_merged_output_hides_no_other() {
+        let output = lines(&[1]) + &format!("{{\"timestamp\":2,\"path\":\"{}\"}}\n", "x".repeat(200));
+        let merged = events_by_time(&[&output], &Params::default(), 100);
+        assert_eq!((merged.output, merged.omitted), (lines(&[1]), 1));
     }
 
     #[test]

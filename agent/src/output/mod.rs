@@ -11,6 +11,7 @@ mod recent;
 mod report;
 mod source;
 pub mod stream;
+mod turns;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -3,11 +3,12 @@
 //! Records are kept raw and formatted only when published, so a flood costs one copy for each event.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
 use super::budget::{into_text, stored_size};
+use super::turns::take_turns;
 use super::{Format, Source, write_event};
 
 /// The least that an event's line adds to its container's identity.
@@ -25,6 +26,12 @@ struct Item {
     time: u64,
     len: usize,
     form: Form,
+}
+
+struct Line {
+    time: u64,
+    text: Vec<u8>,
+    events: u64,
 }
 
 struct Queue {
@@ -56,11 +63,32 @@ impl Queue {
         self.items.shrink_to(4 * self.items.len());
     }
 
+    fn newest_time(&self) -> Option<u64> {
+        self.items.back().map(|item| item.time)
+    }
+
     fn newest_first(&self) -> impl Iterator<Item = (&Item, &[u8])> {
         self.items.iter().rev().scan(self.bytes.as_slice(), |rest, item| {
             let (older, own) = rest.split_at_checked(rest.len().checked_sub(item.len)?)?;
             *rest = older;
             Some((item, own))
+        })
+    }
+
+    /// Newest first, each with its stored size, and formatted only when asked for.
+    fn sized_lines(&self) -> impl Iterator<Item = (usize, Line)> {
+        self.newest_first().map(|(item, bytes)| {
+            let mut text: Vec<u8> = Vec::new();
+            let events: u64 = match item.form {
+                Form::Record(format) => {
+                    write_event(&mut text, &self.source, item.time, |object| format(bytes, object)).map_or(0, |()| 1)
+                }
+                Form::Line(events) => {
+                    text.extend(bytes.iter().chain(b"\n"));
+                    events
+                }
+            };
+            (stored_size(&text), Line { time: item.time, text, events })
         })
     }
 }
@@ -103,9 +131,8 @@ impl Recent {
         let share = fair_share(self.queues.values().map(Queue::weight).collect(), target);
         self.queues.values_mut().for_each(|queue| queue.trim_to(share));
         self.weight = self.queues.values().map(Queue::weight).sum();
-        let newest = |queue: &Queue| queue.items.back().map(|item| item.time);
         let mut by_age: Vec<(Option<u64>, usize)> =
-            self.queues.iter().map(|(key, queue)| (newest(queue), *key)).collect();
+            self.queues.iter().map(|(key, queue)| (queue.newest_time(), *key)).collect();
         by_age.sort_unstable();
         for (_, key) in by_age {
             if self.weight <= 3 * self.budget {
@@ -117,39 +144,13 @@ impl Recent {
 
     /// JSON Lines in order of time, and how many events they stand for.
     pub fn publish(&self) -> (String, u64) {
-        let mut queues: Vec<_> = self.queues.values().map(|queue| (&queue.source, queue.newest_first())).collect();
-        // The container with the least so far goes next; among equals, the one with the newest event.
-        let newest = self.queues.values().map(|queue| queue.items.back().map(|item| item.time));
-        let mut turns: BinaryHeap<_> = newest.enumerate().map(|(index, time)| (Reverse(0), time, index)).collect();
-        let mut lines: Vec<(u64, Vec<u8>)> = Vec::new();
-        let (mut room, mut kept) = (self.budget, 0_u64);
-        while let Some((Reverse(used), newest, index)) = turns.pop() {
-            let Some((source, items)) = queues.get_mut(index) else { continue };
-            let Some((item, bytes)) = items.next() else { continue };
-            let mut line = Vec::new();
-            let events = match item.form {
-                Form::Record(format) => {
-                    write_event(&mut line, source, item.time, |object| format(bytes, object)).map_or(0, |()| 1)
-                }
-                Form::Line(events) => {
-                    line.extend(bytes.iter().chain(b"\n"));
-                    events
-                }
-            };
-            let size = stored_size(&line);
-            if size <= room {
-                room -= size;
-                kept = kept.saturating_add(events);
-                lines.push((item.time, line));
-                turns.push((Reverse(used + size), newest, index));
-            } else if size > self.budget {
-                // A line that can never fit must not hide the older ones.
-                turns.push((Reverse(used), newest, index));
-            }
-        }
+        let mut queues: Vec<&Queue> = self.queues.values().collect();
+        queues.sort_by_key(|queue| Reverse(queue.newest_time()));
+        let mut lines: Vec<Line> = take_turns(queues.into_iter().map(Queue::sized_lines), self.budget);
+        let kept = lines.iter().fold(0, |kept: u64, line| kept.saturating_add(line.events));
         lines.reverse();
-        lines.sort_by_key(|(time, _)| *time);
-        (into_text(lines.into_iter().flat_map(|(_, line)| line).collect()), kept)
+        lines.sort_by_key(|line| line.time);
+        (into_text(lines.into_iter().flat_map(|line| line.text).collect()), kept)
     }
 }
 
