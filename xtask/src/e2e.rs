@@ -22,7 +22,7 @@ const CORE: [(&str, &[&str]); 7] = [
     ("gadgets", &["process::"]),
     ("containers", &[]),
     ("cluster", &["events_of_all_nodes"]),
-    ("plugin", &["legacy::", "usage::", "doctor_loads"]),
+    ("plugin", &["legacy::", "usage::", "doctor_loads", "sigterm_in_a_script"]),
     ("soak", &[]),
     ("install", &["the_chart_passes_lint"]),
 ];

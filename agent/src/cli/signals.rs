@@ -1,33 +1,39 @@
 //! The ways in which a user asks a command to end.
 
-use std::io;
+use std::io::{self, IsTerminal as _};
+use std::time::{Duration, Instant};
 
+use futures::future::select_all;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+/// `timeout` signals its command and then its whole process group, which is still one request to end.
+const ECHO: Duration = Duration::from_millis(250);
+
 /// Once this exists, Ctrl-C, SIGTERM and a closed terminal no longer end the process by themselves.
-pub struct Interrupts([Signal; 3]);
+pub struct Interrupts {
+    signals: Vec<Signal>,
+    last: Option<Instant>,
+}
 
 impl Interrupts {
     pub fn catch() -> io::Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(hangup())?]))
+        // Under `nohup` there is no terminal to lose, and the signal must stay ignored.
+        let hangup: Option<SignalKind> = io::stderr().is_terminal().then(SignalKind::hangup);
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
+        Ok(Self { signals: kinds.map(signal).collect::<io::Result<_>>()?, last: None })
     }
 
     pub async fn next(&mut self) {
-        let [interrupt, terminate, hangup] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
+        loop {
+            select_all(self.signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+            if self.last.is_none_or(|last| last.elapsed() > ECHO) {
+                self.last = Some(Instant::now());
+                return;
+            }
         }
     }
-}
-
-/// Under `nohup` there is no terminal to lose, and the signal must stay ignored.
-fn hangup() -> SignalKind {
-    use std::io::IsTerminal as _;
-    if io::stderr().is_terminal() { SignalKind::hangup() } else { SignalKind::terminate() }
 }
 
 /// Resolves when standard output is a pipe whose reader has gone, even while there is nothing to write.

@@ -70,13 +70,15 @@ fn connections_become_a_graph_or_a_policy() {
 }
 
 #[test]
-fn ctrl_c_gives_the_seccomp_profile_and_the_flight_recording() {
+fn ctrl_c_gives_the_seccomp_profile_and_sigterm_the_flight_recording() {
     let (pod, mark) = (any_node().privileged_target(), unique("/last-words"));
     let mut sessions = ["seccomp", "traceloop -p syscall-filters=chdir"]
         .map(|gadget| Session::start(plugin(&format!("run {gadget} {} -n shared", pod.name))));
     sessions.iter_mut().for_each(|session| session.wait_for("Ctrl-C ends it and shows the result"));
     pod.sh(&format!("cd {mark}; true"));
-    let [profile, recording] = sessions.map(Session::interrupt);
+    sessions[0].signal(libc::SIGINT);
+    sessions[1].signal(libc::SIGTERM);
+    let [profile, recording] = sessions.map(Session::finish);
 
     assert!(profile.stderr.contains("is partial"), "{profile:?}");
     let profile: Value = serde_json::from_str(&profile.expect_success("seccomp")).unwrap();

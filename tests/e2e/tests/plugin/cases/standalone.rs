@@ -65,3 +65,14 @@ fn a_closed_pipe_or_the_duration_ends_it_cleanly_and_a_full_disk_does_not() {
     assert!(lines[0].starts_with("seen=") && lines[1].starts_with("seen="), "{printed}");
     assert!(lines[2].contains("No space left on device"), "{printed}");
 }
+
+#[test]
+fn sigterm_in_a_script_gives_the_result_also_through_timeout() {
+    for wrapper in ["", "timeout 600"] {
+        let script = format!(
+            r#"{wrapper} "$tracelet" run biolatency -o json >$folder/out 2>$folder/err & pid=$!
+            attached; kill -TERM $pid; finish"#
+        );
+        assert_includes(&json_lines(&on(any_node(), &script).stdout)[0], json!({"unit": "µs"}));
+    }
+}
