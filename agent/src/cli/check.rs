@@ -8,7 +8,7 @@ use tracelet_records::selection::Mode;
 use super::arguments::GadgetName;
 use super::render::{self, Listing};
 use crate::gadgets::{self, Gadget, Scope};
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, NoTrampolines};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,13 +32,17 @@ pub struct Verdict {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let kernel = Kernel::open(&args.cgroup_root)?;
-    // As a Trace would load it, so that the verifier walks the same paths. Nothing is attached.
+    // As a Trace would load it, so that the verifier walks the same paths. No gadget is attached.
     let ring_bytes = u32::try_from(rustix::param::page_size())? * 16;
     let mode = Mode { ring_bytes, undecided_ring_bytes: ring_bytes, hide_runtime: 1, ..Mode::default() };
     let chosen = gadgets::all().filter(|gadget| args.gadgets.is_empty() || args.gadgets.contains(gadget));
+    let lacks_trampolines: bool = kernel.lacks_trampolines();
     let judge = |gadget: &Gadget| Verdict {
         gadget: gadget.name.into(),
-        problem: kernel.load(gadget.object, gadget.hooks, mode).err().map(|why| format!("{why:#}")),
+        problem: match kernel.load(gadget.object, gadget.hooks, mode) {
+            Ok(probe) => (lacks_trampolines && probe.needs_trampolines()).then(|| NoTrampolines.to_string()),
+            Err(why) => Some(format!("{why:#}")),
+        },
     };
     let verdicts: Vec<Verdict> = chosen.filter(|gadget| gadget.scope != Scope::Cluster).map(judge).collect();
     if args.json {

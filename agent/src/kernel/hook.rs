@@ -4,6 +4,17 @@ use anyhow::{Context as _, anyhow, bail};
 use aya::programs::{Program, ProgramError};
 use aya::{Btf, Ebpf};
 
+/// The kernel's own errno, which libc has no name for.
+const ENOTSUPP: i32 = 524;
+
+/// Such a kernel loads fentry and fexit programs, and refuses only to attach them.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "this kernel cannot attach to its functions: arm64 needs Linux 6.4 or later, \
+     built with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS=y"
+)]
+pub struct NoTrampolines;
+
 /// One program and the kernel function, tracepoint or iterator that it is for. The kind of attachment
 /// follows from the program's own attribute.
 #[derive(Clone, Copy, Debug)]
@@ -117,12 +128,23 @@ impl Loaded {
             Some(Program::RawTracePoint(program)) => program.attach(self.target).map(drop),
             _ => Ok(()),
         };
-        if let Err(ProgramError::SyscallError(refusal)) = &attached
-            && refusal.io_error.raw_os_error() == Some(libc::E2BIG)
-        {
-            bail!("{} already has the 38 probes that a kernel function can take: stop another Trace", self.target);
+        if let Err(ProgramError::SyscallError(refusal)) = &attached {
+            match refusal.io_error.raw_os_error() {
+                Some(libc::E2BIG) => {
+                    bail!(
+                        "{} already has the 38 probes that a kernel function can take: stop another Trace",
+                        self.target
+                    )
+                }
+                Some(ENOTSUPP) if self.needs_trampoline(object) => bail!(NoTrampolines),
+                _ => {}
+            }
         }
         attached.with_context(|| format!("attaching to {}", self.target))
+    }
+
+    pub fn needs_trampoline(&self, object: &Ebpf) -> bool {
+        matches!(object.program(self.program), Some(Program::FEntry(_) | Program::FExit(_)))
     }
 }
 

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use cgroup_events::{CgroupEvent, CgroupEvents};
 pub use heap::{release_free_memory, use_one_heap};
-pub use hook::Hook;
+pub use hook::{Hook, NoTrampolines};
 use parking_lot::Mutex;
 use probe::Loader;
 pub use probe::{Plain, Probe};
@@ -74,6 +74,14 @@ impl Kernel {
         let probe = self.loader.lock().load(object, hooks, mode);
         release_free_memory();
         probe
+    }
+
+    /// Finds out by attaching, for a moment, to a function that only the kernel's own tests call.
+    pub fn lacks_trampolines(&self) -> bool {
+        const HOOKS: &[Hook] = &[Hook::new("nothing", &["bpf_fentry_test1"])];
+        let attached =
+            self.load(probe_object!("trampoline"), HOOKS, Mode::default()).and_then(|mut probe| probe.attach());
+        attached.is_err_and(|error| error.is::<NoTrampolines>())
     }
 }
 

@@ -104,6 +104,10 @@ impl Probe {
         self.loaded.iter().any(|loaded| loaded.program == program)
     }
 
+    pub fn needs_trampolines(&self) -> bool {
+        self.loaded.iter().any(|loaded| loaded.needs_trampoline(&self.object))
+    }
+
     /// A program, as the aya type that its attribute implies.
     pub fn program<'a, P>(&'a mut self, name: &str) -> anyhow::Result<&'a mut P>
     where
