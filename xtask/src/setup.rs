@@ -13,7 +13,7 @@ use crate::shell::{Run, as_root, lock, step};
 const BPF_LINKER: &str = "0.13.0";
 /// bpf-linker reads rustc's bitcode, so its LLVM must be the one that rustc uses.
 const LLVM: &str = "22";
-const CARGO_FUZZ: &str = "0.13";
+const CARGO_FUZZ: &str = "0.13.2";
 const KUBERNETES: &str = "1.34";
 
 /// What compiles the probes: bpf-linker and the source of `core`.
