@@ -1,6 +1,7 @@
 //! Development tasks, run as `cargo xtask <task>`. Each installs what it needs.
 
 mod archive;
+mod arm64;
 mod bench;
 mod binaries;
 mod cluster;
@@ -87,6 +88,8 @@ enum Task {
     },
     /// Fuzz the decoders
     Fuzz(fuzz::Options),
+    /// Run every gadget on emulated arm64 kernels, without Kubernetes
+    Arm64,
     /// Write a release to target/dist/packages: archive, image, chart, manifests and checksums
     Dist(dist::Options),
     /// Write target/dist/tracelet-image.tar
@@ -155,6 +158,7 @@ fn main() -> Result<()> {
         Task::Bench { parts, binary } => bench::run(&parts, binary),
         Task::Soak { seed, rounds } => e2e::soak(seed, rounds),
         Task::Fuzz(options) => fuzz::run(&options),
+        Task::Arm64 => arm64::run(),
         Task::Dist(options) => dist::run(&options),
         Task::Test { all } => e2e::test(all),
         Task::Cluster(task) => manage_cluster(task),

@@ -69,6 +69,12 @@ pub fn emulator() -> Result<()> {
     ])
 }
 
+/// What builds for arm64, and boots it.
+pub fn arm64() -> Result<()> {
+    apt(&["busybox-static", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "qemu-system-arm", "xz-utils"])?;
+    toolchain()
+}
+
 /// One of the programs that [`kubernetes`] installs.
 pub fn tool(name: &str) -> PathBuf {
     cache().join("kubernetes/bin").join(name)

@@ -2,6 +2,8 @@
 
 mod bench;
 mod network;
+// Its calls are those of x86-64 and i386.
+#[cfg(target_arch = "x86_64")]
 mod process;
 mod recorder;
 mod summary;
@@ -18,6 +20,7 @@ fn main() -> Result<()> {
     match group.as_str() {
         "bench" => bench::run(args),
         "network" => network::run(args),
+        #[cfg(target_arch = "x86_64")]
         "process" => process::run(args),
         "recorder" => recorder::run(args),
         "summary" => summary::run(args),

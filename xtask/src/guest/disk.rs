@@ -43,11 +43,13 @@ pub fn prepare() -> Result<()> {
 fn pack_initramfs(content: &Path, init: &Path) -> Result<()> {
     fs::copy(BUSYBOX, content.join("busybox"))?;
     fs::copy(init, content.join("init"))?;
-    let names = Command::new("ls").arg(content).read()?;
-    Command::new(BUSYBOX)
-        .args(["cpio", "-o", "-H", "newc", "-F"])
-        .arg(content.with_added_extension("cpio"))
-        .current_dir(content)
-        .feed(&names)
-        .map(drop)
+    pack_cpio(content).map(drop)
+}
+
+/// Packs a folder into an initramfs beside it.
+pub fn pack_cpio(content: &Path) -> Result<PathBuf> {
+    let archive = content.with_added_extension("cpio");
+    let names = Command::new("find").args([".", "-mindepth", "1"]).current_dir(content).read()?;
+    Command::new(BUSYBOX).args(["cpio", "-o", "-H", "newc", "-F"]).arg(&archive).current_dir(content).feed(&names)?;
+    Ok(archive)
 }
