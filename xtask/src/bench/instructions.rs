@@ -44,14 +44,24 @@ impl<'a> Table<'a> {
         Ok(Self { counter, pattern, works, untraced })
     }
 
-    fn row(&self, title: &str, tracer: &str, copies: u32) -> Result<Row> {
+    /// The instructions added to each work, and the lines that the tracers wrote.
+    fn measure(&self, tracer: &str, copies: u32) -> Result<(Vec<f64>, u32)> {
         let measured = self.counter.measure(tracer, copies, self.pattern, self.works)?;
         ensure!(measured.lines > 0, "`{tracer}` reported nothing");
-        let added: Vec<_> = measured.costs.iter().zip(&self.untraced).map(|(with, without)| with - without).collect();
-        let lost = (f64::from(self.works[0].count * copies) - f64::from(measured.lines)).abs();
-        println!("{title:<36}{}{lost:>16}", columns(added.iter().map(|cost| format!("{cost:+.0}"))));
+        let added = measured.costs.iter().zip(&self.untraced).map(|(with, without)| with - without);
+        Ok((added.collect(), measured.lines))
+    }
+
+    fn row(&self, title: &str, tracer: &str, copies: u32) -> Result<Row> {
+        let (added, lines) = self.measure(tracer, copies)?;
+        let lost = (f64::from(self.works[0].count * copies) - f64::from(lines)).abs();
+        println!("{title:<36}{}{lost:>16}", costs(&added));
         Ok(Row { added, lost })
     }
+}
+
+fn costs(added: &[f64]) -> String {
+    columns(added.iter().map(|cost| format!("{cost:+.0}")))
 }
 
 fn columns(cells: impl Iterator<Item = impl std::fmt::Display>) -> String {
@@ -89,6 +99,18 @@ pub fn growth(counter: &Counter) -> Result<()> {
     for containers in [100, 1000] {
         counter.select_cgroups(containers)?;
         usual.row(&format!("{containers} containers"), TRACELET_OPENS, 1)?;
+    }
+    Ok(())
+}
+
+/// These gadgets write nothing until they are asked, so there is no loss to show.
+pub fn recorders(counter: &Counter) -> Result<()> {
+    let works = [true, false].map(|selected| Work { selected, count: 200_000, ..OTHER_SYSCALLS });
+    let table = Table::new(counter, &["traced syscall", "unselected"], "getppid", &works)?;
+    for gadget in ["seccomp", "traceloop"] {
+        let (added, _) =
+            table.measure(&format!("tracelet run {gadget} --cgroup /sys/fs/cgroup/selected -o json"), 1)?;
+        println!("{gadget:<36}{}{:>16}", costs(&added), "-");
     }
     Ok(())
 }

@@ -23,6 +23,8 @@ pub enum Part {
     Peers,
     /// Instructions for each event, with more Traces, containers and events
     Growth,
+    /// Instructions for each syscall, under the gadgets that follow all of them
+    Recorders,
     /// The compressed image's size
     Image,
     /// Memory, loss, latency and API writes of the DaemonSet
@@ -34,10 +36,13 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
     let build = binary.map_or_else(|| Build::while_preparing_guest(Profile::Release), Build::with_agent)?;
     let mut targets = Targets::default();
 
-    if wanted(Part::Peers) || wanted(Part::Growth) {
+    if [Part::Peers, Part::Recorders, Part::Growth].into_iter().any(wanted) {
         let counter = Counter::boot(&build)?;
         if wanted(Part::Peers) {
             instructions::beside_peers(&counter, &mut targets)?;
+        }
+        if wanted(Part::Recorders) {
+            instructions::recorders(&counter)?;
         }
         if wanted(Part::Growth) {
             instructions::growth(&counter)?;
