@@ -5,7 +5,8 @@ use crate::gadgets::summary::profile::symbols::elf::Symbols;
 use crate::gadgets::summary::profile::symbols::{demangle, process, samples};
 
 const TABLE_BYTES: usize = 4096;
-const WORDS: &[&str] = &["_Z", "_ZN", "_R", "3foo", "17h0123456789abcdefE", "St", "S_", "T_", "Dp", "$LT$", "B0_"];
+const WORDS: &[&str] =
+    &["_Z", "_ZN", "_R", "3foo", "17h0123456789abcdefE", "St", "S_", "T_", "Dp", "$LT$", "B0_", "Ul", "L_Z", "sr"];
 
 pub fn check(data: &[u8]) {
     let Some((choice, rest)) = data.split_first() else { return };

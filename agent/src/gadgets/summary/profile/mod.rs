@@ -52,7 +52,8 @@ pub static GADGET: Gadget = Gadget {
         `-o svg` and `-o pprof` of the command line turn either form into a flame graph or a pprof file.\n\n\
         User stacks follow frame pointers, so code built without them shows little more than its innermost function. \
         Names come from the container's own files: ELF symbol tables, and Go's function table in stripped programs. \
-        Rust and C++ names are demangled. A frame without a name reads `[file]`, or `[unknown]` for JIT code. \
+        Rust and C++ names are demangled, the latter without template arguments: `std::vector<>::push_back`. \
+        A frame without a name reads `[file]`, or `[unknown]` for JIT code. \
         A process that ends within a quarter of a second gets the names in its program but not those in its \
         libraries, and only while its container runs.\n\n\
         With both `user` and `kernel`, it counts samples for each process, without stacks. \

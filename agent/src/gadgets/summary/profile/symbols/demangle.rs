@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use cpp_demangle::{DemangleOptions, Symbol};
+use super::cpp;
 
 /// A short symbol can expand to gigabytes.
 pub const MAX_BYTES: usize = 512;
@@ -18,16 +18,14 @@ impl Write for Bounded {
     }
 }
 
-/// Without Rust's hash or C++'s parameters, and cut at 512 bytes.
+/// Without Rust's hash or C++'s parameters and template arguments, and cut at 512 bytes.
 pub fn demangle(symbol: &str) -> String {
     let mut name = Bounded(String::new());
     // An error leaves what was written up to it.
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         let _ = write!(name, "{rust:#}");
-    } else if symbol.starts_with("_Z")
-        && let Ok(cpp) = Symbol::new(symbol)
-    {
-        let _ = cpp.structured_demangle(&mut name, &DemangleOptions::new().no_params().no_return_type());
+    } else if let Some(cpp) = cpp::qualified_name(symbol) {
+        let _ = name.write_str(&cpp);
     }
     if name.0.is_empty() {
         let _ = name.write_str(symbol);

@@ -2,6 +2,7 @@
 //! links, or be on a file system that never answers. So they are read in bounded pieces, on a thread
 //! that the run can do without.
 
+mod cpp;
 pub(crate) mod demangle;
 pub(crate) mod elf;
 mod files;
