@@ -6,7 +6,7 @@ kubelet=$1
 export DEBIAN_FRONTEND=noninteractive
 
 packages=(
-  containerd runc crun containernetworking-plugins iptables iproute2 procps kmod dropbear-bin
+  containerd runc crun containernetworking-plugins iptables iproute2 procps kmod openssh-server
   systemd dbus dmsetup e2fsprogs xfsprogs btrfs-progs bpftool bpftrace libbpf-tools
 )
 declare -A kernels=([6.1]=linux-image-cloud-amd64 [6.12]=linux-image-6.12-cloud-amd64)
