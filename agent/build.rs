@@ -1,12 +1,17 @@
-//! Compiles ebpf/probes and leaves one BPF object for each gadget in `OUT_DIR`.
+//! Compiles ebpf/probes, and leaves a file for each gadget in `OUT_DIR`: its direct build, its portable build,
+//! and the length of the first as eight bytes. `kernel::object` takes that apart.
 
+use std::collections::BTreeMap;
 use std::error::Error;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 const TARGET: &str = "bpfel-unknown-none";
 const ADVICE: &str = "run `cargo xtask setup` in a checkout of Tracelet";
+
+type Objects = BTreeMap<OsString, Vec<u8>>;
 
 fn main() -> ExitCode {
     if let Err(error) = build_probes() {
@@ -17,17 +22,27 @@ fn main() -> ExitCode {
 
 fn build_probes() -> Result<(), Box<dyn Error>> {
     let ebpf = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../ebpf");
-    for input in ["records/src", "probes/src", "probes/Cargo.toml", "probes/Cargo.lock"] {
+    for input in ["records/src", "probes/src", "probes/macros", "probes/Cargo.toml", "probes/Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", ebpf.join(input).display());
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let target_folder = probes_target_folder(&out);
     let architecture = env::var("CARGO_CFG_TARGET_ARCH")?;
+    let target_folder = probes_target_folder(&out);
     let flags = [format!("--cfg=bpf_target_arch=\"{architecture}\""), format!("-Clinker={}", linker()?.display())];
 
+    let direct: Objects = compile(&ebpf.join("probes"), &target_folder, &flags, "")?;
+    let portable: Objects = compile(&ebpf.join("probes"), &target_folder, &flags, "portable")?;
+    for ((name, direct), portable) in direct.into_iter().zip(portable.into_values()) {
+        let length: [u8; 8] = u64::try_from(direct.len())?.to_le_bytes();
+        fs::write(out.join(name), [&direct[..], &portable, &length].concat())?;
+    }
+    Ok(())
+}
+
+fn compile(probes: &Path, target_folder: &Path, flags: &[String], features: &str) -> Result<Objects, Box<dyn Error>> {
     let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.current_dir(ebpf.join("probes")).args(["build", "--release", "--locked", "--bins", "--target", TARGET]);
-    cargo.arg("--target-dir").arg(&target_folder);
+    cargo.current_dir(probes).args(["build", "--release", "--locked", "--bins", "--target", TARGET]);
+    cargo.args(["--features", features]).arg("--target-dir").arg(target_folder);
     cargo.env("RUSTC_BOOTSTRAP", "1").env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
     // These would have clippy build the probes, and so rebuild them after each run of it.
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CLIPPY_ARGS");
@@ -40,12 +55,13 @@ fn build_probes() -> Result<(), Box<dyn Error>> {
         std::process::exit(1);
     }
 
-    for entry in fs::read_dir(ebpf.join("probes/src/bin"))? {
+    let mut objects = Objects::new();
+    for entry in fs::read_dir(probes.join("src/bin"))? {
         if let Some(name) = entry?.path().file_stem() {
-            fs::copy(target_folder.join(TARGET).join("release").join(name), out.join(name))?;
+            objects.insert(name.into(), fs::read(target_folder.join(TARGET).join("release").join(name))?);
         }
     }
-    Ok(())
+    Ok(objects)
 }
 
 /// One folder for all profiles, since the probes are always built the same way.

@@ -8,7 +8,7 @@ use tracelet_records::selection::Mode;
 use super::arguments::GadgetName;
 use super::render::{self, Listing};
 use crate::gadgets::{self, Gadget, Scope};
-use crate::kernel::{Kernel, NoTrampolines};
+use crate::kernel::Kernel;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,6 +28,9 @@ pub struct Verdict {
     pub gadget: String,
     /// `None` when it loads.
     pub problem: Option<String>,
+    /// Whether it runs on kprobes here, which costs more.
+    #[serde(default)]
+    pub kprobes: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -36,20 +39,22 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let ring_bytes = u32::try_from(rustix::param::page_size())? * 16;
     let mode = Mode { ring_bytes, undecided_ring_bytes: ring_bytes, hide_runtime: 1, ..Mode::default() };
     let chosen = gadgets::all().filter(|gadget| args.gadgets.is_empty() || args.gadgets.contains(gadget));
-    let lacks_trampolines: bool = kernel.lacks_trampolines();
-    let judge = |gadget: &Gadget| Verdict {
-        gadget: gadget.name.into(),
-        problem: match kernel.load(gadget.object, gadget.hooks, mode) {
-            Ok(probe) => (lacks_trampolines && probe.needs_trampolines()).then(|| NoTrampolines.to_string()),
-            Err(why) => Some(format!("{why:#}")),
-        },
+    // The loader remembers the answer, and then loads what would attach.
+    kernel.lacks_trampolines();
+    let judge = |gadget: &Gadget| {
+        let loaded = kernel.load(gadget.object, gadget.hooks, mode);
+        Verdict {
+            gadget: gadget.name.into(),
+            kprobes: loaded.as_ref().is_ok_and(|probe| probe.uses_kprobes()),
+            problem: loaded.err().map(|why| format!("{why:#}")),
+        }
     };
     let verdicts: Vec<Verdict> = chosen.filter(|gadget| gadget.scope != Scope::Cluster).map(judge).collect();
     if args.json {
         return render::print(&render::json(&verdicts)?);
     }
     let mut listing = Listing::new(&["GADGET", "RESULT"]);
-    for Verdict { gadget, problem } in &verdicts {
+    for Verdict { gadget, problem, .. } in &verdicts {
         listing.row([gadget.as_str(), problem.as_deref().unwrap_or("ok")]);
     }
     render::print(&listing.text())?;

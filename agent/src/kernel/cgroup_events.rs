@@ -9,7 +9,7 @@ use tracelet_records::cgroups::{CREATED, CgroupChange};
 use tracelet_records::selection::Mode;
 use zerocopy::FromBytes as _;
 
-use super::{Hook, Kernel, KernelError, Probe};
+use super::{Hook, Kernel, KernelError, Probe, without_preemption};
 use crate::text::until_nul;
 
 const HOOKS: &[Hook] =
@@ -77,7 +77,7 @@ impl CgroupEvents {
             if events.len() < BATCH {
                 ready.clear_ready();
                 // A loss with no record after it.
-                note_loss(self.lost.get(&0, 0).map_err(io::Error::other)?, &mut events);
+                note_loss(without_preemption(|| self.lost.get(&0, 0)).map_err(io::Error::other)?, &mut events);
             }
             self.probe.flush_log();
             if !events.is_empty() {

@@ -1,19 +1,22 @@
 //! Where a gadget's programs go, with fallbacks for kernels that have inlined or renamed a function.
 
 use anyhow::{Context as _, anyhow, bail};
-use aya::programs::{Program, ProgramError};
+use aya::programs::Program;
 use aya::{Btf, Ebpf};
 
-/// The kernel's own errno, which libc has no name for.
-const ENOTSUPP: i32 = 524;
+use super::layout::{Lacking, Layout};
+use super::program::Loaded;
 
-/// Such a kernel loads fentry and fexit programs, and refuses only to attach them.
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "this kernel cannot attach to its functions: arm64 needs Linux 6.4 or later, \
-     built with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS=y"
-)]
-pub struct NoTrampolines;
+// The endings by which the portable build names a program's companions.
+/// Saves the arguments for a kretprobe.
+const ENTRY: &str = "_entry";
+/// Takes the place of a tracepoint's program, on the function that calls all users of that tracepoint.
+pub(super) const KPROBE_TWIN: &str = "_kprobe";
+/// Do nothing, but with fewer than two users the kernel bypasses that function.
+const IDLE_USERS: [&str; 2] = ["_user1", "_user2"];
+const TRACEPOINT_TYPE: &str = "btf_trace_";
+const TRACEPOINT_CALLER: &str = "__traceiter_";
+const ITERATOR_TYPE: &str = "bpf_iter_";
 
 /// One program and the kernel function, tracepoint or iterator that it is for. The kind of attachment
 /// follows from the program's own attribute.
@@ -22,7 +25,8 @@ pub struct Hook {
     pub(super) program: &'static str,
     targets: &'static [&'static str],
     fallback: Option<&'static Hook>,
-    optional: bool,
+    pub(super) optional: bool,
+    condition: Option<&'static str>,
 }
 
 /// The names of a syscall's wrapper on each architecture, for [`Hook::new`].
@@ -36,19 +40,34 @@ macro_rules! syscall_wrappers {
     };
 }
 
-/// A loaded program that waits to be attached.
-pub(super) struct Loaded {
+/// What is known of the kernel that hooks are loaded into.
+pub(super) struct Site<'a> {
+    pub layout: &'a Layout,
+    pub btf: Btf,
+    pub lacking: Lacking,
+    /// Whether a program on a tracepoint could be preempted.
+    pub wants_twins: bool,
+}
+
+/// The kernel has a hook's target, but not a field that its program reads.
+#[derive(Debug, thiserror::Error)]
+#[error("this kernel has no {0}")]
+pub(super) struct MissingField(String);
+
+/// The programs of one hook, in the order in which they are attached.
+pub(super) struct Placed {
     pub program: &'static str,
-    target: &'static str,
+    pub parts: Vec<Loaded>,
+    pub optional: bool,
 }
 
 impl Hook {
     /// The first of `targets` that this kernel has is used.
     pub const fn new(program: &'static str, targets: &'static [&'static str]) -> Self {
-        Self { program, targets, fallback: None, optional: false }
+        Self { program, targets, fallback: None, optional: false, condition: None }
     }
 
-    /// Another program, for a kernel that has none of the targets.
+    /// Another program, for a kernel that has none of the targets, or refuses this one.
     pub const fn or(self, fallback: &'static Hook) -> Self {
         Self { fallback: Some(fallback), ..self }
     }
@@ -58,6 +77,15 @@ impl Hook {
         Self { optional: true, ..self }
     }
 
+    /// For a hook that only kernels with this `type.member` need.
+    pub(crate) const fn only_with(self, member: &'static str) -> Self {
+        Self { condition: Some(member), ..self }
+    }
+
+    pub(super) fn condition(&self) -> Option<&'static str> {
+        self.condition
+    }
+
     fn with_fallbacks(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |hook| hook.fallback)
     }
@@ -65,86 +93,70 @@ impl Hook {
     /// Every name under which the kernel's BTF may have one of the targets.
     pub(super) fn type_names(&self) -> impl Iterator<Item = String> {
         let targets = self.with_fallbacks().flat_map(|hook| hook.targets);
-        targets.flat_map(|target| ["", "btf_trace_", "bpf_iter_"].map(|prefix| format!("{prefix}{target}")))
+        let prefixes: [&str; 4] = ["", TRACEPOINT_TYPE, TRACEPOINT_CALLER, ITERATOR_TYPE];
+        targets.flat_map(move |target| prefixes.map(|prefix| format!("{prefix}{target}")))
     }
 
-    pub(super) fn load(&self, object: &mut Ebpf, btf: &Btf) -> anyhow::Result<Option<Loaded>> {
-        for hook in self.with_fallbacks() {
-            let program = object.program_mut(hook.program).with_context(|| format!("no program {}", hook.program))?;
-            for &target in hook.targets {
-                match load(program, target, btf) {
-                    Ok(()) => return Ok(Some(Loaded { program: hook.program, target })),
-                    Err(ProgramError::Btf(_)) => {}
-                    Err(error) => return Err(refusal(error).context(format!("loading the probe for {target}"))),
-                }
-            }
-        }
-        if self.optional {
+    /// `None` if this kernel has no use for it.
+    pub(super) fn load(&self, object: &mut Ebpf, site: &Site<'_>) -> anyhow::Result<Option<Placed>> {
+        if self.condition.is_some_and(|member| !site.layout.has(member)) {
             return Ok(None);
         }
-        let tried: Vec<&str> = self.with_fallbacks().flat_map(|hook| hook.targets).copied().collect();
-        bail!("this kernel has no {} to hook; it may be inlined or renamed", tried.join(" or "))
-    }
-}
-
-fn load(program: &mut Program, target: &str, btf: &Btf) -> Result<(), ProgramError> {
-    match program {
-        Program::FEntry(program) => program.load(target, btf),
-        Program::FExit(program) => program.load(target, btf),
-        Program::BtfTracePoint(program) => program.load(target, btf),
-        Program::Iter(program) => program.load(target, btf),
-        Program::KProbe(program) => program.load(),
-        Program::RawTracePoint(program) => program.load(),
-        Program::PerfEvent(program) => program.load(),
-        Program::CgroupSkb(program) => program.load(),
-        _ => Err(ProgramError::UnexpectedProgramType),
-    }
-}
-
-/// The verifier's log can be megabytes; its last lines hold the reason.
-fn refusal(error: ProgramError) -> anyhow::Error {
-    let ProgramError::LoadError { io_error, verifier_log } = error else { return error.into() };
-    let log = verifier_log.to_string();
-    let last = |count: usize| -> Vec<&str> {
-        let mut lines: Vec<&str> = log.lines().rev().take(count).collect();
-        lines.reverse();
-        lines
-    };
-    tracing::debug!("verifier log ends:\n{}", last(80).join("\n"));
-    let is_statistics =
-        |line: &&str| ["processed ", "verification time", "stack depth"].iter().any(|start| line.starts_with(start));
-    let reason = last(5).into_iter().rfind(|line| !is_statistics(line)).unwrap_or_default();
-    anyhow!("{io_error} {reason}")
-}
-
-impl Loaded {
-    /// Iterators, perf events and cgroup programs are left to their gadget, which knows where they go.
-    pub fn attach(&self, object: &mut Ebpf) -> anyhow::Result<()> {
-        let attached = match object.program_mut(self.program) {
-            Some(Program::FEntry(program)) => program.attach().map(drop),
-            Some(Program::FExit(program)) => program.attach().map(drop),
-            Some(Program::BtfTracePoint(program)) => program.attach().map(drop),
-            Some(Program::KProbe(program)) => program.attach(self.target, 0).map(drop),
-            Some(Program::RawTracePoint(program)) => program.attach(self.target).map(drop),
-            _ => Ok(()),
-        };
-        if let Err(ProgramError::SyscallError(refusal)) = &attached {
-            match refusal.io_error.raw_os_error() {
-                Some(libc::E2BIG) => {
-                    bail!(
-                        "{} already has the 38 probes that a kernel function can take: stop another Trace",
-                        self.target
-                    )
-                }
-                Some(ENOTSUPP) if self.needs_trampoline(object) => bail!(NoTrampolines),
-                _ => {}
+        object.program(self.program).with_context(|| format!("no program {}", self.program))?;
+        let mut refusal: Option<anyhow::Error> = None;
+        for hook in self.with_fallbacks() {
+            // A fallback may be in one build only.
+            let Some(target) = object.program(hook.program).and_then(|program| hook.target(program, site.layout))
+            else {
+                continue;
+            };
+            match hook.load_for(target, object, site) {
+                Ok(parts) => return Ok(Some(Placed { program: hook.program, parts, optional: self.optional })),
+                Err(error) => refusal = Some(error),
             }
         }
-        attached.with_context(|| format!("attaching to {}", self.target))
+        let tried: Vec<&str> = self.with_fallbacks().flat_map(|hook| hook.targets).copied().collect();
+        match refusal {
+            Some(refusal) => Err(refusal),
+            None if self.optional => Ok(None),
+            None => Err(anyhow!("this kernel has no {} to hook; it may be inlined or renamed", tried.join(" or "))),
+        }
     }
 
-    pub fn needs_trampoline(&self, object: &Ebpf) -> bool {
-        matches!(object.program(self.program), Some(Program::FEntry(_) | Program::FExit(_)))
+    /// The first that the kernel has.
+    fn target(&self, program: &Program, layout: &Layout) -> Option<&'static str> {
+        let prefix: &str = match program {
+            Program::BtfTracePoint(_) | Program::RawTracePoint(_) => TRACEPOINT_TYPE,
+            Program::Iter(_) => ITERATOR_TYPE,
+            Program::PerfEvent(_) | Program::CgroupSkb(_) => return self.targets.first().copied(),
+            _ => "",
+        };
+        self.targets.iter().copied().find(|target| layout.has_hook(&format!("{prefix}{target}")))
+    }
+
+    /// For messages.
+    pub(super) fn name(&self, layout: &Layout) -> &'static str {
+        self.targets.iter().find(|target| layout.has_hook(target)).or(self.targets.first()).unwrap_or(&self.program)
+    }
+
+    fn load_for(&self, target: &str, object: &mut Ebpf, site: &Site<'_>) -> anyhow::Result<Vec<Loaded>> {
+        if let Some(member) = site.lacking.of(self.program) {
+            bail!(MissingField(member.replace('|', " or ")));
+        }
+        let part = |ending: &str, target: &str, does_work: bool| {
+            let name: String = format!("{}{ending}", self.program);
+            object.program(&name).map(|_| Loaded { name, target: target.into(), does_work })
+        };
+        let caller: String = format!("{TRACEPOINT_CALLER}{target}");
+        let parts: Vec<Loaded> = match part(KPROBE_TWIN, &caller, true) {
+            Some(twin) if site.wants_twins && site.layout.has_hook(&caller) => {
+                [twin].into_iter().chain(IDLE_USERS.iter().filter_map(|ending| part(ending, target, false))).collect()
+            }
+            // The return first, or arguments would be saved that nothing takes.
+            _ => ["", ENTRY].iter().filter_map(|ending| part(ending, target, true)).collect(),
+        };
+        parts.iter().try_for_each(|part| part.load(object, &site.btf))?;
+        Ok(parts)
     }
 }
 

@@ -1,12 +1,13 @@
 //! Answers what probes ask about the kernel's types (see `tracelet_records::layout`), and finds their
 //! hooks. Answers are kept, so the kernel's BTF is read only the first time that a gadget is loaded.
 
-use anyhow::{Context as _, bail};
+use anyhow::Context as _;
 use rustc_hash::FxHashMap;
 use tracelet_records::layout::{self, MARKER, Question};
 use zerocopy::{FromBytes as _, IntoBytes as _};
 
 use super::btf::{self, Types};
+use super::object::{self, Function};
 use crate::text::until_nul;
 
 /// The id of a function or of a tracepoint's typedef. The loader's own kind of question.
@@ -18,26 +19,52 @@ pub struct Layout {
     answers: FxHashMap<(u8, String), Option<u32>>,
 }
 
+/// The programs that read a field which this kernel does not have, each with that field.
+#[derive(Default)]
+pub struct Lacking(Vec<(Function, String)>);
+
+impl Lacking {
+    pub fn of(&self, program: &str) -> Option<&str> {
+        let found = self.0.iter().find(|(function, _)| function.name == program || function.is_shared());
+        found.map(|(_, subject)| subject.as_str())
+    }
+}
+
 impl Layout {
-    /// A copy of `object` with this kernel's answers in it, and BTF that places the `hooks` that it has.
-    pub fn prepare(&mut self, object: &[u8], hooks: &[String]) -> anyhow::Result<(Vec<u8>, aya::Btf)> {
-        let questions = questions_in(object);
+    /// Finds the answers to the questions in `objects`, the `hooks`, and whether the `members` exist.
+    pub fn learn_for(&mut self, objects: &[&[u8]], hooks: &[String], members: &[&str]) -> anyhow::Result<()> {
+        let questions: Vec<(usize, Question)> = objects.iter().flat_map(|object| questions_in(object)).collect();
         let asked = questions.iter().map(|(_, question)| (question.kind, subject(question)));
         let asked = asked.chain(hooks.iter().map(|name| (HOOK_ID, name.as_str())));
+        let asked = asked.chain(members.iter().map(|&member| (layout::OFFSET, member)));
         // A module may have been loaded since it was last asked for.
         let is_open = |&(kind, subject): &(u8, &str)| match self.answers.get(&(kind, subject.into())) {
             Some(answer) => answer.is_none() && subject.contains('/'),
             None => true,
         };
-        let open: Vec<(u8, &str)> = asked.filter(is_open).collect();
+        let mut open: Vec<(u8, &str)> = asked.filter(is_open).collect();
+        open.sort_unstable();
+        open.dedup();
         if !open.is_empty() {
             let alternatives = open.iter().flat_map(|(_, subject)| subject.split('|'));
             let names = alternatives.filter_map(|alternative| split_module(alternative).1.split('.').next());
             self.learn(&open, &mut Types::of_kernel(names).context("reading the kernel's BTF")?);
         }
+        Ok(())
+    }
+
+    pub fn has(&self, member: &str) -> bool {
+        self.known(layout::OFFSET, member).is_some()
+    }
+
+    pub fn has_hook(&self, name: &str) -> bool {
+        self.known(HOOK_ID, name).is_some()
+    }
+
+    /// BTF that places those of the `hooks` that the kernel has.
+    pub fn stand_in(&self, hooks: &[String]) -> anyhow::Result<aya::Btf> {
         let placed = hooks.iter().filter_map(|name| Some((self.known(HOOK_ID, name)?, name.as_str())));
-        let stand_in = aya::Btf::parse(&btf::stand_in(placed), aya::Endianness::default())?;
-        Ok((self.write_answers(object, &questions)?, stand_in))
+        Ok(aya::Btf::parse(&btf::stand_in(placed), aya::Endianness::default())?)
     }
 
     fn learn(&mut self, questions: &[(u8, &str)], types: &mut Types) {
@@ -51,17 +78,27 @@ impl Layout {
         *self.answers.get(&(kind, subject.into()))?
     }
 
-    fn write_answers(&self, object: &[u8], questions: &[(usize, Question)]) -> anyhow::Result<Vec<u8>> {
-        let mut object = object.to_vec();
-        for (at, question) in questions {
-            if let Some(answer) = self.known(question.kind, subject(question)) {
-                let place = object.get_mut(*at..).unwrap_or_default();
-                Question { answer, ..*question }.write_to_prefix(place).ok().context("a question is cut short")?;
+    /// Writes this kernel's answers into an aligned ELF file.
+    pub fn write_answers(&self, elf: &mut [u8]) -> anyhow::Result<Lacking> {
+        let mut unanswered: Vec<(usize, Question)> = Vec::new();
+        for (at, question) in questions_in(elf) {
+            if let Some(answer) = self.known(question.kind, subject(&question)) {
+                let place = elf.get_mut(at..).unwrap_or_default();
+                Question { answer, ..question }.write_to_prefix(place).ok().context("a question is cut short")?;
             } else if question.required != 0 {
-                bail!("this kernel has no {}", subject(question).replace('|', " or "));
+                unanswered.push((at, question));
             }
         }
-        Ok(object)
+        if unanswered.is_empty() {
+            return Ok(Lacking::default());
+        }
+        let lack = |function: Function| {
+            let is_read =
+                |at: usize| function.references.iter().any(|place| (at..at + size_of::<Question>()).contains(place));
+            let (_, question) = unanswered.iter().find(|(at, _)| is_read(*at))?;
+            Some((function, subject(question).into()))
+        };
+        Ok(Lacking(object::functions(elf)?.into_iter().filter_map(lack).collect()))
     }
 }
 
@@ -98,27 +135,32 @@ fn answer(types: &mut Types, kind: u8, subject: &str) -> Option<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn answers(asked: &[Question]) -> anyhow::Result<Vec<u32>> {
-        let mut types = Types::wanting(["outer"]);
-        types.add(&crate::kernel::btf::tests::sample());
-        let object = [&[9; 12], asked.as_bytes()].concat();
-        let mut layout = Layout::default();
-        layout.learn(&asked.iter().map(|question| (question.kind, subject(question))).collect::<Vec<_>>(), &mut types);
-        let object = layout.write_answers(&object, &questions_in(&object))?;
-        Ok(questions_in(&object).iter().map(|(_, question)| question.answer).collect())
-    }
+    use crate::kernel::object::Build;
 
     #[test]
     fn the_first_alternative_that_exists_answers() {
         let renamed = Question::new(layout::OFFSET, "outer.old|outer.c.b", true);
-        let optional = Question::new(layout::OFFSET, "outer.old", false);
-        assert_eq!(answers(&[renamed, optional]).unwrap(), [12, layout::ABSENT]);
+        let asked = [renamed, Question::new(layout::OFFSET, "outer.old", false)];
+        let mut types = Types::wanting(["outer"]);
+        types.add(&crate::kernel::btf::tests::sample());
+        let (mut object, mut layout) = ([&[9; 12], asked.as_bytes()].concat(), Layout::default());
+        layout.learn(&asked.each_ref().map(|question| (question.kind, subject(question))), &mut types);
+        layout.write_answers(&mut object).unwrap();
+        let answers: Vec<u32> = questions_in(&object).iter().map(|(_, question)| question.answer).collect();
+        assert_eq!(answers, [12, layout::ABSENT]);
     }
 
     #[test]
-    fn a_missing_field_is_named() {
-        let error = answers(&[Question::new(layout::OFFSET, "outer.x|outer.y", true)]).unwrap_err();
-        assert_eq!(error.to_string(), "this kernel has no outer.x or outer.y");
+    fn a_missing_field_is_held_only_against_the_programs_that_read_it() {
+        const MISSING: &str = "io_open.how";
+        for build in [Build::Direct, Build::Portable] {
+            let mut elf = build.within(crate::probe_object!("opensnoop")).unwrap().to_vec();
+            let answer = |(_, question): &(usize, Question)| {
+                ((question.kind, subject(question).to_owned()), (subject(question) != MISSING).then_some(8))
+            };
+            let layout = Layout { answers: questions_in(&elf).iter().map(answer).collect() };
+            let lacking = layout.write_answers(&mut elf).unwrap();
+            assert_eq!(["ring_open_ended", "open_returned"].map(|name| lacking.of(name)), [Some(MISSING), None]);
+        }
     }
 }

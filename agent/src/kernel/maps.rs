@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use anyhow::Context as _;
-use object::read::elf::ElfFile64;
-use object::{NativeEndian, Object as _, ObjectSection as _};
+use object::{Object as _, ObjectSection as _};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::object::{Build, parse};
 
 const ARRAY: u32 = 2;
 const PER_CPU_ARRAY: u32 = 6;
@@ -73,7 +74,7 @@ impl Definition {
 
 /// Each definition with its place in the object.
 fn definitions(object: &[u8]) -> anyhow::Result<Vec<(Range<usize>, Definition)>> {
-    let file = ElfFile64::<NativeEndian>::parse(object).ok().context("the probe is not an ELF file")?;
+    let file = parse(object)?;
     let (start, bytes) = file.section_by_name("maps").and_then(|section| section.file_range()).unwrap_or_default();
     let places = (usize::try_from(start)?..usize::try_from(start + bytes)?).step_by(size_of::<Definition>());
     let read = |at: usize| {
@@ -83,18 +84,22 @@ fn definitions(object: &[u8]) -> anyhow::Result<Vec<(Range<usize>, Definition)>>
     places.map(read).collect::<Option<_>>().context("the probe's maps are cut short")
 }
 
-/// Enlarges LRU maps, so that they hold as many entries as they declare.
-pub fn fit(object: &mut [u8], cpus: Cpus) -> anyhow::Result<()> {
+/// Enlarges LRU maps, so that they hold as many entries as they declare. `preallocate` is for a kernel whose
+/// allocator a tracing program must not call; a full map takes no more memory that way.
+pub fn fit(object: &mut [u8], cpus: Cpus, preallocate: bool) -> anyhow::Result<()> {
+    let forbidden: u32 = if preallocate { NO_PREALLOCATION } else { 0 };
     for (place, definition) in definitions(object)? {
-        object[place].copy_from_slice(definition.fitted(cpus).as_bytes());
+        let fitted = Definition { flags: definition.flags & !forbidden, ..definition.fitted(cpus) };
+        object[place].copy_from_slice(fitted.as_bytes());
     }
     Ok(())
 }
 
-/// The kernel's memory for an object's maps when all are full, with rings at their declared size.
+/// The kernel's memory for an object's maps when all are full, with rings at their declared size. It is that of
+/// the portable build, which has all the maps of the other.
 pub fn bytes_when_full(object: &[u8], cpus: Cpus) -> anyhow::Result<u64> {
     // Embedded bytes are not aligned for the parser.
-    let aligned = object.to_vec();
+    let aligned: Vec<u8> = Build::Portable.within(object).unwrap_or(object).to_vec();
     Ok(definitions(&aligned)?.iter().map(|(_, definition)| definition.fitted(cpus).bytes_when_full(cpus)).sum())
 }
 
@@ -123,7 +128,7 @@ mod tests {
     #[test]
     fn only_lru_maps_grow_and_only_with_the_online_cpus() {
         let (declared, mut fitted) = (object("execsnoop"), object("execsnoop"));
-        fit(&mut fitted, Cpus { possible: 240, online: 64 }).unwrap();
+        fit(&mut fitted, Cpus { possible: 240, online: 64 }, false).unwrap();
         let pairs = definitions(&declared).unwrap().into_iter().zip(definitions(&fitted).unwrap());
         let growth = pairs.map(|((_, before), (_, after))| (after.kind, after.entries - before.entries));
         assert_eq!(growth.filter(|(_, more)| *more > 0).collect::<Vec<_>>(), [(LRU_HASH, 64 * 128)]);

@@ -3,11 +3,17 @@
 pub mod btf;
 mod cgroup_events;
 pub mod clock;
+mod filesystems;
 mod heap;
 mod hook;
+mod kprobe;
 mod layout;
+mod loader;
 pub(crate) mod maps;
+mod object;
+mod preemption;
 mod probe;
+mod program;
 
 use std::fs;
 use std::io;
@@ -16,17 +22,21 @@ use std::sync::Arc;
 
 pub use cgroup_events::{CgroupEvent, CgroupEvents};
 pub use heap::{release_free_memory, use_one_heap};
-pub use hook::{Hook, NoTrampolines};
+pub use hook::Hook;
+use loader::Loader;
+use object::Build;
 use parking_lot::Mutex;
-use probe::Loader;
+pub(crate) use preemption::without_preemption;
 pub use probe::{Plain, Probe};
+pub use program::NoTrampolines;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 use tracelet_records::selection::Mode;
 
 const BTF_FOLDER: &str = "/sys/kernel/btf";
 const CGROUP2_MAGIC: rustix::fs::FsWord = 0x6367_7270;
 
-/// The BPF object that `ebpf/probes/src/bin/<name>.rs` compiles to.
+/// The BPF object that `ebpf/probes/src/bin/<name>.rs` compiles to, in both its builds.
 #[macro_export]
 macro_rules! probe_object {
     ($name:literal) => {
@@ -44,7 +54,7 @@ pub enum KernelError {
     NoCgroups(String, io::Error),
     #[error("not allowed to load BPF programs: run as root, in a pod with securityContext.privileged: true")]
     NotPrivileged,
-    #[error("cannot follow cgroups ({0:#}): Tracelet needs Linux 6.1 or later, and no lockdown of BPF")]
+    #[error("cannot follow cgroups: {0:#}; Tracelet needs Linux 5.10 or later")]
     Probe(anyhow::Error),
 }
 
@@ -66,6 +76,8 @@ impl Kernel {
         if !held.contains(CapabilitySet::SYS_ADMIN) && !held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON) {
             return Err(KernelError::NotPrivileged);
         }
+        raise_limits();
+        kprobe::remove_abandoned();
         Ok(Arc::new(Self { loader: Mutex::new(Loader::new()) }))
     }
 
@@ -76,13 +88,39 @@ impl Kernel {
         probe
     }
 
+    /// The other build of an object, once [`Probe::attach`] has failed with `refusal`.
+    pub(crate) fn load_instead_of(
+        &self,
+        refused: Build,
+        refusal: anyhow::Error,
+        object: &[u8],
+        hooks: &[Hook],
+        mode: Mode,
+    ) -> anyhow::Result<Probe> {
+        let mut loader = self.loader.lock();
+        loader.lacks_trampolines |= refusal.is::<NoTrampolines>();
+        let probe = loader.load_after(refused, refusal, object, hooks, mode);
+        release_free_memory();
+        probe
+    }
+
     /// Finds out by attaching, for a moment, to a function that only the kernel's own tests call.
     pub fn lacks_trampolines(&self) -> bool {
         const HOOKS: &[Hook] = &[Hook::new("nothing", &["bpf_fentry_test1"])];
         let attached =
             self.load(probe_object!("trampoline"), HOOKS, Mode::default()).and_then(|mut probe| probe.attach());
-        attached.is_err_and(|error| error.is::<NoTrampolines>())
+        let lacks_them: bool = attached.is_err_and(|error| error.is::<NoTrampolines>());
+        self.loader.lock().lacks_trampolines = lacks_them;
+        lacks_them
     }
+}
+
+/// A Trace takes dozens of descriptors, and containerd 2 allows 1,024 unless asked. Before Linux 5.11, maps count
+/// as locked memory, of which a container may have 64 KiB. A limit that stays shows as the error of a start.
+fn raise_limits() {
+    let most: Option<u64> = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let _ = setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None });
 }
 
 /// How many PID namespaces lie above this process's own; 0 except on a node that is itself a container.

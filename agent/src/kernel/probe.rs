@@ -1,23 +1,22 @@
 //! One loaded BPF object. Dropping it detaches its programs and frees its maps.
 
 use std::io::Read as _;
-use std::os::fd::{AsFd as _, AsRawFd as _};
 
 use anyhow::Context as _;
 use aya::maps::{Array, Map, MapError};
 use aya::programs::{Iter, Program, ProgramError};
-use aya::{Ebpf, EbpfLoader, Pod, VerifierLogLevel};
+use aya::{Ebpf, Pod};
 use aya_log::EbpfLogger;
-use tracelet_records::selection::Mode;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::hook::{Hook, Loaded};
-use super::layout::Layout;
-use super::maps::{self, Cpus};
+use super::hook::{Hook, MissingField, Placed, Site};
+use super::kprobe::Kprobes;
+use super::object::Build;
+use super::program::Loaded;
+use super::without_preemption;
 
 /// Bounds what one pass of an iterator may return: room for a million tasks.
 const ITERATION_BYTES: u64 = 64 << 20;
-const LOG_RING_BYTES: u32 = 128 << 10;
 
 /// Lets aya's maps hold a type from `tracelet_records`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,84 +27,83 @@ pub struct Plain<T>(pub T);
 unsafe impl<T: FromBytes + IntoBytes + Copy + 'static> Pod for Plain<T> {}
 
 pub struct Probe {
-    object: Ebpf,
-    loaded: Vec<Loaded>,
-    logger: Option<EbpfLogger<&'static dyn tracing::log::Log>>,
-}
-
-/// Kept for the life of the agent, because making aya's loader parses all of the kernel's types.
-pub(super) struct Loader {
-    aya: EbpfLoader<'static>,
-    layout: Layout,
-    /// aya's loader borrows globals for as long as it lives. There are only a few modes: one for each ring size.
-    modes: Vec<&'static Plain<Mode>>,
-}
-
-impl Loader {
-    pub fn new() -> Self {
-        let mut aya = EbpfLoader::new();
-        // The probes have no relocations, so the parsed types can go at once.
-        aya.btf(None).verifier_log_level(VerifierLogLevel::DEBUG);
-        Self { aya, layout: Layout::default(), modes: Vec::new() }
-    }
-
-    pub fn load(&mut self, bytes: &[u8], hooks: &[Hook], mode: Mode) -> anyhow::Result<Probe> {
-        let (mut bytes, btf) =
-            self.layout.prepare(bytes, &hooks.iter().flat_map(Hook::type_names).collect::<Vec<_>>())?;
-        maps::fit(&mut bytes, Cpus::of_machine()?)?;
-        let logs = tracing::enabled!(tracing::Level::DEBUG);
-        let smallest_ring = u32::try_from(rustix::param::page_size())?;
-        let lasting_mode = self.modes.iter().copied().find(|known| known.0.as_bytes() == mode.as_bytes());
-        let lasting_mode = lasting_mode.unwrap_or_else(|| *self.modes.push_mut(Box::leak(Box::new(Plain(mode)))));
-        self.aya
-            .override_global("MODE", lasting_mode, false)
-            .override_global("AYA_LOG_LEVEL", if logs { &u8::MAX } else { &0 }, false)
-            .map_max_entries("AYA_LOGS", if logs { LOG_RING_BYTES } else { smallest_ring })
-            .map_max_entries("EVENTS", mode.ring_bytes.max(smallest_ring))
-            .map_max_entries("UNDECIDED", mode.undecided_ring_bytes.max(smallest_ring));
-        let mut object = self.aya.load(&bytes).context("creating the probe's maps")?;
-        let mut loaded = Vec::new();
-        for hook in hooks {
-            loaded.extend(hook.load(&mut object, &btf)?);
-        }
-        // Fails only for an object that never logs.
-        let logger = logs.then(|| EbpfLogger::init(&mut object).ok()).flatten();
-        Ok(Probe { object, loaded, logger })
-    }
+    pub(super) build: Build,
+    /// Before the object, so that they are detached first.
+    kprobes: Option<Kprobes>,
+    pub(super) object: Ebpf,
+    placed: Vec<Placed>,
+    pub(super) shortfalls: Vec<String>,
+    pub(super) logger: Option<EbpfLogger<&'static dyn tracing::log::Log>>,
 }
 
 impl Probe {
+    pub(super) fn new(build: Build, object: Ebpf) -> Self {
+        Self { build, kprobes: None, object, placed: Vec::new(), shortfalls: Vec::new(), logger: None }
+    }
+
+    pub(super) fn load_hook(&mut self, hook: &Hook, site: &Site<'_>) -> anyhow::Result<()> {
+        match hook.load(&mut self.object, site) {
+            Ok(placed) => self.placed.extend(placed),
+            // For any other refusal of the direct build, the portable one is still to be tried.
+            Err(error) if hook.optional && (self.build == Build::Portable || error.is::<MissingField>()) => {
+                self.shortfalls.push(unseen(hook.name(site.layout), &error));
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
     /// Attaches in the order of the hooks.
     pub fn attach(&mut self) -> anyhow::Result<()> {
-        self.loaded.iter().try_for_each(|loaded| loaded.attach(&mut self.object))
+        for placed in &self.placed {
+            for part in &placed.parts {
+                match part.attach(&mut self.object, &mut self.kprobes) {
+                    Ok(()) => {}
+                    Err(error) if placed.optional && self.build == Build::Portable => {
+                        self.shortfalls.push(unseen(&part.target, &error));
+                        break;
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Stops every program. The maps stay readable.
     pub fn detach(&mut self) {
-        for loaded in self.loaded.drain(..) {
-            let unloaded = match self.object.program_mut(loaded.program) {
-                Some(Program::FEntry(program)) => program.unload(),
-                Some(Program::FExit(program)) => program.unload(),
-                Some(Program::BtfTracePoint(program)) => program.unload(),
-                Some(Program::KProbe(program)) => program.unload(),
-                Some(Program::RawTracePoint(program)) => program.unload(),
-                Some(Program::PerfEvent(program)) => program.unload(),
-                Some(Program::CgroupSkb(program)) => program.unload(),
-                _ => Ok(()),
-            };
-            if let Err(error) = unloaded {
-                tracing::warn!(%error, program = loaded.program, "cannot detach");
+        self.kprobes = None;
+        for part in self.placed.drain(..).flat_map(|placed| placed.parts) {
+            if let Err(error) = part.unload(&mut self.object) {
+                tracing::warn!(%error, program = part.name, "cannot detach");
             }
         }
     }
 
     /// Whether the hook with this program was loaded, rather than skipped or replaced by its fallback.
     pub fn has_loaded(&self, program: &str) -> bool {
-        self.loaded.iter().any(|loaded| loaded.program == program)
+        self.placed.iter().any(|placed| placed.program == program)
     }
 
     pub fn needs_trampolines(&self) -> bool {
-        self.loaded.iter().any(|loaded| loaded.needs_trampoline(&self.object))
+        self.parts().any(|part| part.needs_trampoline(&self.object))
+    }
+
+    pub(crate) fn uses_kprobes(&self) -> bool {
+        self.parts().any(|part| part.is_kprobe(&self.object))
+    }
+
+    pub(crate) fn build(&self) -> Build {
+        self.build
+    }
+
+    /// What it cannot see on this kernel, a sentence each.
+    pub(crate) fn shortfalls(&self) -> &[String] {
+        &self.shortfalls
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Loaded> {
+        self.placed.iter().flat_map(|placed| &placed.parts)
     }
 
     /// A program, as the aya type that its attribute implies.
@@ -125,7 +123,8 @@ impl Probe {
     /// Replaces what the probe declared with `settings!`; it takes effect from the next event.
     pub fn write_settings<T: FromBytes + IntoBytes + Copy + 'static>(&mut self, settings: T) -> anyhow::Result<()> {
         let map = self.object.map_mut(".data.settings").context("the probe has no settings")?;
-        Array::<_, Plain<T>>::try_from(map)?.set(0, Plain(settings), 0).context("writing the probe's settings")
+        let mut map: Array<_, Plain<T>> = Array::try_from(map)?;
+        without_preemption(|| map.set(0, Plain(settings), 0)).context("writing the probe's settings")
     }
 
     /// Runs an iterator program once, and gives what it wrote.
@@ -151,13 +150,14 @@ impl Probe {
         }
     }
 
-    /// How often the kernel skipped a program because it was already running on that CPU.
+    /// How often the kernel skipped a program, mostly because one was already running on that CPU.
     pub fn skipped_runs(&self) -> u64 {
-        let descriptors = self.loaded.iter().filter_map(|loaded| self.object.program(loaded.program)?.fd().ok());
-        let skipped = descriptors.filter_map(|descriptor| {
-            let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", descriptor.as_fd().as_raw_fd())).ok()?;
-            info.lines().find_map(|line| line.strip_prefix("recursion_misses:")?.trim().parse::<u64>().ok())
-        });
-        skipped.sum()
+        let working = self.parts().filter(|part| part.does_work);
+        let by_program: u64 = working.filter_map(|part| part.recursion_misses(&self.object)).sum();
+        by_program + self.kprobes.as_ref().map_or(0, Kprobes::missed)
     }
+}
+
+fn unseen(function: &str, cause: &anyhow::Error) -> String {
+    format!("Calls of {function} are not traced: {cause:#}")
 }

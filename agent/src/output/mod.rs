@@ -55,11 +55,15 @@ pub struct Output {
     budget: usize,
     /// Stands for lines that belong to no container.
     nobody: Source,
-    /// Everything but what the sink and `summary` account for.
+    /// Counted as events arise and never from their outcomes, so that one that goes astray breaks the sum.
+    seen: u64,
+    /// Set once a table counts its own samples, which reach this output only in sums.
+    source_counts: bool,
+    /// The outcomes that the sink and `summary` do not account for. Their `seen` is not used.
     counts: Counts,
-    /// Events given to a status sink, and how many of them it last published.
-    offered: u64,
+    /// How many events a status sink last published.
     published: u64,
+    skipped: u64,
     lines_changed: bool,
     summary: Counts,
     document: Option<String>,
@@ -108,9 +112,11 @@ impl Output {
             sink,
             budget,
             nobody: Source::new(Arc::default()),
+            seen: 0,
+            source_counts: false,
             counts: Counts::default(),
-            offered: 0,
             published: 0,
+            skipped: 0,
             lines_changed: false,
             summary: Counts::default(),
             document: None,
@@ -122,11 +128,12 @@ impl Output {
 
     /// Goes on from an earlier agent's counts, and from its output where that is lines.
     pub fn resume(&mut self, earlier: &Earlier, output_is_lines: bool) {
-        let Counts { kept, omitted, lost, unattributed, .. } = earlier.events;
+        let Counts { seen, kept, omitted, lost, unattributed } = earlier.events;
+        self.seen = seen;
         self.counts = Counts { unattributed, ..Counts::new(0, omitted, lost) };
         if !output_is_lines {
             // A summary's samples were in the earlier agent's maps and memory only.
-            return self.lose(kept);
+            return self.count_lost(kept);
         }
         let lines: Vec<&str> = earlier.output.iter().flat_map(|output| output.lines()).collect();
         // A document that an operation wrote is not lines to go on from.
@@ -138,7 +145,7 @@ impl Output {
                 for (index, line) in (0..).zip(lines) {
                     recent.push(&self.nobody, 0, line.as_bytes(), Form::Line(each + u64::from(index < extra)));
                 }
-                self.note_offered(kept);
+                self.lines_changed = true;
             }
             _ => self.counts = self.counts + Counts::new(kept, 0, 0),
         }
@@ -170,18 +177,19 @@ impl Output {
     /// An event, as the probe's record. In Status mode it is formatted only if it gets published.
     #[inline]
     pub fn record(&mut self, source: &Source, time: u64, record: &[u8], format: Format) {
+        self.see(1);
         match &mut self.sink {
             Sink::Status(recent) => {
                 recent.push(source, time, record, Form::Record(format));
-                self.note_offered(1);
+                self.lines_changed = true;
             }
             Sink::Lines(batch) => {
                 if batch.push(1, |buffer| write_event(buffer, source, time, |object| format(record, object))).is_none()
                 {
-                    self.omit(1);
+                    self.count_omitted(1);
                 }
             }
-            Sink::Resource => self.omit(1),
+            Sink::Resource => self.count_omitted(1),
         }
     }
 
@@ -195,10 +203,11 @@ impl Output {
 
     /// A whole line without its newline, such as one interval of a top. It stands for `samples` events.
     pub fn line(&mut self, line: &[u8], samples: u64) {
+        self.see_unless_counted(samples);
         match &mut self.sink {
             Sink::Status(recent) => {
                 recent.push(&self.nobody, clock::since_boot(), line, Form::Line(samples));
-                self.note_offered(samples);
+                self.lines_changed = true;
             }
             Sink::Lines(batch) => {
                 batch.push(samples, |buffer| {
@@ -206,13 +215,25 @@ impl Output {
                     Some(())
                 });
             }
-            Sink::Resource => self.omit(samples),
+            Sink::Resource => self.count_omitted(samples),
         }
     }
 
-    fn note_offered(&mut self, events: u64) {
-        self.offered = self.offered.saturating_add(events);
-        self.lines_changed = true;
+    /// Counts events as they arise.
+    #[inline]
+    pub(crate) fn see(&mut self, events: u64) {
+        self.seen = self.seen.saturating_add(events);
+    }
+
+    /// From now on the caller counts samples with [`Self::see`], and lines and summaries only say what became of them.
+    pub(crate) fn leave_counting_to_source(&mut self) {
+        self.source_counts = true;
+    }
+
+    fn see_unless_counted(&mut self, samples: u64) {
+        if !self.source_counts {
+            self.see(samples);
+        }
     }
 
     /// A whole result, which replaces `status.output` or is written to the sink. The gadget keeps it
@@ -240,7 +261,8 @@ impl Output {
 
     /// The samples in, and left out of, the current summary. Replaces the previous figures.
     pub fn summarise(&mut self, kept: u64, omitted: u64) {
-        self.summary = Counts::new(kept, omitted, 0);
+        let seen: u64 = if self.source_counts { 0 } else { kept.saturating_add(omitted) };
+        self.summary = Counts { seen, kept, omitted, ..Counts::default() };
     }
 
     pub fn resource(&mut self, resource: Resource) {
@@ -256,11 +278,22 @@ impl Output {
 
     /// Counts events that arrived but are not shown.
     pub fn omit(&mut self, count: u64) {
+        self.see_unless_counted(count);
+        self.count_omitted(count);
+    }
+
+    fn count_omitted(&mut self, count: u64) {
         self.counts = self.counts + Counts::new(0, count, 0);
     }
 
     /// Counts events that overflowed a buffer.
     pub fn lose(&mut self, count: u64) {
+        self.see(count);
+        self.count_lost(count);
+    }
+
+    /// For events that were counted as seen already.
+    pub(crate) fn count_lost(&mut self, count: u64) {
         self.counts = self.counts + Counts::new(0, 0, count);
         if let (Sink::Lines(batch), 1..) = (&mut self.sink, count) {
             batch.note_loss(count);
@@ -275,6 +308,22 @@ impl Output {
     /// Counts events whose container was never identified.
     pub fn leave_unattributed(&mut self, count: u64) {
         self.counts.unattributed = self.counts.unattributed.saturating_add(count);
+    }
+
+    /// Takes up how often the kernel has skipped this run's probes. It does not say whose events those were.
+    pub(crate) fn note_skipped(&mut self, total: u64) {
+        if total > self.skipped {
+            self.leave_unattributed(total - self.skipped);
+            self.skipped = total;
+            self.warn(
+                "skipped",
+                format!("Events may be missing: the kernel skipped this Trace's probes {total} times"),
+            );
+        }
+    }
+
+    pub(crate) fn skipped(&self) -> u64 {
+        self.skipped
     }
 
     /// Sets the warning on a topic, which stays until it is replaced or cleared.
@@ -303,14 +352,15 @@ impl Output {
                     let (text, kept) = recent.publish();
                     (output, self.published) = (Some(text), kept);
                 }
-                Counts::new(self.published, self.offered.saturating_sub(self.published), 0)
+                Counts::new(self.published, recent.omitted_beside(self.published), 0)
             }
             Sink::Lines(batch) => batch.counts,
             Sink::Resource => Counts::default(),
         };
+        let seen: u64 = self.seen.saturating_add(self.summary.seen);
         Report {
             output,
-            events: self.counts + self.summary + sink_counts,
+            events: Counts { seen, ..self.counts + self.summary + sink_counts },
             containers: 0,
             warnings: self.warnings.values().cloned().collect(),
             resources: std::mem::take(&mut self.resources),

@@ -22,6 +22,15 @@ pub enum Form {
     Line(u64),
 }
 
+impl Form {
+    fn events(self) -> u64 {
+        match self {
+            Self::Record(_) => 1,
+            Self::Line(events) => events,
+        }
+    }
+}
+
 struct Item {
     time: u64,
     len: usize,
@@ -50,17 +59,23 @@ impl Queue {
         self.bytes.len() + self.items.len() * self.weight_of(0)
     }
 
-    /// Drops the oldest items until the rest weigh at most `share`, but never the newest.
-    fn trim_to(&mut self, share: usize) {
-        let (mut weight, mut dropped_bytes) = (self.weight(), 0);
+    /// Drops the oldest items until the rest weigh at most `share`, but never the newest. Gives their events.
+    fn trim_to(&mut self, share: usize) -> u64 {
+        let (mut weight, mut dropped_bytes, mut dropped_events) = (self.weight(), 0, 0_u64);
         while weight > share && self.items.len() > 1 {
-            let len = self.items.pop_front().map_or(0, |item| item.len);
+            let Some(Item { len, form, .. }) = self.items.pop_front() else { break };
+            dropped_events = dropped_events.saturating_add(form.events());
             weight -= self.weight_of(len);
             dropped_bytes += len;
         }
         self.bytes.drain(..dropped_bytes);
         self.bytes.shrink_to(4 * self.bytes.len());
         self.items.shrink_to(4 * self.items.len());
+        dropped_events
+    }
+
+    fn events(&self) -> u64 {
+        self.items.iter().map(|item| item.form.events()).fold(0, u64::saturating_add)
     }
 
     fn newest_time(&self) -> Option<u64> {
@@ -97,11 +112,13 @@ pub struct Recent {
     budget: usize,
     queues: FxHashMap<usize, Queue>,
     weight: usize,
+    /// Events that newer ones have pushed out.
+    dropped: u64,
 }
 
 impl Recent {
     pub fn new(budget: usize) -> Self {
-        Self { budget, queues: FxHashMap::default(), weight: 0 }
+        Self { budget, queues: FxHashMap::default(), weight: 0, dropped: 0 }
     }
 
     pub fn set_budget(&mut self, budget: usize) {
@@ -129,7 +146,8 @@ impl Recent {
     fn trim(&mut self) {
         let target = 2 * self.budget;
         let share = fair_share(self.queues.values().map(Queue::weight).collect(), target);
-        self.queues.values_mut().for_each(|queue| queue.trim_to(share));
+        self.dropped =
+            self.queues.values_mut().map(|queue| queue.trim_to(share)).fold(self.dropped, u64::saturating_add);
         self.weight = self.queues.values().map(Queue::weight).sum();
         let mut by_age: Vec<(Option<u64>, usize)> =
             self.queues.iter().map(|(key, queue)| (queue.newest_time(), *key)).collect();
@@ -138,8 +156,16 @@ impl Recent {
             if self.weight <= 3 * self.budget {
                 break;
             }
-            self.weight -= self.queues.remove(&key).map_or(0, |queue| queue.weight());
+            if let Some(queue) = self.queues.remove(&key) {
+                self.weight -= queue.weight();
+                self.dropped = self.dropped.saturating_add(queue.events());
+            }
         }
+    }
+
+    /// The events that were dropped or are held, other than the `published` ones.
+    pub fn omitted_beside(&self, published: u64) -> u64 {
+        self.queues.values().map(Queue::events).fold(self.dropped, u64::saturating_add).saturating_sub(published)
     }
 
     /// JSON Lines in order of time, and how many events they stand for.

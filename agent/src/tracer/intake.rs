@@ -11,7 +11,7 @@ use zerocopy::FromBytes as _;
 use super::Selection;
 use super::held::Held;
 use crate::gadgets::{Attribution, Gadget, Recorder};
-use crate::kernel::{Plain, Probe};
+use crate::kernel::{Plain, Probe, without_preemption};
 use crate::output::{Output, Source};
 
 /// Where attributed records go.
@@ -41,6 +41,7 @@ impl Delivery<'_> {
 struct Ring {
     ring: RingBuf<MapData>,
     bytes: usize,
+    records_read: u64,
 }
 
 pub struct Intake {
@@ -51,6 +52,7 @@ pub struct Intake {
     ledgers: HashMap<MapData, u64, Plain<Ledger>>,
     lost: PerCpuArray<MapData, u64>,
     lost_so_far: [u64; 2],
+    submitted: Array<MapData, u64>,
     held: Held,
 }
 
@@ -59,11 +61,16 @@ impl Intake {
         Ok(Self {
             selector: probe.take_map("SELECTOR")?,
             watermark: probe.take_map(".data.watermark")?,
-            undecided: Ring { ring: probe.take_map("UNDECIDED")?, bytes: mode.undecided_ring_bytes as usize },
-            events: Ring { ring: probe.take_map("EVENTS")?, bytes: mode.ring_bytes as usize },
+            undecided: Ring {
+                ring: probe.take_map("UNDECIDED")?,
+                bytes: mode.undecided_ring_bytes as usize,
+                records_read: 0,
+            },
+            events: Ring { ring: probe.take_map("EVENTS")?, bytes: mode.ring_bytes as usize, records_read: 0 },
             ledgers: probe.take_map("LEDGERS")?,
             lost: probe.take_map("LOST")?,
             lost_so_far: [0; 2],
+            submitted: probe.take_map(".data.submitted")?,
             held: Held::default(),
         })
     }
@@ -76,17 +83,31 @@ impl Intake {
         !self.held.is_empty()
     }
 
+    /// How many events of selected cgroups have arisen, by the probe's own count.
+    pub fn submitted(&self) -> anyhow::Result<u64> {
+        without_preemption(|| self.submitted.get(&0, 0)).context("reading the probe's count")
+    }
+
+    /// How many of those were read, or counted as lost.
+    pub fn accounted_for(&self) -> u64 {
+        self.events.records_read + self.lost_so_far[LOST_SELECTED as usize]
+    }
+
     /// Removes what `next` no longer selects from the selector map.
     pub fn narrow(&mut self, current: &Selection, next: &Selection) -> anyhow::Result<()> {
         let mut dropped = current.map_entries_unlike(next).filter(|(id, _)| next.map_value(*id).is_none());
-        dropped.try_for_each(|(id, _)| self.selector.remove(&id)).context("updating the selector map")
+        dropped
+            .try_for_each(|(id, _)| without_preemption(|| self.selector.remove(&id)))
+            .context("updating the selector map")
     }
 
     /// Enters what `next` selects or leaves undecided, and only then raises the watermark.
     pub fn widen(&mut self, current: &Selection, next: &Selection) -> anyhow::Result<()> {
         let mut changed = next.map_entries_unlike(current);
-        changed.try_for_each(|(id, value)| self.selector.insert(id, value, 0)).context("updating the selector map")?;
-        self.watermark.set(0, next.watermark(), 0).context("raising the watermark")
+        changed
+            .try_for_each(|(id, value)| without_preemption(|| self.selector.insert(id, value, 0)))
+            .context("updating the selector map")?;
+        without_preemption(|| self.watermark.set(0, next.watermark(), 0)).context("raising the watermark")
     }
 
     /// Delivers at least what the rings held when it was called, and true if more is waiting. The
@@ -117,7 +138,8 @@ impl Intake {
     /// Takes up what the probes have counted as lost. With `give_up`, also for cgroups still undecided.
     pub fn count_losses(&mut self, delivery: &mut Delivery<'_>, give_up: bool) -> anyhow::Result<()> {
         for (slot, so_far) in [LOST_SELECTED, LOST_UNATTRIBUTED].into_iter().zip(&mut self.lost_so_far) {
-            let total: u64 = self.lost.get(&slot, 0).context("reading the loss counters")?.iter().sum();
+            let total: u64 =
+                without_preemption(|| self.lost.get(&slot, 0)).context("reading the loss counters")?.iter().sum();
             let new = total.saturating_sub(std::mem::replace(so_far, total));
             if slot == LOST_SELECTED { delivery.output.lose(new) } else { delivery.output.leave_unattributed(new) }
         }
@@ -130,9 +152,9 @@ impl Intake {
                 Attribution::Selected(_) | Attribution::Rejected => true,
             };
             if (is_settled || give_up)
-                && let Ok(Plain(ledger)) = self.ledgers.get(&cgroup, 0)
+                && let Ok(Plain(ledger)) = without_preemption(|| self.ledgers.get(&cgroup, 0))
             {
-                self.ledgers.remove(&cgroup).context("settling a cgroup's losses")?;
+                without_preemption(|| self.ledgers.remove(&cgroup)).context("settling a cgroup's losses")?;
                 delivery.charge(cgroup, ledger.lost);
             }
         }
@@ -145,6 +167,7 @@ fn drain_ring(ring: &mut Ring, held: &mut Held, delivery: &mut Delivery<'_>) -> 
     let selection = delivery.selection;
     let mut read = 0;
     while let Some(record) = ring.ring.next() {
+        ring.records_read += 1;
         let Ok((header, _)) = Header::read_from_prefix(&record) else { continue };
         match selection.attribute(header.cgroup) {
             Attribution::Selected(source) => delivery.deliver(source, &header, &record),

@@ -24,6 +24,9 @@ const TICK: Duration = Duration::from_millis(100);
 /// How long `stop` waits for containers to be identified whose events it holds.
 const LAST_WAIT: Duration = Duration::from_secs(3);
 
+/// The topic of a warning.
+const SHORTFALLS: &str = "shortfalls";
+
 type Reply<T> = oneshot::Sender<Result<T, RunError>>;
 
 pub enum Command {
@@ -45,7 +48,18 @@ pub struct Worker {
     poller: OwnedFd,
     /// Never read: the poller is edge-triggered, so each write wakes it.
     _wake: Arc<OwnedFd>,
-    skipped_runs: u64,
+}
+
+/// What a worker is assembled from, which is done twice if the kernel refuses to attach the first probe.
+struct Plan<'a> {
+    tracer: &'a Tracer,
+    gadget: &'static Gadget,
+    settings: Settings,
+    mode: Mode,
+    tenant: Option<String>,
+    resumed: bool,
+    census: Option<watch::Receiver<Arc<Census>>>,
+    wake: Arc<OwnedFd>,
 }
 
 /// Borrows the fields that a recorder's call needs, which a method could not do beside `recorder`.
@@ -84,10 +98,29 @@ impl Worker {
                 None
             }
         };
-        let mut probe = tracer.kernel.load(gadget.object, gadget.hooks, mode)?;
+        let plan = Plan { tracer, gadget, settings, mode, tenant, resumed: earlier.is_some(), census, wake };
+        let mut worker = Self::assemble(&plan, tracer.kernel.load(gadget.object, gadget.hooks, mode)?, output)?;
+        if let Err(refusal) = worker.probe.attach() {
+            let (refused, output) = (worker.probe.build(), worker.into_output());
+            let probe: Probe = tracer.kernel.load_instead_of(refused, refusal, gadget.object, gadget.hooks, mode)?;
+            worker = Self::assemble(&plan, probe, output)?;
+            worker.probe.attach()?;
+        }
+        if !worker.probe.shortfalls().is_empty() {
+            worker.output.warn(SHORTFALLS, worker.probe.shortfalls().join("; "));
+        }
+        Ok(worker)
+    }
+
+    fn into_output(self) -> Output {
+        self.output
+    }
+
+    /// Everything but attaching the hooks.
+    fn assemble(plan: &Plan<'_>, mut probe: Probe, output: Output) -> anyhow::Result<Self> {
+        let Plan { tracer, gadget, ref settings, mode, ref tenant, resumed, ref census, ref wake } = *plan;
         let intake = Intake::take_from(&mut probe, &mode)?;
-        let setup =
-            &mut Setup { probe: &mut probe, node: &tracer.node, tenant: tenant.as_deref(), resumed: earlier.is_some() };
+        let setup = &mut Setup { probe: &mut probe, node: &tracer.node, tenant: tenant.as_deref(), resumed };
         let recorder = (gadget.recorder)(setup)?;
 
         // A ring is readable whenever it holds anything. Edges leave it to the probe when to wake us.
@@ -99,23 +132,21 @@ impl Worker {
         let selection = if census.is_some() { Selection::default() } else { Selection::everything(host) };
         let mut worker = Self {
             gadget,
-            settings,
+            settings: settings.clone(),
             probe,
             recorder,
             intake,
             output,
-            census,
+            census: census.clone(),
             selection,
             poller,
-            _wake: wake,
-            skipped_runs: 0,
+            _wake: Arc::clone(wake),
         };
         worker.recorder.configure(context!(worker))?;
         if let Some(host) = worker.selection.running().next() {
             worker.recorder.container_joined(host, context!(worker))?;
         }
         worker.reselect()?;
-        worker.probe.attach()?;
         Ok(worker)
     }
 
@@ -208,7 +239,13 @@ impl Worker {
             intake.drain(delivery)
         });
         let has_just_ended = |(source, ended): &(&Source, bool)| *ended && previous.has_ended(source) != Some(true);
-        for (source, _) in self.selection.containers().filter(has_just_ended).filter(|_| previous.watermark() > 0) {
+        let mut ended =
+            self.selection.containers().filter(has_just_ended).filter(|_| previous.watermark() > 0).peekable();
+        if ended.peek().is_some() {
+            // What is written of a container now must say whether it may be incomplete.
+            self.output.note_skipped(self.probe.skipped_runs());
+        }
+        for (source, _) in ended {
             self.recorder.container_left(source, Departure::Ended, context!(self))?;
         }
         Ok(())
@@ -229,6 +266,7 @@ impl Worker {
     fn operate(&mut self, operation: Operation, params: &Params) -> anyhow::Result<Result<Report, RunError>> {
         self.with_intake(Intake::drain);
         self.tick()?;
+        self.count_skipped_runs();
         let done = self.recorder.operate(operation, context!(self, params));
         Ok(done.map(|()| self.report()).map_err(|error| RunError::Refused(format!("{error:#}"))))
     }
@@ -236,6 +274,7 @@ impl Worker {
     fn finish(&mut self) -> anyhow::Result<Report> {
         self.count_skipped_runs();
         self.probe.detach();
+        let submitted: u64 = self.intake.submitted()?;
         let deadline = Instant::now() + LAST_WAIT;
         loop {
             while self.with_intake(Intake::drain) && Instant::now() < deadline {}
@@ -250,14 +289,13 @@ impl Worker {
             intake.release(delivery, true);
             intake.count_losses(delivery, true)
         })?;
+        self.output.lose(submitted.saturating_sub(self.intake.accounted_for()));
         self.recorder.finish(context!(self))?;
         Ok(self.report())
     }
 
-    /// The kernel does not say whose events it skipped.
     fn count_skipped_runs(&mut self) {
-        let total = self.probe.skipped_runs().max(self.skipped_runs);
-        self.output.leave_unattributed(total - std::mem::replace(&mut self.skipped_runs, total));
+        self.output.note_skipped(self.probe.skipped_runs());
     }
 
     fn report(&mut self) -> Report {

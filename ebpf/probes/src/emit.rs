@@ -25,6 +25,10 @@ static EVENTS: RingBuf = RingBuf::with_byte_size(4096, 0);
 static UNDECIDED: RingBuf = RingBuf::with_byte_size(4096, 0);
 #[map]
 static LEDGERS: HashMap<u64, Ledger> = HashMap::with_max_entries(LEDGER_ENTRIES, 0);
+/// How many records of selected cgroups have arisen, whether or not they fitted.
+#[unsafe(link_section = ".data.submitted")]
+#[unsafe(no_mangle)]
+static mut SUBMITTED: u64 = 0;
 #[map]
 static LOST: PerCpuArray<u64> = PerCpuArray::with_max_entries(2, 0);
 
@@ -45,18 +49,27 @@ impl Origin {
     #[inline(always)]
     pub fn submit_prefix<T>(self, record: &T, len: usize) {
         let sent = if self.decided {
+            count_submitted();
             output(&EVENTS, mode!(ring_bytes), record, len)
         } else {
             self.may_write_undecided(len) && output(&UNDECIDED, mode!(undecided_ring_bytes), record, len)
         };
         if !sent {
-            self.count_lost();
+            self.count_not_sent();
         }
     }
 
     /// Counts an event that could not be recorded, as when a map is full.
     #[inline(always)]
     pub fn count_lost(self) {
+        if self.decided {
+            count_submitted();
+        }
+        self.count_not_sent();
+    }
+
+    #[inline(always)]
+    fn count_not_sent(self) {
         let counter = if self.decided {
             LOST.get_ptr_mut(LOST_SELECTED)
         } else {
@@ -90,6 +103,12 @@ impl Origin {
             LEDGERS.get_ptr_mut(self.cgroup)
         })
     }
+}
+
+#[inline(always)]
+fn count_submitted() {
+    // SAFETY: a global is a map value.
+    unsafe { atomic_add(&raw mut SUBMITTED, 1) };
 }
 
 /// Wakes the reader each time the ring fills by another eighth. Its own timer collects the rest.

@@ -16,7 +16,7 @@ macro_rules! ask {
     };
 }
 
-/// The offset of `"type.field.inner"`; `|` joins alternatives. Without it the gadget fails to start.
+/// The offset of `"type.field.inner"`; `|` joins alternatives. Without it, the program is not loaded.
 #[macro_export]
 macro_rules! field {
     ($subject:expr) => {
@@ -93,8 +93,12 @@ impl Object {
 
     /// A plain load: a tenth of the cost of [`Self::read`]. The verifier allows it where it knows the
     /// pointer's type (hook arguments, the current task, and what [`Self::follow`] reaches from them).
+    /// The portable build has no such types, so there it is a read.
     #[inline(always)]
     pub fn load<T: FromBytes>(self, offset: u32) -> T {
+        if cfg!(feature = "portable") {
+            return self.read(offset);
+        }
         // SAFETY: the verifier proves the access, and the kernel turns a fault into zeroes.
         unsafe { core::ptr::read_volatile(self.at(offset).0 as *const T) }
     }
@@ -103,6 +107,13 @@ impl Object {
     #[inline(always)]
     pub fn follow(self, offset: u32) -> Self {
         Self(self.load(offset))
+    }
+
+    /// [`Self::follow`] for a member that the kernel marks `__rcu`. In a kernel built with clang the mark is in
+    /// the BTF, and the verifier then refuses to use the pointer before it was compared with null.
+    #[inline(always)]
+    pub fn follow_rcu(self, offset: u32) -> Option<Self> {
+        self.follow(offset).non_null()
     }
 
     /// A read through a helper, which works on any address.

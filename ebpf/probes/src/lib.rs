@@ -3,10 +3,15 @@
 //! A probe asks [`select`] whether the event belongs to its Trace before it does anything else, reads
 //! the kernel through [`Object`] with offsets from [`field!`], and hands its record to the
 //! [`select::Origin`] that it got.
+//!
+//! Each object is built twice. The direct build is the cheaper; the one with the feature `portable` runs on more
+//! kernels. Only [`call`], [`Object::load`] and [`Task::current`] differ between them.
 #![no_std]
 #![feature(asm_experimental_arch)]
 
+pub mod call;
 pub mod emit;
+pub mod iterator;
 pub mod kernel;
 pub mod memory;
 pub mod path;
@@ -15,8 +20,10 @@ pub mod select;
 pub mod syscall;
 pub mod task;
 
+pub use call::Call;
 pub use kernel::Object;
 pub use task::Task;
+pub use tracelet_probe_macros::{entry, exit, tracepoint};
 pub use tracelet_records as records;
 
 #[unsafe(link_section = "license")]

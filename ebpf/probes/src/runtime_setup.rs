@@ -50,5 +50,16 @@ fn runs_foreign_program(task: Task) -> bool {
 
 #[inline(always)]
 fn is_outside(parent: Task) -> bool {
-    parent.pid_level() <= mode!(node_pid_level) && select::cgroup(parent.cgroup_id()).is_none()
+    parent.pid_level() <= mode!(node_pid_level)
+        && select::cgroup(parent.cgroup_id()).is_none_or(|origin| !origin.decided && is_under_conmon(parent))
+}
+
+/// CRI-O makes a cgroup for its monitor just before the container's, so that one may still be undecided too.
+/// A pod that gave this name to a cgroup of its own would gain only the time until the agent has looked.
+#[inline(always)]
+fn is_under_conmon(task: Task) -> bool {
+    let cgroup = task.0.read_pointer(field!("task_struct.cgroups")).read_pointer(field!("css_set.dfl_cgrp"));
+    let name: [u32; 3] = cgroup.read_pointer(field!("cgroup.kn")).read_pointer(field!("kernfs_node.name")).read(0);
+    let prefix: [u32; 3] = zerocopy::transmute!(*b"crio-conmon-");
+    (name[0] ^ prefix[0]) | (name[1] ^ prefix[1]) | (name[2] ^ prefix[2]) == 0
 }

@@ -1,12 +1,28 @@
 //! A system call's registers (`struct pt_regs`), for each architecture and its 32-bit mode.
 
-use crate::{Object, Task, field};
+use aya_ebpf::helpers::generated::{bpf_get_current_task_btf, bpf_task_pt_regs};
 
-/// The registers that the task saved when it entered the kernel.
+use crate::{Object, Task, enum_value, field, optional_field, type_size};
+
+/// Of a kernel stack that is not mapped by itself.
+const USUAL_STACK_BYTES: u64 = 16 << 10;
+
+/// The registers that the current task saved when it entered the kernel.
 #[inline(always)]
-pub fn registers(task: Task) -> Object {
-    // SAFETY: the verifier checks that it is a task.
-    Object(unsafe { aya_ebpf::helpers::generated::bpf_task_pt_regs(task.0.0 as _) } as usize)
+pub fn registers() -> Object {
+    if !cfg!(feature = "portable") || enum_value!("bpf_func_id.BPF_FUNC_task_pt_regs").is_some() {
+        // SAFETY: the verifier checks that it is a task.
+        return Object(unsafe { bpf_task_pt_regs(bpf_get_current_task_btf()) } as usize);
+    }
+    // Before Linux 5.15 there is no helper. They lie at the very top of the task's stack.
+    let task: Object = Task::current().0;
+    let stack_bytes: u64 = optional_field!("task_struct.stack_vm_area").map_or(USUAL_STACK_BYTES, |offset| {
+        let area: Object = task.read_pointer(offset);
+        let pages: u64 = area.read::<u32>(field!("vm_struct.nr_pages")).into();
+        // The area's size includes a guard page.
+        area.read::<u64>(field!("vm_struct.size")) / (pages + 1) * pages
+    });
+    task.read_pointer(field!("task_struct.stack")).at(stack_bytes as u32).container(type_size!("pt_regs"))
 }
 
 /// Argument `index` (0 to 5) of the call in progress.

@@ -3,6 +3,7 @@
 use aya_ebpf::helpers::generated;
 use tracelet_records::Process;
 
+use crate::iterator::IteratorMeta;
 use crate::{Object, field};
 
 #[derive(Clone, Copy)]
@@ -12,7 +13,13 @@ impl Task {
     #[inline(always)]
     pub fn current() -> Self {
         // SAFETY: takes no arguments.
-        Self(Object(unsafe { generated::bpf_get_current_task_btf() } as usize))
+        Self(Object(unsafe {
+            if cfg!(feature = "portable") {
+                generated::bpf_get_current_task() as usize
+            } else {
+                generated::bpf_get_current_task_btf() as usize
+            }
+        }))
     }
 
     #[inline(always)]
@@ -37,17 +44,12 @@ impl Task {
 
     #[inline(always)]
     pub fn process(self) -> Process {
-        let credentials = self.0.follow(field!("task_struct.real_cred"));
+        let ids = |credentials: Object| (credentials.load(field!("cred.uid")), credentials.load(field!("cred.gid")));
+        let (uid, gid): (u32, u32) = self.0.follow_rcu(field!("task_struct.real_cred")).map_or((0, 0), ids);
         let comm = field!("task_struct.comm");
         // Where the kernel leaves an older, longer name after the NUL, readers stop at the NUL.
         let name: [u64; 2] = [self.0.load(comm), self.0.load(comm + 8)];
-        Process {
-            pid: self.pid(),
-            tid: self.tid(),
-            uid: credentials.load(field!("cred.uid")),
-            gid: credentials.load(field!("cred.gid")),
-            comm: zerocopy::transmute!(name),
-        }
+        Process { pid: self.pid(), tid: self.tid(), uid, gid, comm: zerocopy::transmute!(name) }
     }
 
     #[inline(always)]
@@ -84,10 +86,16 @@ impl Task {
         self.0.follow(field!("task_struct.mm"))
     }
 
-    /// The `struct file` of the program that it runs.
+    /// The `struct file` of the program that it runs, for [`Object::read`].
     #[inline(always)]
     pub fn executable(self) -> Object {
-        self.memory().follow(field!("mm_struct.exe_file"))
+        self.memory().read_pointer(field!("mm_struct.exe_file"))
+    }
+
+    /// The `struct inode` of that program, for [`Object::load`].
+    #[inline(always)]
+    pub fn executable_inode(self) -> Option<Object> {
+        Some(self.memory().follow_rcu(field!("mm_struct.exe_file"))?.follow(field!("file.f_inode")))
     }
 
     /// The `struct path` of its working directory.
@@ -110,7 +118,7 @@ impl Task {
 /// `struct bpf_iter__task_file`, a stable interface: what an iterator over open files is given for each.
 #[repr(C)]
 pub struct FileVisit {
-    pub meta: Object,
+    pub meta: &'static IteratorMeta,
     pub task: Object,
     pub descriptor: u64,
     pub file: Object,

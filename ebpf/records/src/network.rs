@@ -40,6 +40,9 @@ pub const PAYLOAD_BYTES: usize = 4096;
 /// How many handshakes are followed at one time.
 pub const ATTEMPTS: u32 = 8192;
 
+/// The reason of every drop, on a kernel that gives none.
+pub const NO_DROP_REASON: u32 = u32::MAX;
+
 /// In network byte order. An IPv4 address is mapped into IPv6 (`::ffff:a.b.c.d`).
 pub type Address = [u32; 4];
 

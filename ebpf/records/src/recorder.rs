@@ -67,9 +67,9 @@ crate::shared! {
     /// The state of one cgroup's loop.
     #[derive(Default)]
     pub struct LoopHead {
-        /// The sequence number of the next call.
+        /// See [`Self::sequence`].
         pub next: u64,
-        /// How many of those numbers went to calls that found no room.
+        /// How many of those numbers stand for no further call: it found no room, or had a number already.
         pub lost: u64,
         /// Set by the agent, to record nothing more.
         pub closed: u64,
@@ -105,6 +105,17 @@ crate::shared! {
 }
 
 pub type Chunk = [Call; CALLS_PER_CHUNK as usize];
+
+/// Where the kernel has no fetching atomics, the top bits of [`LoopHead::next`] count the probes that are
+/// taking a number just now. This is one of them.
+pub const ONE_TAKER: u64 = 1 << 52;
+
+impl LoopHead {
+    /// The sequence number of the next call.
+    pub const fn sequence(&self) -> u64 {
+        self.next % ONE_TAKER
+    }
+}
 
 impl ChunkKey {
     /// The chunk that holds a call, and the call's place in it.

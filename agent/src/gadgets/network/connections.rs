@@ -9,7 +9,7 @@ use super::SECOND;
 use super::endpoint::{self, write_ends};
 use crate::gadgets::decode::{self, write_process};
 use crate::gadgets::{Attribution, Context, Field, Gadget, Recorder};
-use crate::kernel::{Hook, Plain, clock};
+use crate::kernel::{Hook, Plain, clock, without_preemption};
 use crate::output::json::{Object, Word};
 use crate::probe_object;
 
@@ -127,7 +127,8 @@ impl Attempts {
         let now = clock::since_boot();
         let mut reported = FxHashSet::default();
         // The walk starts again whenever the entry that it stands on is removed.
-        for (socket, Plain(attempt)) in self.open.iter().take(2 * ATTEMPTS as usize).filter_map(Result::ok) {
+        for socket in self.open.keys().take(2 * ATTEMPTS as usize).filter_map(Result::ok) {
+            let Ok(Plain(attempt)) = without_preemption(|| self.open.get(&socket, 0)) else { continue };
             let (key, latency) = ((socket, attempt.header.time), now.saturating_sub(attempt.header.time));
             if latency >= age
                 && let Attribution::Selected(source) = context.attribute(attempt.header.cgroup)

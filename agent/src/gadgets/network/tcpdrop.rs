@@ -4,7 +4,7 @@ use anyhow::Context as _;
 use aya::maps::{HashMap, MapData};
 use rustc_hash::FxHashMap;
 use tracelet_records::Header;
-use tracelet_records::network::{Address, DropSettings, Dropped};
+use tracelet_records::network::{Address, DropSettings, Dropped, NO_DROP_REASON};
 use zerocopy::FromBytes as _;
 
 use super::endpoint::{self, words, write_ends};
@@ -13,11 +13,13 @@ use super::{SECOND, tcp};
 use crate::containers::CgroupId;
 use crate::gadgets::{Context, Departure, Field, Gadget, Recorder, Scope, Setup};
 use crate::kernel::btf::Types;
-use crate::kernel::{Hook, clock};
+use crate::kernel::{Hook, clock, without_preemption};
 use crate::output::{Output, Source};
 use crate::probe_object;
 
 const REASONS: &str = "skb_drop_reason";
+/// Came with Linux 5.18, before which TCP freed what it discarded as if it had been read.
+const DISCARDED_BY_SOCKET: &str = "TCP_OLD_DATA";
 
 pub static GADGET: Gadget = Gadget {
     name: "tcpdrop",
@@ -27,7 +29,8 @@ pub static GADGET: Gadget = Gadget {
         namespace, to the pod whose address it carries. Such events name no container and have no `state`, begin \
         within about a second of the pod's start, and never belong to a host-network pod.\n\n\
         The reasons are the running kernel's own, and newer kernels have more; `QUEUE_PURGE`, which an ordinary \
-        close causes, is left out. Before Linux 6.11 the gadget notes the socket of every segment that the node \
+        close causes, is left out. Before Linux 5.17 events have no `reason`, and before 5.18 the segments that a \
+        connected socket discards are not reported; the Trace warns of both. Before Linux 6.11 the gadget notes the socket of every segment that the node \
         receives.",
     scope: Scope::Pod,
     fields: &[
@@ -96,13 +99,14 @@ impl Drops {
             let places = own.map(|namespace| [namespace.id, 0, 0, 0]).chain(addresses);
             wanted.extend(places.map(|place| (place, resident.cgroup)));
         }
-        self.entered.retain(|place, _| wanted.contains_key(place) || self.places.remove(place).is_err());
+        self.entered
+            .retain(|place, _| wanted.contains_key(place) || without_preemption(|| self.places.remove(place)).is_err());
         context.output.clear_warning("places");
         for (place, cgroup) in wanted {
             if self.entered.get(&place) == Some(&cgroup) {
                 continue;
             }
-            match self.places.insert(place, cgroup, 0) {
+            match without_preemption(|| self.places.insert(place, cgroup, 0)) {
                 Ok(()) => drop(self.entered.insert(place, cgroup)),
                 Err(error) => context.output.warn("places", format!("Drops without a socket may be missed: {error}")),
             }
@@ -113,6 +117,16 @@ impl Drops {
 }
 
 impl Recorder for Drops {
+    fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        if !self.reasons.values().any(|reason| reason == DISCARDED_BY_SOCKET) {
+            let reasons: &str = if self.reasons.is_empty() { "gives no drop reasons, and " } else { "" };
+            let warning: String =
+                format!("This kernel {reasons}does not report the segments that a connected socket discards");
+            context.output.warn("old kernel", warning);
+        }
+        Ok(())
+    }
+
     fn record(&mut self, _: &Gadget, source: &Source, header: &Header, record: &[u8], output: &mut Output) {
         let Ok(dropped) = Dropped::read_from_bytes(record) else { return output.omit(1) };
         let container = source.container();
@@ -135,6 +149,7 @@ impl Recorder for Drops {
             tcp::write_flags(dropped.tcp_flags, object);
             match self.reasons.get(&dropped.reason) {
                 Some(name) => object.put("reason", name),
+                None if dropped.reason == NO_DROP_REASON => object,
                 None => object.put("reason", dropped.reason.to_string()),
             };
         });

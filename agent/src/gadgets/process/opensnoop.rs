@@ -36,8 +36,9 @@ pub static GADGET: Gadget = Gadget {
     hooks: &[
         Hook::new("open_returned", &["do_sys_openat2"]),
         Hook::new("handle_opened", &["do_handle_open"]).optional(),
-        Hook::new("ring_open_queued", &["io_openat_prep"]).optional(),
+        Hook::new("ring_open_queued", &["io_openat_prep", "__io_openat_prep"]).optional(),
         Hook::new("ring_open2_queued", &["io_openat2_prep"]).optional(),
+        Hook::new("ring_open_posted", &["io_req_complete_post"]).optional().only_with("io_kiocb.result"),
         Hook::new("ring_open_ended", &["io_openat2"]).optional(),
     ],
     format: Some(format),

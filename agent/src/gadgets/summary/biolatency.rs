@@ -150,7 +150,7 @@ impl Summary for Measurement {
     fn add(&mut self, rows: Vec<Row<Latencies>>, context: &mut Context<'_>) {
         for row in rows {
             self.histogram.add(row.value.buckets);
-            context.output.lose(row.value.lost);
+            context.output.count_lost(row.value.lost);
         }
         context.output.summarise(total(self.histogram.0), 0);
     }

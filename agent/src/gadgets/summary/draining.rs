@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::table::{Row, Table, Tally};
+use super::table::{Row, Table, Tally, total};
 use crate::gadgets::{Context, Departure, Recorder, Setup};
 use crate::output::Source;
 
@@ -12,6 +12,9 @@ pub trait Summary: 'static {
 
     /// The table need hold no more than this much time.
     const DRAIN_PERIOD: Duration = Duration::from_secs(1);
+
+    /// Whether it accounts for rows only as an interval ends, rather than as they are added.
+    const HAS_INTERVALS: bool = false;
 
     fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()>;
 
@@ -30,7 +33,7 @@ pub trait Summary: 'static {
 
 pub fn recorder(setup: &mut Setup<'_>, summary: impl Summary) -> anyhow::Result<Box<dyn Recorder>> {
     let table = Table::open(setup.probe)?;
-    Ok(Box::new(Draining { table, summary, drained: Instant::now(), has_seen_departure: false }))
+    Ok(Box::new(Draining { table, summary, drained: Instant::now(), has_seen_departure: false, samples: 0 }))
 }
 
 struct Draining<S: Summary> {
@@ -39,18 +42,31 @@ struct Draining<S: Summary> {
     drained: Instant,
     /// Since the last tick.
     has_seen_departure: bool,
+    /// Taken from the table, and not yet counted as seen.
+    samples: u64,
 }
 
 impl<S: Summary> Draining<S> {
     fn drain(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        self.table.drain(context, |rows, context| self.summary.add(rows, context))?;
+        self.table.drain(context, |rows, context| {
+            self.samples = self.samples.saturating_add(total(rows.iter().map(|row| row.value.samples())));
+            self.summary.add(rows, context);
+        })?;
+        if !S::HAS_INTERVALS {
+            self.count_as_seen(context);
+        }
         self.drained = Instant::now();
         Ok(())
+    }
+
+    fn count_as_seen(&mut self, context: &mut Context<'_>) {
+        context.output.see(std::mem::take(&mut self.samples));
     }
 }
 
 impl<S: Summary> Recorder for Draining<S> {
     fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        context.output.leave_counting_to_source();
         self.summary.configure(context)
     }
 
@@ -61,6 +77,7 @@ impl<S: Summary> Recorder for Draining<S> {
             self.drain(context)?;
         }
         if interval_is_over {
+            self.count_as_seen(context);
             self.summary.end_interval(context);
         }
         Ok(())
@@ -82,6 +99,7 @@ impl<S: Summary> Recorder for Draining<S> {
     fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         self.drain(context)?;
         self.table.give_up(context);
+        self.count_as_seen(context);
         self.summary.finish(context);
         Ok(())
     }

@@ -14,7 +14,7 @@ use tracelet_records::summary::{Slot, WHOLE_NODE};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::gadgets::{Attribution, Context};
-use crate::kernel::{Plain, Probe};
+use crate::kernel::{Plain, Probe, without_preemption};
 use crate::output::Source;
 
 /// Bounds the rows that wait for their container to be identified.
@@ -87,7 +87,7 @@ impl<V: Tally> Table<V> {
                 let Plain(value) = self.maps[*map].get(key, 0)?;
                 self.maps[*map].remove(key).map(|()| (key.0, value))
             });
-            let entries = entries.collect::<Result<_, _>>().context(UNREADABLE)?;
+            let entries = without_preemption(|| entries.collect::<Result<_, _>>()).context(UNREADABLE)?;
             take(self.attribute(entries, context), context);
         }
         Ok(())
@@ -121,7 +121,7 @@ impl<V: Tally> Table<V> {
             return Ok(keys);
         }
         self.epoch += 1;
-        self.shared_epoch.set(0, self.epoch, 0)?;
+        without_preemption(|| self.shared_epoch.set(0, self.epoch, 0))?;
         wait_for_running_probes();
         // Listed before any is removed: the kernel starts over when the key that it is to go on from is gone.
         for (index, map) in self.maps.iter().enumerate() {

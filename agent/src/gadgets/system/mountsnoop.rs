@@ -60,8 +60,9 @@ pub static GADGET: Gadget = Gadget {
         Hook::new("move_ended", syscall_wrappers!("move_mount")),
         Hook::new("tree_began", syscall_wrappers!("open_tree")),
         Hook::new("tree_ended", syscall_wrappers!("open_tree")),
-        Hook::new("setattr_began", syscall_wrappers!("mount_setattr")),
-        Hook::new("setattr_ended", syscall_wrappers!("mount_setattr")),
+        // Since Linux 5.12.
+        Hook::new("setattr_began", syscall_wrappers!("mount_setattr")).optional(),
+        Hook::new("setattr_ended", syscall_wrappers!("mount_setattr")).optional(),
         // On arm64, 32-bit programs use the wrappers above.
         Hook::new("mount32_began", &["__ia32_sys_mount"]).optional(),
         Hook::new("mount32_ended", &["__ia32_sys_mount"]).optional(),

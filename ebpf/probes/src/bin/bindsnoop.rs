@@ -5,40 +5,39 @@
 #[path = "../network/socket.rs"]
 mod socket;
 
-use aya_ebpf::macros::fexit;
-use aya_ebpf::programs::FExitContext;
 use socket::{Socket, read_address};
 use tracelet_probes::records::network::{Bind, BindSettings, Ends};
-use tracelet_probes::{Object, Task, enum_value, field, optional_field, select, settings};
+use tracelet_probes::{Call, Object, Task, enum_value, exit, field, optional_field, saved_arguments, select, settings};
 
 /// The size of a network namespace's table of devices by index, and how far one bucket is searched.
 const DEVICE_BUCKETS: u32 = 256;
 const DEVICES_IN_BUCKET: usize = 16;
 
+saved_arguments!();
 settings!(BindSettings);
 
 // int inet_bind(struct socket *sock, struct sockaddr *uaddr, int addr_len), and inet6_bind
-#[fexit]
-fn bound4(context: FExitContext) {
-    report(&context);
+#[exit]
+fn bound4(call: Call) {
+    report(call);
 }
 
-#[fexit]
-fn bound6(context: FExitContext) {
-    report(&context);
+#[exit]
+fn bound6(call: Call) {
+    report(call);
 }
 
 #[inline(always)]
-fn report(context: &FExitContext) -> Option<()> {
+fn report(call: Call) -> Option<()> {
     let origin = select::current()?;
-    let (task, settings, result) = (Task::current(), SETTINGS.get(), context.arg::<i32>(3));
+    let (task, settings, result) = (Task::current(), SETTINGS.get(), call.result_after::<i32>(3));
     if (settings.pid != 0 && settings.pid != task.pid()) || (settings.ignore_errors != 0 && result != 0) {
         return None;
     }
-    let socket = Socket::at(Object(context.arg(0)).read_pointer(field!("socket.sk")));
+    let socket = Socket::at(call.arg::<Object>(0).read_pointer(field!("socket.sk")));
     let mut ends = Ends { local_port: socket.source_port(), ..socket.ends() };
     if result != 0
-        && let Some(wanted) = read_address(Object(context.arg(1)), context.arg(2))
+        && let Some(wanted) = read_address(Object(call.arg(1)), call.arg(2))
     {
         (ends.local, ends.local_port) = wanted;
     }

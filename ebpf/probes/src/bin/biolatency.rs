@@ -9,11 +9,10 @@ mod block;
 #[path = "../summary/table.rs"]
 mod table;
 
-use aya_ebpf::macros::{btf_tracepoint, map};
-use aya_ebpf::programs::BtfTracePointContext;
+use aya_ebpf::macros::map;
 use tracelet_probes::memory::{Scratch, at_most};
 use tracelet_probes::records::summary::{Actor, LATENCY_BUCKETS, Latencies, LatencySettings, Slot, WHOLE_NODE};
-use tracelet_probes::{Object, select, settings};
+use tracelet_probes::{Call, Object, select, settings, tracepoint};
 
 /// The counter that follows the buckets.
 const LOST: usize = LATENCY_BUCKETS;
@@ -27,17 +26,17 @@ table::tables!(Slot, Latencies, 2048, 0);
 static ZEROES: Scratch<Latencies> = Scratch::with_slots(1);
 
 // block_getrq(struct bio *bio)
-#[btf_tracepoint]
-fn latency_queued(context: BtfTracePointContext) {
+#[tracepoint(in_task)]
+fn latency_queued(call: Call) {
     if SETTINGS.get().whole_node == 0 {
-        block::note_cause(Object(context.arg(0)));
+        block::note_cause(call);
     }
 }
 
 // block_rq_issue(struct request *rq)
-#[btf_tracepoint]
-fn latency_issued(context: BtfTracePointContext) {
-    let request = Object(context.arg(0));
+#[tracepoint(in_task)]
+fn latency_issued(call: Call) {
+    let request = block::issued(call);
     match measured_for(request) {
         Some(cgroup) if !block::follow(request, cgroup, Actor::default()) => count(cgroup, LOST),
         Some(_) => {}
@@ -46,9 +45,9 @@ fn latency_issued(context: BtfTracePointContext) {
 }
 
 // block_rq_complete(struct request *rq, blk_status_t error, unsigned int nr_bytes)
-#[btf_tracepoint]
-fn latency_done(context: BtfTracePointContext) {
-    if let Some((flight, microseconds)) = block::land(Object(context.arg(0)), context.arg(2)) {
+#[tracepoint]
+fn latency_done(call: Call) {
+    if let Some((flight, microseconds)) = block::land(Object(call.arg(0)), call.arg(2)) {
         count(flight.cgroup, at_most(log2(microseconds), LATENCY_BUCKETS - 1));
     }
 }

@@ -9,24 +9,22 @@ mod block;
 #[path = "../summary/table.rs"]
 mod table;
 
-use aya_ebpf::macros::btf_tracepoint;
-use aya_ebpf::programs::BtfTracePointContext;
 use tracelet_probes::records::summary::{DiskKey, DiskUse};
-use tracelet_probes::{Object, field, select};
+use tracelet_probes::{Call, Object, field, select, tracepoint};
 
 // Preallocated: one interrupt can complete more requests than the kernel keeps spare entries for.
 table::tables!(DiskKey, DiskUse, 4096, 0);
 
 // block_getrq(struct bio *bio)
-#[btf_tracepoint]
-fn biotop_queued(context: BtfTracePointContext) {
-    block::note_cause(Object(context.arg(0)));
+#[tracepoint(in_task)]
+fn biotop_queued(call: Call) {
+    block::note_cause(call);
 }
 
 // block_rq_issue(struct request *rq)
-#[btf_tracepoint]
-fn biotop_issued(context: BtfTracePointContext) {
-    let request = Object(context.arg(0));
+#[tracepoint(in_task)]
+fn biotop_issued(call: Call) {
+    let request = block::issued(call);
     match block::cause_of(request) {
         Some((origin, actor)) if !block::follow(request, origin.cgroup, actor) => origin.count_lost(),
         Some(_) => {}
@@ -35,10 +33,10 @@ fn biotop_issued(context: BtfTracePointContext) {
 }
 
 // block_rq_complete(struct request *rq, blk_status_t error, unsigned int nr_bytes)
-#[btf_tracepoint]
-fn biotop_done(context: BtfTracePointContext) {
-    let request = Object(context.arg(0));
-    let Some((flight, microseconds)) = block::land(request, context.arg(2)) else { return };
+#[tracepoint]
+fn biotop_done(call: Call) {
+    let request = Object(call.arg(0));
+    let Some((flight, microseconds)) = block::land(request, call.arg(2)) else { return };
     let Some(origin) = select::cgroup(flight.cgroup) else { return };
     let disk = block::disk(request);
     let (major, minor) = block::numbers(disk);

@@ -4,15 +4,15 @@
 #![no_main]
 
 use aya_ebpf::bindings::BPF_NOEXIST;
-use aya_ebpf::macros::{fexit, map};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
-use aya_ebpf::programs::FExitContext;
 use tracelet_probes::records::system::{CAP_OPT_NOAUDIT, CapabilityCheck, CapabilitySettings};
-use tracelet_probes::{Object, Task, field, select, settings, syscall};
+use tracelet_probes::{Call, Object, Task, exit, field, saved_arguments, select, settings, syscall};
 
 /// `PF_KTHREAD` and `PF_IO_WORKER`: tasks that never came from user space.
 const WITHOUT_SYSCALLS: u32 = 0x0020_0000 | 0x10;
 
+saved_arguments!();
 settings!(CapabilitySettings);
 
 /// By cgroup, mount namespace and capability: a namespace's number is used again by later containers.
@@ -20,19 +20,19 @@ settings!(CapabilitySettings);
 static REPORTED: LruHashMap<[u64; 3], u8> = LruHashMap::with_max_entries(4096, 0);
 
 // int cap_capable(const struct cred *cred, struct user_namespace *targ_ns, int cap, unsigned int opts)
-#[fexit]
-fn cap_checked(context: FExitContext) {
-    let options: u32 = context.arg(3);
+#[exit]
+fn cap_checked(call: Call) {
+    let options: u32 = call.arg(3);
     if SETTINGS.get().audited_only != 0 && options & CAP_OPT_NOAUDIT != 0 {
         return;
     }
     let Some(origin) = select::current() else { return };
-    let (task, credentials) = (Task::current(), Object(context.arg(0)));
+    let (task, credentials) = (Task::current(), Object(call.arg(0)));
     // Overlayfs and others act with borrowed credentials, which say nothing of what the pod needs.
     if credentials != task.0.follow(field!("task_struct.real_cred")) {
         return;
     }
-    let (header, capability) = (origin.header(task), context.arg::<i32>(2));
+    let (header, capability) = (origin.header(task), call.arg::<i32>(2));
     if SETTINGS.get().unique != 0 {
         let key = [origin.cgroup, header.mount_namespace, capability as u64];
         if REPORTED.get_ptr(key).is_some() {
@@ -48,11 +48,11 @@ fn cap_checked(context: FExitContext) {
         process: task.process(),
         effective: credentials.read(field!("cred.cap_effective")),
         own_namespace: credentials.follow(field!("cred.user_ns")).load(inode),
-        target_namespace: Object(context.arg(1)).load(inode),
+        target_namespace: call.arg::<Object>(1).load(inode),
         capability,
         options,
-        syscall: if in_syscall { syscall::number(syscall::registers(task)) } else { -1 },
+        syscall: if in_syscall { syscall::number(syscall::registers()) } else { -1 },
         is_32_bit: syscall::is_32_bit(task).into(),
-        denied: (context.arg::<i32>(4) != 0).into(),
+        denied: (call.result_after::<i32>(4) != 0).into(),
     });
 }

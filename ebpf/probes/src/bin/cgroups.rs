@@ -3,13 +3,12 @@
 #![no_main]
 
 use aya_ebpf::EbpfContext as _;
-use aya_ebpf::macros::{btf_tracepoint, map};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, RingBuf};
-use aya_ebpf::programs::BtfTracePointContext;
 use aya_log_ebpf::debug;
 use tracelet_probes::memory::{From, Scratch, Tail, at_most};
 use tracelet_probes::records::cgroups::{CREATED, CgroupChange, PATH_BYTES, REMOVED};
-use tracelet_probes::{Object, field};
+use tracelet_probes::{Call, Object, field, tracepoint};
 
 #[repr(C)]
 #[derive(zerocopy::FromBytes)]
@@ -27,19 +26,19 @@ static CHANGES: RingBuf = RingBuf::with_byte_size(256 * 1024, 0);
 static CHANGES_LOST: Array<u64> = Array::with_max_entries(1, 0);
 
 // TP_PROTO(struct cgroup *cgrp, const char *path)
-#[btf_tracepoint]
-fn cgroup_created(context: BtfTracePointContext) {
-    report(&context, CREATED);
+#[tracepoint]
+fn cgroup_created(call: Call) {
+    report(call, CREATED);
 }
 
-#[btf_tracepoint]
-fn cgroup_removed(context: BtfTracePointContext) {
-    report(&context, REMOVED);
+#[tracepoint]
+fn cgroup_removed(call: Call) {
+    report(call, REMOVED);
 }
 
 #[inline(always)]
-fn report(context: &BtfTracePointContext, kind: u64) -> Option<()> {
-    let cgroup = Object(context.arg(0));
+fn report(call: Call, kind: u64) -> Option<()> {
+    let cgroup = Object(call.arg(0));
     // A v1 hierarchy beside the unified one has ids of its own.
     if cgroup.follow(field!("cgroup.root")).load::<u32>(field!("cgroup_root.hierarchy_id")) != 0 {
         return None;
@@ -51,7 +50,7 @@ fn report(context: &BtfTracePointContext, kind: u64) -> Option<()> {
     record.change = CgroupChange { id, kind, lost_before: *lost };
     let mut tail = Tail::new(&mut record.path);
     if kind == CREATED {
-        tail.push_string::<PATH_BYTES>(From::Kernel(context.arg(1)));
+        tail.push_string::<PATH_BYTES>(From::Kernel(call.arg(1)));
     }
     let len = at_most(size_of::<CgroupChange>() + tail.used(), size_of::<Record>());
     // SAFETY: within `record`.
@@ -59,6 +58,6 @@ fn report(context: &BtfTracePointContext, kind: u64) -> Option<()> {
     if CHANGES.output::<[u8]>(bytes, 0).is_err() {
         *lost += 1;
     }
-    debug!(context, "process {} changed cgroup {}; {} changes lost so far", context.tgid(), id, *lost);
+    debug!(call, "process {} changed cgroup {}; {} changes lost so far", call.tgid(), id, *lost);
     Some(())
 }

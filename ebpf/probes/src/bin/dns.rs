@@ -27,6 +27,8 @@ struct PathsRecord {
 
 settings!(PathSettings);
 
+tracelet_probes::saved_arguments!();
+
 #[map]
 static SLOTS: Slots<PAYLOAD_BYTES> = Slots::new();
 /// A slot for each hook that notes an owner.

@@ -2,7 +2,6 @@
 #![no_std]
 #![no_main]
 
-use aya_ebpf::helpers::generated::bpf_seq_write;
 use tracelet_probes::records::summary::Holder;
 use tracelet_probes::task::FileVisit;
 use tracelet_probes::{Object, Task, field};
@@ -20,9 +19,7 @@ extern "C" fn list_holders(visit: &FileVisit) -> i32 {
     {
         let id = program.read_pointer(field!("bpf_prog.aux")).read(field!("bpf_prog_aux.id"));
         let holder = Holder { program: id, pid: task.pid(), comm: task.leader().process().comm };
-        // SAFETY: the sequence file is the first member of `meta`. When its buffer is full, the kernel
-        // visits this file again.
-        unsafe { bpf_seq_write(visit.meta.follow(0).0 as _, (&raw const holder).cast(), size_of::<Holder>() as u32) };
+        visit.meta.write(&holder);
     }
     0
 }

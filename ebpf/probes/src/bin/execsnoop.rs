@@ -4,14 +4,13 @@
 #![no_main]
 
 use aya_ebpf::bindings::BPF_ANY;
-use aya_ebpf::macros::{btf_tracepoint, fentry, fexit, map};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
-use aya_ebpf::programs::{BtfTracePointContext, FEntryContext, FExitContext};
 use tracelet_probes::memory::{From, Scratch, Tail, now, read_user};
 use tracelet_probes::path::{WALK_ROOM, push_path};
 use tracelet_probes::records::process::{EXEC_ITEM_LIMIT, EXEC_ITEMS, Exec, PathSettings};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Object, Task, field, optional_field, settings, syscall};
+use tracelet_probes::{Call, Object, Task, entry, exit, field, optional_field, settings, syscall, tracepoint};
 
 /// One byte more than is reported shows that the item was cut.
 const ITEM_ROOM: usize = EXEC_ITEM_LIMIT + 2;
@@ -41,7 +40,7 @@ static RECORD: Scratch<Record> = Scratch::with_slots(5);
 #[map]
 static BEGAN: LruHashMap<usize, Began> = LruHashMap::with_max_entries(4096, 0);
 
-struct Call {
+struct Attempt {
     time: u64,
     tid: u32,
     path: From,
@@ -52,20 +51,20 @@ struct Call {
 }
 
 // int security_bprm_creds_for_exec(struct linux_binprm *bprm)
-#[fentry]
-fn exec_began(context: FEntryContext) {
+#[entry]
+fn exec_began(call: Call) {
     if select::current_cgroup().is_some() {
-        let program = Object(context.arg(0));
+        let program = Object(call.arg(0));
         let began = Began { time: now(), argument_count: program.load::<u32>(field!("linux_binprm.argc")).into() };
         let _ = BEGAN.insert(program.0, began, BPF_ANY.into());
     }
 }
 
 // TP_PROTO(struct task_struct *p, pid_t old_pid, struct linux_binprm *bprm)
-#[btf_tracepoint]
-fn exec_succeeded(context: BtfTracePointContext) {
+#[tracepoint(in_task)]
+fn exec_succeeded(call: Call) {
     let Some(origin) = select::current_exec() else { return };
-    let program = Object(context.arg(2));
+    let program = Object(call.arg(2));
     let argument_count = u64::from(program.load::<u32>(field!("linux_binprm.argc")));
     // SAFETY: copied at once.
     let began = unsafe { BEGAN.get(program.0) }.copied().unwrap_or_else(|| Began { time: now(), argument_count });
@@ -74,49 +73,49 @@ fn exec_succeeded(context: BtfTracePointContext) {
     let stack: usize = Task::current().memory().load(field!("mm_struct.start_stack"));
     let is_32_bit = stack <= u32::MAX as usize;
     let skipped = 2 + argument_count.saturating_sub(began.argument_count) as usize;
-    let call = Call {
+    let attempt = Attempt {
         time: began.time,
-        tid: context.arg(1),
+        tid: call.arg(1),
         path: From::Kernel(program.read(field!("linux_binprm.filename"))),
         arguments: stack + skipped * word_bytes(is_32_bit),
         is_32_bit,
         result: 0,
     };
-    report(origin, 0, call);
+    report(origin, 0, attempt);
 }
 
 // long __<arch>_sys_execve(const struct pt_regs *regs), and its three siblings
-#[fexit]
-fn execve_done(context: FExitContext) {
-    report_failure(&context, 1, 0, false);
+#[exit(result_only)]
+fn execve_done(call: Call) {
+    report_failure(call, 1, 0, false);
 }
 
-#[fexit]
-fn execveat_done(context: FExitContext) {
-    report_failure(&context, 2, 1, false);
+#[exit(result_only)]
+fn execveat_done(call: Call) {
+    report_failure(call, 2, 1, false);
 }
 
-#[fexit]
-fn execve32_done(context: FExitContext) {
-    report_failure(&context, 3, 0, true);
+#[exit(result_only)]
+fn execve32_done(call: Call) {
+    report_failure(call, 3, 0, true);
 }
 
-#[fexit]
-fn execveat32_done(context: FExitContext) {
-    report_failure(&context, 4, 1, true);
+#[exit(result_only)]
+fn execveat32_done(call: Call) {
+    report_failure(call, 4, 1, true);
 }
 
 #[inline(always)]
-fn report_failure(context: &FExitContext, slot: u32, path_index: usize, is_32_bit: bool) -> Option<()> {
-    let result: i32 = context.arg(1);
+fn report_failure(call: Call, slot: u32, path_index: usize, is_32_bit: bool) -> Option<()> {
+    let result: i32 = call.result_after(1);
     if result == 0 {
         return None;
     }
     let origin = select::current_exec()?;
-    let registers = Object(context.arg(0));
+    let registers = syscall::registers();
     let argv = syscall::argument(registers, path_index + 1, is_32_bit);
     let has_arguments = read_word(argv, is_32_bit).is_some_and(|first| first != 0);
-    let call = Call {
+    let attempt = Attempt {
         time: now(),
         tid: Task::current().tid(),
         path: From::User(syscall::argument(registers, path_index, is_32_bit)),
@@ -124,34 +123,33 @@ fn report_failure(context: &FExitContext, slot: u32, path_index: usize, is_32_bi
         is_32_bit,
         result,
     };
-    report(origin, slot, call)
+    report(origin, slot, attempt)
 }
 
 #[inline(always)]
-fn report(origin: Origin, slot: u32, call: Call) -> Option<()> {
+fn report(origin: Origin, slot: u32, attempt: Attempt) -> Option<()> {
     let task = Task::current();
     let record = RECORD.take(slot)?;
     let exec = &mut record.exec;
     exec.header = origin.header(task);
-    exec.header.time = call.time;
+    exec.header.time = attempt.time;
     exec.process = task.process();
-    exec.process.tid = call.tid;
+    exec.process.tid = attempt.tid;
     exec.parent = task.parent().process();
-    exec.result = call.result;
+    exec.result = attempt.result;
     exec.login_uid = optional_field!("task_struct.loginuid").map_or(UNSET, |offset| task.0.load(offset));
     exec.session = optional_field!("task_struct.sessionid").map_or(UNSET, |offset| task.0.load(offset));
-    exec.upper_layer = (call.result == 0 && in_upper_layer(task.executable())).into();
-    exec.parent_upper_layer = in_upper_layer(task.parent().executable()).into();
+    exec.upper_layer = (attempt.result == 0 && in_upper_layer(task)).into();
+    exec.parent_upper_layer = in_upper_layer(task.parent()).into();
 
     let mut tail = Tail::new(&mut record.tail);
-    exec.incomplete = push_items(&mut tail, &call).is_none().into();
+    exec.incomplete = push_items(&mut tail, &attempt).is_none().into();
     exec.items_len = tail.used() as u16;
     (exec.cwd_len, exec.cwd_walk, exec.exe_walk) = (0, 0, 0);
     if SETTINGS.get().resolve != 0 {
         exec.cwd_walk = push_path(&mut tail, task.working_directory());
         exec.cwd_len = tail.used() as u16 - exec.items_len;
-        let executable = task.0.read_pointer(field!("task_struct.mm")).read_pointer(field!("mm_struct.exe_file"));
-        exec.exe_walk = push_path(&mut tail, executable.at(field!("file.f_path")));
+        exec.exe_walk = push_path(&mut tail, task.executable().at(field!("file.f_path")));
     }
     let len = size_of::<Exec>() + tail.used();
     origin.submit_prefix(record, len);
@@ -160,13 +158,13 @@ fn report(origin: Origin, slot: u32, call: Call) -> Option<()> {
 
 /// `None` unless the list was read to its end.
 #[inline(always)]
-fn push_items(tail: &mut Tail<'_, TAIL_BYTES>, call: &Call) -> Option<()> {
-    tail.push_string::<ITEM_ROOM>(call.path)?;
-    if call.arguments == 0 {
+fn push_items(tail: &mut Tail<'_, TAIL_BYTES>, attempt: &Attempt) -> Option<()> {
+    tail.push_string::<ITEM_ROOM>(attempt.path)?;
+    if attempt.arguments == 0 {
         return Some(());
     }
     for index in 0..EXEC_ITEMS {
-        let item = read_word(call.arguments + index * word_bytes(call.is_32_bit), call.is_32_bit)?;
+        let item = read_word(attempt.arguments + index * word_bytes(attempt.is_32_bit), attempt.is_32_bit)?;
         if item == 0 {
             return Some(());
         }
@@ -188,14 +186,14 @@ fn read_word(address: usize, is_32_bit: bool) -> Option<usize> {
 }
 
 #[inline(always)]
-fn in_upper_layer(file: Object) -> bool {
+fn in_upper_layer(task: Task) -> bool {
     let (Some(embedded), Some(upper)) = (
         optional_field!("ovl_inode.vfs_inode|overlay/ovl_inode.vfs_inode"),
         optional_field!("ovl_inode.__upperdentry|overlay/ovl_inode.__upperdentry"),
     ) else {
         return false;
     };
-    let inode = file.follow(field!("file.f_inode"));
+    let Some(inode) = task.executable_inode() else { return false };
     inode.follow(field!("inode.i_sb")).load::<u64>(field!("super_block.s_magic")) == OVERLAYFS_MAGIC
-        && !file.read_pointer(field!("file.f_inode")).container(embedded).read_pointer(upper).is_null()
+        && !task.executable().read_pointer(field!("file.f_inode")).container(embedded).read_pointer(upper).is_null()
 }

@@ -8,17 +8,17 @@ mod actor;
 mod table;
 
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
-use aya_ebpf::macros::{fentry, fexit, map};
-use aya_ebpf::programs::{FEntryContext, FExitContext};
+use aya_ebpf::macros::map;
 use tracelet_probes::memory::{From, Scratch, Tail};
 use tracelet_probes::records::summary::{FileKey, FileSettings, FileUse, NAME_ROOM};
-use tracelet_probes::{Object, Task, field, select, settings};
+use tracelet_probes::{Call, Object, Task, entry, exit, field, saved_arguments, select, settings};
 
 const S_IFMT: u16 = 0o170_000;
 const S_IFREG: u16 = 0o100_000;
 const READ: usize = 0;
 const WRITE: usize = 1;
 
+saved_arguments!();
 settings!(FileSettings);
 table::tables!(FileKey, FileUse, 16_384, BPF_F_NO_PREALLOC);
 
@@ -27,27 +27,27 @@ table::tables!(FileKey, FileUse, 16_384, BPF_F_NO_PREALLOC);
 static NEW_ROW: Scratch<FileUse> = Scratch::with_slots(4);
 
 // ssize_t vfs_read(struct file *file, char __user *buf, size_t count, loff_t *pos)
-#[fentry]
-fn file_read(context: FEntryContext) {
-    count(0, READ, Object(context.arg(0)), context.arg(2));
+#[entry]
+fn file_read(call: Call) {
+    count(0, READ, Object(call.arg(0)), call.arg(2));
 }
 
 // ssize_t vfs_write(struct file *file, const char __user *buf, size_t count, loff_t *pos)
-#[fentry]
-fn file_write(context: FEntryContext) {
-    count(1, WRITE, Object(context.arg(0)), context.arg(2));
+#[entry]
+fn file_write(call: Call) {
+    count(1, WRITE, Object(call.arg(0)), call.arg(2));
 }
 
 // ssize_t vfs_readv(struct file *file, const struct iovec __user *vec, unsigned long vlen, loff_t *pos, rwf_t flags)
 // What these two ask for is spread over up to 1,024 pieces in user memory, so their result counts instead.
-#[fexit]
-fn file_readv(context: FExitContext) {
-    count(2, READ, Object(context.arg(0)), context.arg::<i64>(5).max(0) as u64);
+#[exit]
+fn file_readv(call: Call) {
+    count(2, READ, Object(call.arg(0)), call.result_after::<i64>(5).max(0) as u64);
 }
 
-#[fexit]
-fn file_writev(context: FExitContext) {
-    count(3, WRITE, Object(context.arg(0)), context.arg::<i64>(5).max(0) as u64);
+#[exit]
+fn file_writev(call: Call) {
+    count(3, WRITE, Object(call.arg(0)), call.result_after::<i64>(5).max(0) as u64);
 }
 
 #[inline(always)]

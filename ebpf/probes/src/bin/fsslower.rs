@@ -4,12 +4,13 @@
 #![no_main]
 
 use aya_ebpf::bindings::BPF_ANY;
-use aya_ebpf::macros::{fentry, fexit, map};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
-use aya_ebpf::programs::{FEntryContext, FExitContext};
 use tracelet_probes::memory::{From, Scratch, Tail, now};
 use tracelet_probes::records::system::{FILE_NAME_ROOM, SlowFileCall, SlowFileSettings};
-use tracelet_probes::{Object, Task, field, parameter_count, select, settings, syscall};
+use tracelet_probes::{
+    Call, Object, Task, entry, exit, field, parameter_count, saved_arguments, select, settings, syscall,
+};
 
 const S_IFMT: u16 = 0o170_000;
 const S_IFREG: u16 = 0o100_000;
@@ -34,6 +35,7 @@ struct Began {
     length: u64,
 }
 
+saved_arguments!();
 settings!(SlowFileSettings);
 
 /// By thread and operation: a synchronous write has an fsync inside it. Where a call passes through two
@@ -46,15 +48,15 @@ static RECORD: Scratch<Record> = Scratch::with_slots(12);
 /// `ssize_t vfs_<call>(struct file *file, ...)`, with the place of its `loff_t *pos`.
 macro_rules! transfers {
     ($($slot:literal $began:ident $ended:ident: $operation:literal, $position:literal;)*) => {$(
-        #[fentry]
-        fn $began(context: FEntryContext) {
-            let position = || (Object(context.arg($position)).read(0), 0);
-            file_call_began($operation, Object(context.arg(0)), Object::load, position);
+        #[entry]
+        fn $began(call: Call) {
+            let position = || (call.arg::<Object>($position).read(0), 0);
+            file_call_began($operation, Object(call.arg(0)), Object::load, position);
         }
 
-        #[fexit]
-        fn $ended(context: FExitContext) {
-            ended($slot, $operation, || Object(context.arg(0)), || context.ret().unwrap_or(0));
+        #[exit]
+        fn $ended(call: Call) {
+            ended($slot, $operation, || Object(call.arg(0)), || call.result());
         }
     )*};
 }
@@ -69,12 +71,12 @@ transfers! {
 }
 
 // int do_dentry_open(struct file *f, int (*open)(...)). Before Linux 6.10, the inode came between the two.
-#[fentry]
-fn open_began(context: FEntryContext) {
-    let file = Object(context.arg(0));
+#[entry]
+fn open_began(call: Call) {
+    let file = Object(call.arg(0));
     let entry = file.follow(field!("file.f_path.dentry"));
     let inode = match parameter_count!("do_dentry_open") {
-        Some(3) => Object(context.arg(1)),
+        Some(3) => Object(call.arg(1)),
         _ => entry.follow(field!("dentry.d_inode")),
     };
     if is_watched(inode, Object::load) {
@@ -82,38 +84,38 @@ fn open_began(context: FEntryContext) {
     }
 }
 
-#[fexit]
-fn open_ended(context: FExitContext) {
-    ended(6, b'O', || Object(context.arg(0)), || status(&context));
+#[exit]
+fn open_ended(call: Call) {
+    ended(6, b'O', || Object(call.arg(0)), || status(call));
 }
 
 // int vfs_fsync_range(struct file *file, loff_t start, loff_t end, int datasync)
-#[fentry]
-fn sync_began(context: FEntryContext) {
-    let (start, end): (i64, i64) = (context.arg(1), context.arg(2));
+#[entry]
+fn sync_began(call: Call) {
+    let (start, end): (i64, i64) = (call.arg(1), call.arg(2));
     // The end is inclusive, and the largest offset stands for the end of the file.
     let length = if end == i64::MAX { 0 } else { end.wrapping_sub(start).wrapping_add(1) as u64 };
-    file_call_began(b'F', Object(context.arg(0)), Object::load, || (start, length));
+    file_call_began(b'F', Object(call.arg(0)), Object::load, || (start, length));
 }
 
-#[fexit]
-fn sync_ended(context: FExitContext) {
-    ended(7, b'F', || Object(context.arg(0)), || status(&context));
+#[exit]
+fn sync_ended(call: Call) {
+    ended(7, b'F', || Object(call.arg(0)), || status(call));
 }
 
 /// `long __<arch>_sys_<call>(const struct pt_regs *regs)`, into which compilers inline `vfs_fsync_range`.
 macro_rules! sync_calls {
     ($($slot:literal $began:ident $ended:ident;)*) => {$(
-        #[fentry]
-        fn $began(context: FEntryContext) {
+        #[entry]
+        fn $began(call: Call) {
             if select::current_cgroup().is_some() {
-                file_call_began(b'F', synced_file(Object(context.arg(0))), Object::read, || (0, 0));
+                file_call_began(b'F', synced_file(Object(call.arg(0))), Object::read, || (0, 0));
             }
         }
 
-        #[fexit]
-        fn $ended(context: FExitContext) {
-            ended($slot, b'F', || synced_file(Object(context.arg(0))), || status(&context));
+        #[exit]
+        fn $ended(call: Call) {
+            ended($slot, b'F', || synced_file(Object(call.arg(0))), || status(call));
         }
     )*};
 }
@@ -124,25 +126,25 @@ sync_calls! {
 }
 
 // int statfs_by_dentry(struct dentry *dentry, struct kstatfs *buf)
-#[fentry]
-fn statfs_began(context: FEntryContext) {
-    statfs_of(Object(context.arg(0)));
+#[entry]
+fn statfs_began(call: Call) {
+    statfs_of(Object(call.arg(0)));
 }
 
-#[fexit]
-fn statfs_ended(context: FExitContext) {
-    ended(10, STATFS, || Object(context.arg(0)), || status(&context));
+#[exit]
+fn statfs_ended(call: Call) {
+    ended(10, STATFS, || Object(call.arg(0)), || status(call));
 }
 
 // int vfs_statfs(const struct path *path, struct kstatfs *buf), where the former is inlined
-#[fentry]
-fn path_stat_began(context: FEntryContext) {
-    statfs_of(Object(context.arg(0)).follow(field!("path.dentry")));
+#[entry]
+fn path_stat_began(call: Call) {
+    statfs_of(call.arg::<Object>(0).follow(field!("path.dentry")));
 }
 
-#[fexit]
-fn path_stat_ended(context: FExitContext) {
-    ended(11, STATFS, || Object(context.arg(0)).follow(field!("path.dentry")), || status(&context));
+#[exit]
+fn path_stat_ended(call: Call) {
+    ended(11, STATFS, || call.arg::<Object>(0).follow(field!("path.dentry")), || status(call));
 }
 
 #[inline(always)]
@@ -159,8 +161,8 @@ fn synced_file(registers: Object) -> Object {
 }
 
 #[inline(always)]
-fn status(context: &FExitContext) -> i64 {
-    context.ret::<i32>().unwrap_or(0).into()
+fn status(call: Call) -> i64 {
+    call.result::<i32>().into()
 }
 
 /// A pipe or a device may have its name on the filesystem, but its waits are not the filesystem's.

@@ -3,12 +3,11 @@
 #![no_main]
 
 use aya_ebpf::bindings::BPF_ANY;
-use aya_ebpf::macros::{fentry, fexit, map};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
-use aya_ebpf::programs::{FEntryContext, FExitContext};
 use tracelet_probes::memory::{From, Scratch, Tail, now, read_user};
-use tracelet_probes::records::system::{MOUNT_TEXT_LIMIT, MountCall, mount_call as call};
-use tracelet_probes::{Object, Task, select, syscall};
+use tracelet_probes::records::system::{MOUNT_TEXT_LIMIT, MountCall, mount_call as kind};
+use tracelet_probes::{Call, Task, entry, exit, select, syscall};
 
 /// One byte more than is reported shows that a string was cut.
 const TEXT_ROOM: usize = MOUNT_TEXT_LIMIT + 2;
@@ -29,15 +28,15 @@ static BEGAN: LruHashMap<u32, u64> = LruHashMap::with_max_entries(2048, 0);
 
 /// `long __<arch>_sys_<call>(const struct pt_regs *regs)`, with the arguments that are strings.
 macro_rules! mount_calls {
-    ($($slot:literal $began:ident $ended:ident: $call:ident, [$($text:literal),*];)*) => {$(
-        #[fentry]
-        fn $began(_context: FEntryContext) {
+    ($($slot:literal $began:ident $ended:ident: $kind:ident, [$($text:literal),*];)*) => {$(
+        #[entry]
+        fn $began(_call: Call) {
             began();
         }
 
-        #[fexit]
-        fn $ended(context: FExitContext) {
-            ended(&context, $slot, call::$call, 0 $(| 1 << $text)*);
+        #[exit(result_only)]
+        fn $ended(call: Call) {
+            ended(call, $slot, kind::$kind, 0 $(| 1 << $text)*);
         }
     )*};
 }
@@ -64,14 +63,14 @@ fn began() {
 }
 
 #[inline(always)]
-fn ended(context: &FExitContext, slot: u32, call: u32, texts: u8) -> Option<()> {
+fn ended(call: Call, slot: u32, kind: u32, texts: u8) -> Option<()> {
     let origin = select::current()?;
-    let (task, registers) = (Task::current(), Object(context.arg(0)));
+    let (task, registers) = (Task::current(), syscall::registers());
     let record = RECORD.take(slot)?;
     let mount = &mut record.mount;
     mount.header = origin.header(task);
     mount.process = task.process();
-    (mount.call, mount.result, mount.text_unreadable) = (call, context.arg(1), 0);
+    (mount.call, mount.result, mount.text_unreadable) = (kind, call.result_after(1), 0);
     // SAFETY: copied at once.
     mount.latency = unsafe { BEGAN.get(task.tid()) }.map_or(0, |began| mount.header.time.saturating_sub(*began));
     let _ = BEGAN.remove(task.tid());
@@ -79,13 +78,13 @@ fn ended(context: &FExitContext, slot: u32, call: u32, texts: u8) -> Option<()> 
     for (index, argument) in mount.arguments.iter_mut().enumerate() {
         *argument = syscall::argument(registers, index, is_32_bit) as u64;
     }
-    if call == call::MOUNT_SETATTR {
+    if kind == kind::MOUNT_SETATTR {
         mount.attributes = read_user(mount.arguments[3] as usize).unwrap_or_default();
     }
 
     let mut tail = Tail::new(&mut record.tail);
     for (index, (len, &address)) in mount.text_lens.iter_mut().zip(&mount.arguments).enumerate() {
-        let is_binary = call == call::FSCONFIG && index == 3 && mount.arguments[1] == FSCONFIG_SET_BINARY;
+        let is_binary = kind == kind::FSCONFIG && index == 3 && mount.arguments[1] == FSCONFIG_SET_BINARY;
         *len = 0;
         if texts & (1 << index) != 0 && address != 0 && !is_binary {
             match tail.push_string::<TEXT_ROOM>(From::User(address as usize)) {

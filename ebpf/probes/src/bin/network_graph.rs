@@ -40,6 +40,8 @@ struct Exchange {
     peer_port: u64,
 }
 
+tracelet_probes::saved_arguments!();
+
 #[map]
 static SLOTS: Slots<0> = Slots::new();
 /// When each was last sent.

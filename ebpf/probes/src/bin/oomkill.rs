@@ -2,20 +2,18 @@
 #![no_std]
 #![no_main]
 
-use aya_ebpf::macros::fentry;
-use aya_ebpf::programs::FEntryContext;
 use tracelet_probes::records::Process;
 use tracelet_probes::records::system::{OomKill, OomSettings};
-use tracelet_probes::{Object, Task, field, select, settings};
+use tracelet_probes::{Call, Object, Task, entry, field, select, settings};
 
 const NOBODY: Process = Process { pid: 0, tid: 0, uid: u32::MAX, gid: u32::MAX, comm: [0; 16] };
 
 settings!(OomSettings);
 
 // void oom_kill_process(struct oom_control *oc, const char *message)
-#[fentry]
-fn victim_chosen(context: FEntryContext) {
-    let control = Object(context.arg(0));
+#[entry]
+fn victim_chosen(call: Call) {
+    let control = Object(call.arg(0));
     let victim = Task(control.follow(field!("oom_control.chosen")));
     // By cgroup alone: a limit that is too small even for the runtime's set-up is the container's matter.
     let Some(origin) = select::cgroup(victim.cgroup_id()) else { return };

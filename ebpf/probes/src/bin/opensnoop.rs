@@ -3,14 +3,13 @@
 #![no_main]
 
 use aya_ebpf::bindings::BPF_ANY;
-use aya_ebpf::macros::{fexit, map};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
-use aya_ebpf::programs::FExitContext;
 use tracelet_probes::memory::{From, Scratch, Tail};
 use tracelet_probes::path::{WALK_ROOM, push_path};
 use tracelet_probes::records::process::{OPEN_PATH_LIMIT, Open, PathSettings};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Object, Task, field, settings};
+use tracelet_probes::{Call, Object, Task, entry, exit, field, saved_arguments, settings};
 
 /// One byte more than is reported shows that the path was cut.
 const PATH_ROOM: usize = OPEN_PATH_LIMIT + 2;
@@ -23,19 +22,28 @@ struct Record {
     tail: [u8; PATH_ROOM + WALK_ROOM],
 }
 
-type QueuedPath = [u8; PATH_ROOM];
+/// An io_uring open in progress.
+#[repr(C)]
+#[derive(zerocopy::FromBytes)]
+struct Queued {
+    path: [u8; PATH_ROOM],
+    /// Set by `ring_open_posted`.
+    has_result: u32,
+    result: i32,
+}
 
+saved_arguments!();
 settings!(PathSettings);
 
 #[map]
 static RECORD: Scratch<Record> = Scratch::with_slots(3);
 #[map]
-static QUEUING: Scratch<QueuedPath> = Scratch::with_slots(2);
-/// The paths of io_uring opens in progress, by request: the kernel frees each before it returns.
+static QUEUING: Scratch<Queued> = Scratch::with_slots(2);
+/// By request. The kernel frees the path before the open returns.
 #[map]
-static QUEUED: LruHashMap<usize, QueuedPath> = LruHashMap::with_max_entries(1024, 0);
+static QUEUED: LruHashMap<usize, Queued> = LruHashMap::with_max_entries(1024, 0);
 
-struct Call {
+struct Attempt {
     path: From,
     flags: u32,
     mode: u32,
@@ -44,59 +52,80 @@ struct Call {
 
 // long do_sys_openat2(int dfd, const char __user *filename, struct open_how *how)
 // open, creat, openat and openat2 all end here, in 32-bit mode too.
-#[fexit]
-fn open_returned(context: FExitContext) {
+#[exit]
+fn open_returned(call: Call) {
     if let Some(origin) = select::current() {
-        let (flags, mode) = flags_and_mode(Object(context.arg(2)), Object::load);
-        report(origin, 0, Call { path: From::User(context.arg(1)), flags, mode, result: context.arg(3) }, false);
+        let (flags, mode) = flags_and_mode(Object(call.arg(2)), Object::load);
+        report(origin, 0, Attempt { path: From::User(call.arg(1)), flags, mode, result: call.result_after(3) }, false);
     }
 }
 
 // long do_handle_open(int mountdirfd, struct file_handle __user *ufh, int open_flag)
 // A handle has no path, so the opened file's is always walked.
-#[fexit]
-fn handle_opened(context: FExitContext) {
+#[exit]
+fn handle_opened(call: Call) {
     if let Some(origin) = select::current() {
-        let call =
-            Call { path: From::Kernel(c"".as_ptr() as usize), flags: context.arg(2), mode: 0, result: context.arg(3) };
-        report(origin, 1, call, true);
+        let attempt = Attempt {
+            path: From::Kernel(c"".as_ptr() as usize),
+            flags: call.arg(2),
+            mode: 0,
+            result: call.result_after(3),
+        };
+        report(origin, 1, attempt, true);
     }
 }
 
 // int io_openat_prep(struct io_kiocb *req, const struct io_uring_sqe *sqe), and io_openat2_prep
 // Not the entry of io_openat2: a function takes 38 programs, so two for each Trace would halve their number.
-#[fexit]
-fn ring_open_queued(context: FExitContext) {
-    remember_path(&context, 0);
+#[exit]
+fn ring_open_queued(call: Call) {
+    remember_path(call, 0);
 }
 
-#[fexit]
-fn ring_open2_queued(context: FExitContext) {
-    remember_path(&context, 1);
+#[exit]
+fn ring_open2_queued(call: Call) {
+    remember_path(call, 1);
 }
 
 #[inline(always)]
-fn remember_path(context: &FExitContext, slot: u32) -> Option<()> {
+fn remember_path(call: Call, slot: u32) -> Option<()> {
     select::current()?;
-    let (request, path) = (Object(context.arg(0)), QUEUING.take(slot)?);
+    let (request, queued) = (Object(call.arg(0)), QUEUING.take(slot)?);
     let name = request.read_pointer(field!("io_open.filename")).read(field!("filename.name"));
-    Tail::new(path).push_string::<PATH_ROOM>(From::Kernel(name));
+    queued.has_result = 0;
+    Tail::new(&mut queued.path).push_string::<PATH_ROOM>(From::Kernel(name));
     // Without the entry, the event is reported with its path marked unreadable.
-    QUEUED.insert(request.0, &*path, BPF_ANY.into()).ok()
+    QUEUED.insert(request.0, &*queued, BPF_ANY.into()).ok()
+}
+
+// void io_req_complete_post(struct io_kiocb *req, s32 res, u32 cflags)
+// Before Linux 5.19, a result that is posted at once is never stored in its request.
+#[entry]
+fn ring_open_posted(call: Call) {
+    if let Some(queued) = QUEUED.get_ptr_mut(call.arg::<usize>(0)) {
+        // SAFETY: a map value that only the request's task writes.
+        unsafe { ((*queued).has_result, (*queued).result) = (1, call.arg(1)) };
+    }
 }
 
 // int io_openat2(struct io_kiocb *req, unsigned int issue_flags)
-#[fexit]
-fn ring_open_ended(context: FExitContext) {
+#[exit]
+fn ring_open_ended(call: Call) {
     let Some(origin) = select::current() else { return };
     // A worker thread will try again.
-    if context.arg::<i32>(2) == -EAGAIN {
+    if call.result_after::<i32>(2) == -EAGAIN {
         return;
     }
-    let request = Object(context.arg(0));
+    let request = Object(call.arg(0));
     let (flags, mode) = flags_and_mode(request.at(field!("io_open.how")), Object::read);
-    let path = From::Kernel(QUEUED.get_ptr(request.0).map_or(0, |path| path as usize));
-    report(origin, 2, Call { path, flags, mode, result: request.read(field!("io_kiocb.cqe.res")) }, false);
+    // SAFETY: a map value that only this task writes.
+    let queued: Option<&Queued> = unsafe { QUEUED.get(request.0) };
+    let result: i32 = match queued {
+        Some(queued) if queued.has_result != 0 => queued.result,
+        _ => request.read(field!("io_kiocb.cqe.res|io_kiocb.result")),
+    };
+    let path = From::Kernel(queued.map_or(0, |queued| queued.path.as_ptr() as usize));
+    report(origin, 2, Attempt { path, flags, mode, result }, false);
     let _ = QUEUED.remove(request.0);
 }
 
@@ -106,20 +135,20 @@ fn flags_and_mode(how: Object, get: impl Fn(Object, u32) -> u64) -> (u32, u32) {
 }
 
 #[inline(always)]
-fn report(origin: Origin, slot: u32, call: Call, always_resolve: bool) -> Option<()> {
+fn report(origin: Origin, slot: u32, attempt: Attempt, always_resolve: bool) -> Option<()> {
     let task = Task::current();
     let record = RECORD.take(slot)?;
     let open = &mut record.open;
     open.header = origin.header(task);
     open.process = task.process();
-    (open.flags, open.mode, open.result) = (call.flags, call.mode, call.result);
+    (open.flags, open.mode, open.result) = (attempt.flags, attempt.mode, attempt.result);
     let mut tail = Tail::new(&mut record.tail);
-    open.path_unreadable = tail.push_string::<PATH_ROOM>(call.path).is_none().into();
+    open.path_unreadable = tail.push_string::<PATH_ROOM>(attempt.path).is_none().into();
     open.path_len = tail.used() as u16;
     open.walk = 0;
     if (always_resolve || SETTINGS.get().resolve != 0)
-        && call.result >= 0
-        && let Some(file) = task.file(call.result as u32)
+        && attempt.result >= 0
+        && let Some(file) = task.file(attempt.result as u32)
     {
         open.walk = push_path(&mut tail, file.at(field!("file.f_path")));
     }

@@ -76,7 +76,7 @@ fn image(task: Task, pid_level: u32) -> Image {
         code_start: memory.load(field!("mm_struct.start_code")),
         code_end: memory.load(field!("mm_struct.end_code")),
         stack_start: memory.load(field!("mm_struct.start_stack")),
-        program_inode: task.executable().follow(field!("file.f_inode")).load(field!("inode.i_ino")),
+        program_inode: task.executable_inode().map_or(0, |inode| inode.load(field!("inode.i_ino"))),
         local_pid: local_pid.into(),
     }
 }

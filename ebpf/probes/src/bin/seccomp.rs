@@ -7,12 +7,11 @@
 #![no_main]
 
 use aya_ebpf::bindings::BPF_ANY;
-use aya_ebpf::macros::{btf_tracepoint, map};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
-use aya_ebpf::programs::BtfTracePointContext;
 use tracelet_probes::records::recorder::{CONTAINER_CREATED, SYSCALL_NUMBERS, SeccompSettings, SyscallUse};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Object, Task, optional_field, settings, syscall};
+use tracelet_probes::{Call, Object, Task, optional_field, settings, syscall, tracepoint};
 
 /// runc asks this just before the earliest place where it installs a filter.
 const PR_GET_PDEATHSIG: u32 = 2;
@@ -38,10 +37,10 @@ static REPORTED: LruHashMap<Use, u8> = LruHashMap::with_max_entries(16_384, 0);
 static FILTERED: LruHashMap<[u64; 2], u8> = LruHashMap::with_max_entries(2048, 0);
 
 // TP_PROTO(struct pt_regs *regs, long id)
-#[btf_tracepoint]
-fn syscall_used(context: BtfTracePointContext) {
+#[tracepoint(in_task)]
+fn syscall_used(call: Call) {
     let Some(origin) = select::current_cgroup() else { return };
-    let number: u32 = context.arg(1);
+    let number: u32 = call.arg(1);
     if number as usize >= SYSCALL_NUMBERS {
         return;
     }
@@ -52,7 +51,7 @@ fn syscall_used(context: BtfTracePointContext) {
     if !is_new && number != settings.prctl {
         return;
     }
-    let is_needed = select::current().is_some() || follow_runtime(origin, task, Object(context.arg(0)), number);
+    let is_needed = select::current().is_some() || follow_runtime(origin, task, Object(call.arg(0)), number);
     if is_new && is_needed {
         let _ = REPORTED.insert(&key, 0, BPF_ANY.into());
         origin.submit(&SyscallUse { header: origin.header(task), number, is_32_bit: is_32_bit.into() });

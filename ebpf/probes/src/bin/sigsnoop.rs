@@ -3,11 +3,9 @@
 #![no_std]
 #![no_main]
 
-use aya_ebpf::macros::{btf_tracepoint, fexit};
-use aya_ebpf::programs::{BtfTracePointContext, FExitContext};
 use tracelet_probes::records::system::{Signal, SignalSettings, signal_route as route};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Object, Task, field, settings, syscall};
+use tracelet_probes::{Call, Object, Task, exit, field, settings, syscall, tracepoint};
 
 /// In the place of a pointer to the signal's information: the kernel is the sender.
 const SEND_SIG_PRIV: usize = 1;
@@ -20,13 +18,13 @@ const TRACE_SIGNAL_OVERFLOW_FAIL: i32 = 3;
 settings!(SignalSettings);
 
 // TP_PROTO(int sig, struct kernel_siginfo *info, struct task_struct *task, int group, int result)
-#[btf_tracepoint]
-fn signal_raised(context: BtfTracePointContext) {
+#[tracepoint]
+fn signal_raised(call: Call) {
     // A full queue fails the syscall, which reports it.
-    if SETTINGS.get().kill_only != 0 || context.arg::<i32>(4) == TRACE_SIGNAL_OVERFLOW_FAIL {
+    if SETTINGS.get().kill_only != 0 || call.arg::<i32>(4) == TRACE_SIGNAL_OVERFLOW_FAIL {
         return;
     }
-    let (signal, info, target) = (context.arg(0), Object(context.arg(1)), Task(Object(context.arg(2))));
+    let (signal, info, target) = (call.arg(0), Object(call.arg(1)), Task(Object(call.arg(2))));
     let code: i32 = info.read(field!("kernel_siginfo.si_code"));
     // Timers and I/O raise signals from interrupts, where the current task is a bystander.
     let by_kernel =
@@ -44,9 +42,9 @@ fn signal_raised(context: BtfTracePointContext) {
 /// `long __<arch>_sys_<call>(const struct pt_regs *regs)`, with the place of its target. The signal follows it.
 macro_rules! sending_calls {
     ($($program:ident: $route:ident, $target:literal;)*) => {$(
-        #[fexit]
-        fn $program(context: FExitContext) {
-            returned(&context, route::$route, $target);
+        #[exit(result_only)]
+        fn $program(call: Call) {
+            returned(call, route::$route, $target);
         }
     )*};
 }
@@ -64,9 +62,9 @@ sending_calls! {
 }
 
 #[inline(always)]
-fn returned(context: &FExitContext, route: u32, target_index: usize) -> Option<()> {
+fn returned(call: Call, route: u32, target_index: usize) -> Option<()> {
     let origin = select::current()?;
-    let (task, registers, result) = (Task::current(), Object(context.arg(0)), context.arg::<i32>(1));
+    let (task, registers, result) = (Task::current(), syscall::registers(), call.result_after::<i32>(1));
     let is_32_bit = syscall::is_32_bit(task);
     let target = syscall::argument(registers, target_index, is_32_bit) as i32;
     let signal = syscall::argument(registers, target_index + 1, is_32_bit) as i32;

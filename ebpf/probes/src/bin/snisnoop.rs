@@ -17,6 +17,8 @@ use traffic::{Slots, Traffic};
 const HANDSHAKE: u8 = 22;
 const CLIENT_HELLO: u8 = 1;
 
+tracelet_probes::saved_arguments!();
+
 #[map]
 static SLOTS: Slots<PAYLOAD_BYTES> = Slots::new();
 

@@ -5,8 +5,8 @@
 #[path = "../network/socket.rs"]
 mod socket;
 
-use aya_ebpf::helpers::generated::bpf_seq_write;
 use socket::Socket;
+use tracelet_probes::iterator::IteratorMeta;
 use tracelet_probes::records::network::{ListingSettings, LiveSocket, TCP, UDP, state};
 use tracelet_probes::{Object, field, select, settings};
 
@@ -15,7 +15,7 @@ settings!(ListingSettings);
 // How struct bpf_iter__tcp and struct bpf_iter__udp begin, a stable interface
 #[repr(C)]
 struct Visit {
-    meta: Object,
+    meta: &'static IteratorMeta,
     socket: Object,
 }
 
@@ -49,8 +49,6 @@ fn list(visit: &Visit, protocol: u8) -> Option<()> {
         }
     };
     let record = LiveSocket { cgroup, inode, ends: socket.ends(), protocol: protocol.into(), state: state.into() };
-    // SAFETY: the sequence file is the first member of `meta`. When its buffer is full, the kernel
-    // visits this socket again.
-    unsafe { bpf_seq_write(visit.meta.follow(0).0 as _, (&raw const record).cast(), size_of::<LiveSocket>() as u32) };
+    visit.meta.write(&record);
     Some(())
 }

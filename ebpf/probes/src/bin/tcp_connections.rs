@@ -7,18 +7,17 @@
 #[path = "../network/socket.rs"]
 mod socket;
 
-use aya_ebpf::EbpfContext as _;
 use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC};
-use aya_ebpf::helpers::generated::bpf_get_func_ret;
-use aya_ebpf::macros::{btf_tracepoint, fentry, fexit, map};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
-use aya_ebpf::programs::{BtfTracePointContext, FEntryContext, FExitContext};
 use socket::{AF_INET, AF_INET6, Socket, read_address};
 use tracelet_probes::memory::now;
 use tracelet_probes::records::network::{self, Connection, Ends, mapped, state, step};
 use tracelet_probes::records::{Header, Process};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Object, Task, field};
+use tracelet_probes::{Call, Object, Task, entry, exit, field, saved_arguments, tracepoint};
+
+saved_arguments!();
 
 /// By the socket's address.
 #[map]
@@ -31,10 +30,10 @@ fn by_caller(origin: Origin, ends: Ends, step: u32) -> Connection {
 }
 
 // int tcp_connect(struct sock *sk): sends the SYN, once the route and the port are chosen.
-#[fentry]
-fn syn_sending(context: FEntryContext) {
+#[entry]
+fn syn_sending(call: Call) {
     if let Some(origin) = select::current() {
-        let socket = Socket::typed(Object(context.arg(0)));
+        let socket = Socket::typed(Object(call.arg(0)));
         let attempt = by_caller(origin, socket.ends(), step::CONNECTING);
         if ATTEMPTS.insert(socket.object.0, &attempt, BPF_ANY.into()).is_err() {
             origin.count_lost();
@@ -42,27 +41,27 @@ fn syn_sending(context: FEntryContext) {
     }
 }
 
-#[fexit]
-fn syn_sent(context: FExitContext) {
+#[exit]
+fn syn_sent(call: Call) {
     // The caller's hook reports this failure.
-    if context.arg::<i32>(1) != 0 {
-        let _ = ATTEMPTS.remove(context.arg::<usize>(0));
+    if call.result_after::<i32>(1) != 0 {
+        let _ = ATTEMPTS.remove(call.arg::<usize>(0));
     }
 }
 
 // TP_PROTO(const struct sock *sk, const int oldstate, const int newstate)
-#[btf_tracepoint]
-fn state_changed(context: BtfTracePointContext) {
-    if context.arg::<u8>(1) != state::SYN_SENT {
+#[tracepoint]
+fn state_changed(call: Call) {
+    if call.arg::<u8>(1) != state::SYN_SENT {
         return;
     }
-    let socket = Socket::typed(Object(context.arg(0)));
+    let socket = Socket::typed(Object(call.arg(0)));
     // SAFETY: the value is copied at once.
     let Some(mut attempt) = (unsafe { ATTEMPTS.get(socket.object.0) }).copied() else { return };
     let _ = ATTEMPTS.remove(socket.object.0);
     let Some(origin) = select::cgroup(attempt.header.cgroup) else { return };
     attempt.latency = now().wrapping_sub(attempt.header.time);
-    (attempt.step, attempt.error) = match context.arg::<u8>(2) {
+    (attempt.step, attempt.error) = match call.arg::<u8>(2) {
         state::CLOSE => (step::FAILED, socket.field(field!("sock.sk_err"))),
         _ => (step::CONNECTED, 0),
     };
@@ -70,25 +69,25 @@ fn state_changed(context: BtfTracePointContext) {
 }
 
 // int tcp_v4_connect(struct sock *sk, struct sockaddr *uaddr, int addr_len), and tcp_v6_connect
-#[fexit]
-fn connect4_ended(context: FExitContext) {
-    report_early_failure(&context, AF_INET);
+#[exit]
+fn connect4_ended(call: Call) {
+    report_early_failure(call, AF_INET);
 }
 
-#[fexit]
-fn connect6_ended(context: FExitContext) {
-    report_early_failure(&context, AF_INET6);
+#[exit]
+fn connect6_ended(call: Call) {
+    report_early_failure(call, AF_INET6);
 }
 
 /// An attempt that sent nothing, for want of a route or a free port.
 #[inline(always)]
-fn report_early_failure(context: &FExitContext, family: u16) {
-    let (socket, result) = (Socket::typed(Object(context.arg(0))), context.arg::<i32>(3));
+fn report_early_failure(call: Call, family: u16) {
+    let (socket, result) = (Socket::typed(Object(call.arg(0))), call.result_after::<i32>(3));
     // For a mapped address, the IPv6 function calls the other.
     if result < 0
         && socket.family() == family
         && let Some(origin) = select::current()
-        && let Some((remote, remote_port)) = read_address(Object(context.arg(1)), context.arg(2))
+        && let Some((remote, remote_port)) = read_address(Object(call.arg(1)), call.arg(2))
     {
         let mut ends = Ends { remote, remote_port, ..socket.ends() };
         let [first, second, third, _] = remote;
@@ -100,21 +99,18 @@ fn report_early_failure(context: &FExitContext, family: u16) {
 }
 
 // struct sock *inet_csk_accept(struct sock *sk, ...): its other parameters changed in Linux 6.10.
-#[fexit]
-fn accepted(context: FExitContext) {
+#[exit(result_only)]
+fn accepted(call: Call) {
     let Some(origin) = select::current() else { return };
-    let mut returned = 0;
-    // SAFETY: the program's context, and room for the value.
-    unsafe { bpf_get_func_ret(context.as_ptr(), &raw mut returned) };
-    if let Some(socket) = Object(returned as usize).non_null().map(Socket::at) {
+    if let Some(socket) = call.result::<Object>().non_null().map(Socket::at) {
         origin.submit(&by_caller(origin, lasting_ends(socket), step::ACCEPTED));
     }
 }
 
 // void tcp_close(struct sock *sk, long timeout)
-#[fentry]
-fn closing(context: FEntryContext) {
-    let socket = Socket::typed(Object(context.arg(0)));
+#[entry]
+fn closing(call: Call) {
+    let socket = Socket::typed(Object(call.arg(0)));
     if let Some(origin) = select::current() {
         if was_connected(socket) {
             origin.submit(&by_caller(origin, lasting_ends(socket), step::CLOSED));

@@ -7,17 +7,16 @@
 mod socket;
 
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
-use aya_ebpf::macros::{btf_tracepoint, map};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::{HashMap, PerCpuArray};
-use aya_ebpf::programs::BtfTracePointContext;
 use socket::Socket;
 use tracelet_probes::memory::now;
 use tracelet_probes::records::Header;
 use tracelet_probes::records::headers;
-use tracelet_probes::records::network::{Address, DropSettings, Dropped, Ends, TCP};
+use tracelet_probes::records::network::{Address, DropSettings, Dropped, Ends, NO_DROP_REASON, TCP};
 use tracelet_probes::records::selection::SELECTOR_ENTRIES;
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Object, enum_value, field, parameter_count, settings};
+use tracelet_probes::{Call, Object, enum_value, field, parameter_count, settings, tracepoint};
 use zerocopy::FromBytes;
 
 const ETH_P_IP: u16 = 0x0800;
@@ -51,25 +50,26 @@ fn is_told_receiver() -> bool {
 
 // tcp_probe: TP_PROTO(struct sock *sk, struct sk_buff *skb)
 // Before Linux 6.11, nothing leads from a packet that TCP drops to the socket that received it.
-#[btf_tracepoint]
-fn segment_arrived(context: BtfTracePointContext) {
+#[tracepoint]
+fn segment_arrived(call: Call) {
     if !is_told_receiver()
         && let Some(receiver) = RECEIVER.get_ptr_mut(0)
     {
         // SAFETY: a map value.
-        unsafe { *receiver = context.arg(0) };
+        unsafe { *receiver = call.arg(0) };
     }
 }
 
-// TP_PROTO(struct sk_buff *skb, void *location, enum skb_drop_reason reason[, struct sock *rx_sk])
-#[btf_tracepoint]
-fn packet_freed(context: BtfTracePointContext) {
-    report(&context);
+// TP_PROTO(struct sk_buff *skb, void *location[, enum skb_drop_reason reason[, struct sock *rx_sk]])
+#[tracepoint]
+fn packet_freed(call: Call) {
+    report(call);
 }
 
 #[inline(always)]
-fn report(context: &BtfTracePointContext) -> Option<()> {
-    let (packet, reason) = (Object(context.arg(0)), context.arg::<u32>(2));
+fn report(call: Call) -> Option<()> {
+    let packet: Object = call.arg(0);
+    let reason: u32 = if parameter_count!("btf_trace_kfree_skb") == Some(3) { NO_DROP_REASON } else { call.arg(2) };
     if !matches!(u16::from_be(packet.load(field!("sk_buff.protocol"))), ETH_P_IP | ETH_P_IPV6)
         || Some(reason) == enum_value!("skb_drop_reason.SKB_CONSUMED")
         // What a closing socket has not read, which is usually just its peer's FIN.
@@ -83,7 +83,7 @@ fn report(context: &BtfTracePointContext) -> Option<()> {
         return None;
     }
     let mut ends = Ends { namespace: namespace_of(packet), ..headers.ends };
-    let socket = receiver(context, &ends).or_else(|| packet.read_pointer(field!("sk_buff.sk")).non_null());
+    let socket = receiver(call, &ends).or_else(|| packet.read_pointer(field!("sk_buff.sk")).non_null());
     let socket = socket.map(Socket::at);
     if let Some(socket) = socket
         && ends.namespace == 0
@@ -100,9 +100,9 @@ fn report(context: &BtfTracePointContext) -> Option<()> {
 }
 
 #[inline(always)]
-fn receiver(context: &BtfTracePointContext, packet: &Ends) -> Option<Object> {
+fn receiver(call: Call, packet: &Ends) -> Option<Object> {
     if is_told_receiver() {
-        let pointer: usize = context.arg(3);
+        let pointer: usize = call.arg(3);
         // Copied by a helper, which makes it a plain number like the other candidates.
         return Object(&raw const pointer as usize).read_pointer(0).non_null();
     }

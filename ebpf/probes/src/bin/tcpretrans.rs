@@ -5,21 +5,19 @@
 #[path = "../network/socket.rs"]
 mod socket;
 
-use aya_ebpf::macros::btf_tracepoint;
-use aya_ebpf::programs::BtfTracePointContext;
 use socket::Socket;
 use tracelet_probes::memory::now;
 use tracelet_probes::records::Header;
 use tracelet_probes::records::network::{Retransmission, TCP_ACK, TCP_SYN, state};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Object, field, parameter_count};
+use tracelet_probes::{Call, Object, field, parameter_count, tracepoint};
 
 // TP_PROTO(const struct sock *sk, const struct sk_buff *skb), and in newer kernels int err
-#[btf_tracepoint]
-fn segment_resent(context: BtfTracePointContext) {
-    let (socket, segment) = (Socket::typed(Object(context.arg(0))), Object(context.arg(1)));
+#[tracepoint]
+fn segment_resent(call: Call) {
+    let (socket, segment) = (Socket::typed(Object(call.arg(0))), Object(call.arg(1)));
     let Some(origin) = select::cgroup(socket.cgroup_id()) else { return };
-    if parameter_count!("btf_trace_tcp_retransmit_skb") == Some(4) && context.arg::<i32>(2) != 0 {
+    if parameter_count!("btf_trace_tcp_retransmit_skb") == Some(4) && call.arg::<i32>(2) != 0 {
         return;
     }
     let flags = segment.at(field!("sk_buff.cb")).read(field!("tcp_skb_cb.tcp_flags"));
@@ -27,10 +25,10 @@ fn segment_resent(context: BtfTracePointContext) {
 }
 
 // TP_PROTO(const struct sock *sk, const struct request_sock *req): the listener has the cgroup.
-#[btf_tracepoint]
-fn synack_resent(context: BtfTracePointContext) {
-    if let Some(origin) = select::cgroup(Socket::typed(Object(context.arg(0))).cgroup_id()) {
-        report(origin, Socket::at(Object(context.arg(1))), state::SYN_RECV, TCP_SYN | TCP_ACK, 0);
+#[tracepoint]
+fn synack_resent(call: Call) {
+    if let Some(origin) = select::cgroup(Socket::typed(Object(call.arg(0))).cgroup_id()) {
+        report(origin, Socket::at(Object(call.arg(1))), state::SYN_RECV, TCP_SYN | TCP_ACK, 0);
     }
 }
 

@@ -9,67 +9,67 @@ mod socket;
 #[path = "../summary/table.rs"]
 mod table;
 
-use aya_ebpf::EbpfContext as _;
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
-use aya_ebpf::helpers::generated::bpf_get_func_ret;
-use aya_ebpf::macros::fexit;
-use aya_ebpf::programs::FExitContext;
 use socket::Socket;
 use table::Counters;
 use tracelet_probes::records::network::mapped;
 use tracelet_probes::records::summary::{Traffic, TrafficKey, TrafficSettings};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Object, Task, field, settings};
+use tracelet_probes::{Call, Object, Task, exit, field, parameter_count, saved_arguments, settings};
 
 const MSG_PEEK: u32 = 0x2;
 const MSG_ERRQUEUE: u32 = 0x2000;
 
+saved_arguments!();
 settings!(TrafficSettings);
 table::tables!(TrafficKey, Traffic, 32_768, BPF_F_NO_PREALLOC);
 
 // int tcp_sendmsg(struct sock *sk, struct msghdr *msg, size_t size)
-#[fexit]
-fn tcptop_sent(context: FExitContext) {
+#[exit]
+fn tcptop_sent(call: Call) {
     if let Some(origin) = select::current() {
-        count_sent(origin, Object(context.arg(0)), context.arg(2), bytes_moved(&context));
+        count_sent(origin, Object(call.arg(0)), call.arg(2), bytes_moved(call));
     }
 }
 
 // int tcp_sendpage(struct sock *sk, struct page *page, int offset, size_t size, int flags)
 // The route of sendfile and splice before Linux 6.5.
-#[fexit]
-fn tcptop_page(context: FExitContext) {
+#[exit]
+fn tcptop_page(call: Call) {
     if let Some(origin) = select::current() {
-        count_sent(origin, Object(context.arg(0)), context.arg(3), bytes_moved(&context));
+        count_sent(origin, Object(call.arg(0)), call.arg(3), bytes_moved(call));
     }
 }
 
 // int tcp_recvmsg(struct sock *sk, struct msghdr *msg, size_t len, int flags, ...)
 // Not tcp_cleanup_rbuf, which is also told of peeked bytes, and of the same bytes again while a read waits for more.
-#[fexit]
-fn tcptop_read(context: FExitContext) {
+#[exit]
+fn tcptop_read(call: Call) {
     if let Some(origin) = select::current()
-        && context.arg::<u32>(3) & (MSG_PEEK | MSG_ERRQUEUE) == 0
+        && receive_flags(call) & (MSG_PEEK | MSG_ERRQUEUE) == 0
     {
-        count_received(origin, Object(context.arg(0)), bytes_moved(&context));
+        count_received(origin, Object(call.arg(0)), bytes_moved(call));
     }
 }
 
+/// Before Linux 5.19, `int nonblock` came before them.
+#[inline(always)]
+fn receive_flags(call: Call) -> u32 {
+    if parameter_count!("tcp_recvmsg") == Some(6) { call.arg(4) } else { call.arg(3) }
+}
+
 // ssize_t tcp_splice_read(struct socket *sock, ...)
-#[fexit]
-fn tcptop_spliced(context: FExitContext) {
+#[exit]
+fn tcptop_spliced(call: Call) {
     if let Some(origin) = select::current() {
-        count_received(origin, Object(context.arg(0)).follow(field!("socket.sk")), bytes_moved(&context));
+        count_received(origin, call.arg::<Object>(0).follow(field!("socket.sk")), bytes_moved(call));
     }
 }
 
 /// The function's result, or 0 for an error. No call moves 2 GiB.
 #[inline(always)]
-fn bytes_moved(context: &FExitContext) -> u64 {
-    let mut result = 0;
-    // SAFETY: the helper writes one word.
-    unsafe { bpf_get_func_ret(context.as_ptr(), &raw mut result) };
-    (result as i32).max(0) as u64
+fn bytes_moved(call: Call) -> u64 {
+    call.result::<i32>().max(0) as u64
 }
 
 #[inline(always)]

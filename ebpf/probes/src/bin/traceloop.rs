@@ -9,16 +9,15 @@
 
 use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::helpers::generated;
-use aya_ebpf::macros::{btf_tracepoint, map};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap};
-use aya_ebpf::programs::BtfTracePointContext;
 use tracelet_probes::memory::{From, Tail, at_most, atomic_add, now};
 use tracelet_probes::records::recorder::{
-    CALLS_PER_CHUNK, CHUNKS_PER_LOOP, CONTENT_LIMIT, CONTENT_ROOM, Call, Chunk, ChunkKey, LOOPS, LoopHead,
+    CALLS_PER_CHUNK, CHUNKS_PER_LOOP, CONTENT_LIMIT, CONTENT_ROOM, Call as Recorded, Chunk, ChunkKey, LOOPS, LoopHead,
     LoopSettings, Rule, SYSCALL_NUMBERS, capture,
 };
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Object, Task, settings, syscall};
+use tracelet_probes::{Call, Object, Task, settings, syscall, tracepoint};
 
 settings!(LoopSettings);
 
@@ -33,27 +32,40 @@ static BLANK: Array<Chunk> = Array::with_max_entries(1, 0);
 #[map]
 static IN_PROGRESS: LruHashMap<usize, u64> = LruHashMap::with_max_entries(8192, 0);
 
+/// Adds one to a loop's `next`, and gives what it was.
+type TakeNumber = unsafe fn(next: *mut u64) -> Option<u64>;
+
 // TP_PROTO(struct pt_regs *regs, long id)
-#[btf_tracepoint]
-fn call_entered(context: BtfTracePointContext) {
-    if select::current_cgroup().is_some() {
-        entered(Object(context.arg(0)), context.arg(1));
-    }
+#[tracepoint(in_task)]
+fn call_entered(call: Call) {
+    entered(call, fetch_number);
 }
 
 // TP_PROTO(struct pt_regs *regs, long ret)
-#[btf_tracepoint]
-fn call_returned(context: BtfTracePointContext) {
-    if select::current_cgroup().is_some() {
-        returned(Object(context.arg(0)), context.arg(1));
-    }
+#[tracepoint(in_task)]
+fn call_returned(call: Call) {
+    returned(call, fetch_number);
+}
+
+// The same two, for a kernel that refuses the former.
+#[cfg(feature = "portable")]
+#[tracepoint]
+fn entered_in_turn(call: Call) {
+    entered(call, take_number_in_turn);
+}
+
+#[cfg(feature = "portable")]
+#[tracepoint]
+fn returned_in_turn(call: Call) {
+    returned(call, take_number_in_turn);
 }
 
 #[inline(always)]
-fn entered(registers: Object, number: i32) -> Option<()> {
-    let task = Task::current();
+fn entered(hooked: Call, take_number: TakeNumber) -> Option<()> {
+    select::current_cgroup()?;
+    let (task, registers, number): (Task, Object, i32) = (Task::current(), hooked.arg(0), hooked.arg(1));
     let (origin, rule) = wanted(task, number)?;
-    let (call, stamp) = append(origin, task, registers, number)?;
+    let (call, stamp) = append(origin, task, registers, number, take_number)?;
     read_contents(call, rule, None);
     publish(call, stamp);
     match IN_PROGRESS.get_ptr_mut(task.0.0) {
@@ -66,7 +78,9 @@ fn entered(registers: Object, number: i32) -> Option<()> {
 }
 
 #[inline(always)]
-fn returned(registers: Object, result: i64) -> Option<()> {
+fn returned(hooked: Call, take_number: TakeNumber) -> Option<()> {
+    select::current_cgroup()?;
+    let (registers, result): (Object, i64) = (hooked.arg(0), hooked.arg(1));
     let (task, number) = (Task::current(), syscall::number(registers));
     // A return from a signal handler has put back registers that belong to no call.
     if number < 0 {
@@ -80,7 +94,16 @@ fn returned(registers: Object, result: i64) -> Option<()> {
     // A call that began before the Trace, or slept until its slot was overwritten, is entered now.
     let (call, stamp) = match begun.filter(|call| stamp != 0 && call.stamp == stamp && call.number == number) {
         Some(call) => (call, stamp),
-        None => append(origin, task, registers, number)?,
+        None => {
+            let appended = append(origin, task, registers, number, take_number)?;
+            if stamp != 0
+                && let Some(head) = HEADS.get_ptr_mut(origin.cgroup)
+            {
+                // SAFETY: a map value. The call has had two numbers, and is to count once.
+                unsafe { atomic_add(&raw mut (*head).lost, 1) };
+            }
+            appended
+        }
     };
     // After an exec, the arguments point into memory that is gone.
     if rule.is_exec == 0 || result != 0 {
@@ -105,7 +128,13 @@ fn wanted(task: Task, number: i32) -> Option<(Origin, &'static Rule)> {
 
 /// Fills the loop's next slot, and gives the stamp that will make it valid.
 #[inline(always)]
-fn append(origin: Origin, task: Task, registers: Object, number: i32) -> Option<(&'static mut Call, u64)> {
+fn append(
+    origin: Origin,
+    task: Task,
+    registers: Object,
+    number: i32,
+    take_number: TakeNumber,
+) -> Option<(&'static mut Recorded, u64)> {
     let Some(head) =
         get_or_insert(&HEADS, &origin.cgroup, || Some(&const { LoopHead { next: 0, lost: 0, closed: 0 } }))
     else {
@@ -113,7 +142,10 @@ fn append(origin: Origin, task: Task, registers: Object, number: i32) -> Option<
         return None;
     };
     // SAFETY: a map value.
-    let sequence = unsafe { ((*head).closed == 0).then(|| take_number(&raw mut (*head).next)) }?;
+    let Some(sequence) = unsafe { ((*head).closed == 0).then(|| take_number(&raw mut (*head).next)) }? else {
+        origin.count_lost();
+        return None;
+    };
     let (key, place) = ChunkKey::of(origin.cgroup, sequence);
     let Some(chunk) = get_or_insert(&CHUNKS, &key, || BLANK.get(0)) else {
         // SAFETY: a map value.
@@ -138,7 +170,7 @@ fn append(origin: Origin, task: Task, registers: Object, number: i32) -> Option<
 
 /// Reads what has not been read yet. Memory that was paged out on entry is there on return.
 #[inline(always)]
-fn read_contents(call: &mut Call, rule: &Rule, result: Option<i64>) {
+fn read_contents(call: &mut Recorded, rule: &Rule, result: Option<i64>) {
     for (content, wanted) in call.contents.iter_mut().zip(&rule.captures) {
         if wanted.kind == 0 || content.len != 0 {
             continue;
@@ -168,30 +200,56 @@ fn get_or_insert<'a, K, V: 'a>(map: &HashMap<K, V>, key: &K, new: impl FnOnce() 
 }
 
 #[inline(always)]
-fn slot(chunk: *mut Chunk, place: usize) -> &'static mut Call {
+fn slot(chunk: *mut Chunk, place: usize) -> &'static mut Recorded {
     // SAFETY: within a map value. The slot is this task's until the loop has come round.
-    unsafe { &mut *chunk.cast::<Call>().add(at_most(place, CALLS_PER_CHUNK as usize - 1)) }
+    unsafe { &mut *chunk.cast::<Recorded>().add(at_most(place, CALLS_PER_CHUNK as usize - 1)) }
 }
 
 /// Sets the stamp, with no other write to the slot moved across it by the compiler.
 #[inline(always)]
-fn publish(call: &mut Call, stamp: u64) {
+fn publish(call: &mut Recorded, stamp: u64) {
     // SAFETY: a valid reference.
     unsafe {
         core::arch::asm!("*(u64 *)({0} + 0) = {1}", in(reg) &raw mut call.stamp, in(reg) stamp, options(nostack))
     };
 }
 
-/// Adds one to a counter that other CPUs also use, and gives what it was.
+/// A [`TakeNumber`] of one instruction, which needs Linux 5.12.
 ///
 /// # Safety
 /// `counter` points into a map value.
 #[inline(always)]
-unsafe fn take_number(counter: *mut u64) -> u64 {
+unsafe fn fetch_number(counter: *mut u64) -> Option<u64> {
     let mut value = 1;
     // SAFETY: the caller's promise. The BPF target of `core` has no atomic add.
     unsafe {
         core::arch::asm!("{1} = atomic_fetch_add((u64 *)({0} + 0), {1})", in(reg) counter, inout(reg) value, options(nostack));
     }
-    value
+    Some(value)
+}
+
+/// A [`TakeNumber`] of plain atomic adds. A probe that finds itself the only taker has the number, and then
+/// advances it and leaves in one step. All of that is in one word, so no barrier is needed.
+///
+/// # Safety
+/// `counter` points into a map value.
+#[cfg(feature = "portable")]
+#[inline(always)]
+unsafe fn take_number_in_turn(counter: *mut u64) -> Option<u64> {
+    use tracelet_probes::records::recorder::ONE_TAKER;
+    const ATTEMPTS: u32 = 64;
+
+    for _ in 0..ATTEMPTS {
+        // SAFETY: the caller's promise.
+        unsafe {
+            atomic_add(counter, ONE_TAKER);
+            let word: u64 = counter.read_volatile();
+            if word / ONE_TAKER == 1 {
+                atomic_add(counter, 1_u64.wrapping_sub(ONE_TAKER));
+                return Some(word % ONE_TAKER);
+            }
+            atomic_add(counter, ONE_TAKER.wrapping_neg());
+        }
+    }
+    None
 }

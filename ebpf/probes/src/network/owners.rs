@@ -3,12 +3,11 @@
 //! The probe that includes this has `follows(local_port, remote_port)` and `owner_noted(origin, slot)`.
 
 use aya_ebpf::bindings::{BPF_ANY, BPF_NOEXIST};
-use aya_ebpf::macros::{fentry, fexit, map};
+use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
-use aya_ebpf::programs::{FEntryContext, FExitContext};
 use tracelet_probes::records::network::{Owner, TCP, UDP, state};
 use tracelet_probes::task::FileVisit;
-use tracelet_probes::{Object, Task, field, select};
+use tracelet_probes::{Call, Object, Task, entry, exit, field, select};
 
 use crate::socket::{AF_INET, AF_INET6, Socket, read_address};
 
@@ -40,37 +39,37 @@ pub fn find(cgroup: u64, socket: Socket, protocol: u8, owner: &mut Owner) {
 }
 
 // int tcp_connect(struct sock *sk)
-#[fentry]
-fn owner_connects(context: FEntryContext) {
-    let socket = Socket::typed(Object(context.arg(0)));
+#[entry]
+fn owner_connects(call: Call) {
+    let socket = Socket::typed(Object(call.arg(0)));
     note_caller(socket, false, 0, || socket.remote_port());
 }
 
 // int udp_sendmsg(struct sock *sk, struct msghdr *msg, size_t len), and udpv6_sendmsg
-#[fentry]
-fn owner_sends4(context: FEntryContext) {
-    note_sender(&context, 1);
+#[entry]
+fn owner_sends4(call: Call) {
+    note_sender(call, 1);
 }
 
-#[fentry]
-fn owner_sends6(context: FEntryContext) {
-    note_sender(&context, 2);
+#[entry]
+fn owner_sends6(call: Call) {
+    note_sender(call, 2);
 }
 
 // int inet_bind(struct socket *sock, struct sockaddr *uaddr, int addr_len), and inet6_bind
-#[fexit]
-fn owner_bound4(context: FExitContext) {
-    note_binder(&context, 3);
+#[exit]
+fn owner_bound4(call: Call) {
+    note_binder(call, 3);
 }
 
-#[fexit]
-fn owner_bound6(context: FExitContext) {
-    note_binder(&context, 4);
+#[exit]
+fn owner_bound6(call: Call) {
+    note_binder(call, 4);
 }
 
 #[inline(always)]
-fn note_sender(context: &FEntryContext, slot: u32) {
-    let (socket, message) = (Socket::typed(Object(context.arg(0))), Object(context.arg(1)));
+fn note_sender(call: Call, slot: u32) {
+    let (socket, message) = (Socket::typed(Object(call.arg(0))), Object(call.arg(1)));
     note_caller(socket, false, slot, || {
         let name = Object(message.read(field!("msghdr.msg_name")));
         let named = name.non_null().and_then(|name| read_address(name, message.load(field!("msghdr.msg_namelen"))));
@@ -79,9 +78,9 @@ fn note_sender(context: &FEntryContext, slot: u32) {
 }
 
 #[inline(always)]
-fn note_binder(context: &FExitContext, slot: u32) {
-    if context.arg::<i32>(3) == 0 {
-        let socket = Socket::at(Object(context.arg(0)).read_pointer(field!("socket.sk")));
+fn note_binder(call: Call, slot: u32) {
+    if call.result_after::<i32>(3) == 0 {
+        let socket = Socket::at(call.arg::<Object>(0).read_pointer(field!("socket.sk")));
         note_caller(socket, socket.protocol() == TCP.into(), slot, || 0);
     }
 }

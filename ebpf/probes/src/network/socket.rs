@@ -67,7 +67,8 @@ impl Socket {
 
     #[inline(always)]
     pub fn namespace_id(self) -> u32 {
-        self.get(self.network(), field!("net.ns.inum"))
+        // The pointer is marked `__rcu`; see `Object::follow_rcu`.
+        self.network().non_null().map_or(0, |network| self.get(network, field!("net.ns.inum")))
     }
 
     #[inline(always)]
@@ -109,7 +110,8 @@ impl Socket {
     /// Of a full socket: the cgroup of the process that created it, or its listener.
     #[inline(always)]
     pub fn cgroup_id(self) -> u64 {
-        let cgroup = Object(self.field(field!("sock.sk_cgrp_data.cgroup")));
+        // Before Linux 5.15 the pointer shares its word with the data of two cgroup v1 controllers.
+        let cgroup = Object(self.field(field!("sock.sk_cgrp_data.cgroup|sock.sk_cgrp_data.val")));
         self.get(Object(self.get(cgroup, field!("cgroup.kn"))), field!("kernfs_node.id"))
     }
 

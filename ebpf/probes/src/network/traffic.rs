@@ -22,7 +22,8 @@ use crate::owners;
 use crate::socket::Socket;
 
 const PASS: i32 = 1;
-const SLOTS: u32 = 4;
+/// One for each run that can be preempted or interrupted on a CPU at one time. A further one is counted as lost.
+const SLOTS: u32 = 8;
 
 #[cgroup_skb(ingress)]
 fn packet_received(context: SkBuffContext) -> i32 {
@@ -161,7 +162,7 @@ impl<const N: usize> Slot<N> {
 }
 
 /// Room to build records in; declare it with `#[map]`. Unlike a tracing program, a cgroup program can be
-/// interrupted by itself, so each run claims a slot.
+/// preempted or interrupted by itself, so each run claims a slot.
 #[repr(transparent)]
 pub struct Slots<const N: usize>(PerCpuArray<Slot<N>>);
 

@@ -9,7 +9,7 @@ use aya_ebpf::maps::{HashMap, LruHashMap};
 use tracelet_probes::memory::now;
 use tracelet_probes::records::summary::Actor;
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Object, Task, enum_value, field};
+use tracelet_probes::{Call, Object, Task, enum_value, field, optional_field, parameter_count};
 
 use crate::actor::actor;
 
@@ -42,9 +42,16 @@ static CAUSES: LruHashMap<usize, Cause> = LruHashMap::with_max_entries(8192, 0);
 #[map]
 static FLIGHTS: HashMap<usize, Flight> = HashMap::with_max_entries(8192, 0);
 
-/// Runs in the task that submits `bio`.
+/// The request that `block_rq_issue` reports. Some kernels before Linux 5.11 put its queue first.
 #[inline(always)]
-pub fn note_cause(bio: Object) {
+pub fn issued(call: Call) -> Object {
+    if parameter_count!("btf_trace_block_rq_issue") == Some(3) { call.arg(1) } else { call.arg(0) }
+}
+
+/// For `block_getrq`, which runs in the task that submits a `bio`. Before Linux 5.11, the queue came first.
+#[inline(always)]
+pub fn note_cause(call: Call) {
+    let bio: Object = if parameter_count!("btf_trace_block_getrq") == Some(4) { call.arg(1) } else { call.arg(0) };
     let task = Task::current();
     let group = bio.follow(field!("bio.bi_blkg"));
     let (origin, is_named) = if is_charged(task, bio) {
@@ -132,12 +139,21 @@ fn bytes_left(request: Object) -> u32 {
 /// The `struct gendisk` of a request; null for a controller's own commands.
 #[inline(always)]
 pub fn disk(request: Object) -> Object {
-    request.follow(field!("request.q")).follow(field!("request_queue.disk"))
+    // Before Linux 5.17, a request has a pointer of its own.
+    let holder: Object = match optional_field!("request.rq_disk") {
+        Some(_) => request,
+        None => request.follow(field!("request.q")),
+    };
+    holder.follow(field!("request.rq_disk|request_queue.disk"))
 }
 
 /// A whole disk's major and minor number. `gendisk.major` is 0 for drivers that take any free number.
 #[inline(always)]
 pub fn numbers(disk: Object) -> (u32, u32) {
-    let device: u32 = disk.follow(field!("gendisk.part0")).load(field!("block_device.bd_dev"));
+    let device: u32 = match optional_field!("gendisk.part0.__dev.devt") {
+        // Before Linux 5.11, the disk embeds its first partition.
+        Some(offset) => disk.load(offset),
+        None => disk.follow(field!("gendisk.part0")).load(field!("block_device.bd_dev")),
+    };
     (device >> 20, device & 0xf_ffff)
 }

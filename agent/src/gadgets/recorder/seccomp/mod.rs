@@ -32,8 +32,8 @@ pub static GADGET: Gadget = Gadget {
         | Stream | Is refused | Writes a SeccompProfile as YAML |\n\n\
         A profile includes the calls that the runtime makes after it has installed a filter, and a few that it \
         makes only now and then or that any process needs to exit. Use it with the runtime that it was recorded \
-        under. `operationWarning` says when a profile is partial: recording began after the container, had a gap, or \
-        lost events. Calls that an existing filter denied are not recorded. `status.events` counts each container's \
+        under. `operationWarning` says when a profile is partial: recording began after the container, had a gap or \
+        lost events, or the kernel skipped the probe. Calls that an existing filter denied are not recorded. `status.events` counts each container's \
         distinct syscalls.\n\n\
         While it runs, every syscall on the node takes the kernel's slower, traced path.",
     operations: &[Operation::Start, Operation::Generate, Operation::Stop],
@@ -100,15 +100,16 @@ impl Profiler {
     }
 
     /// Why a profile of these recordings may lack calls, if it may.
-    fn shortfall(&self, recordings: &[&Recording], lost: u64) -> Option<String> {
+    fn shortfall(&self, recordings: &[&Recording], lost: u64, skipped: u64) -> Option<String> {
         let late = match (recordings.iter().all(|recording| recording.saw_creation), self.resumed) {
             (true, _) => None,
             (false, true) => Some("the agent restarted, leaving a gap; restart the pod to record it whole".into()),
             (false, false) if self.standalone => Some("it lacks what was called before the recording began".into()),
             (false, false) => Some("recording began after the container; restart the pod to record it whole".into()),
         };
-        let causes: Vec<String> =
-            late.into_iter().chain((lost > 0).then(|| format!("{lost} events were lost"))).collect();
+        let lost: Option<String> = (lost > 0).then(|| format!("{lost} events were lost"));
+        let skipped: Option<String> = (skipped > 0).then(|| format!("the kernel skipped the probe {skipped} times"));
+        let causes: Vec<String> = [late, lost, skipped].into_iter().flatten().collect();
         (!causes.is_empty()).then(|| causes.join(", and "))
     }
 
@@ -120,7 +121,7 @@ impl Profiler {
         output: &mut Output,
     ) -> anyhow::Result<()> {
         let policy = Policy::allowing(recordings.iter().flat_map(|recording| recording.names()).collect());
-        let shortfall = self.shortfall(recordings, output.lost());
+        let shortfall = self.shortfall(recordings, output.lost(), output.skipped());
         if output.is_resource() {
             output.resource(Resource {
                 group: policy::GROUP,
@@ -230,12 +231,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_late_start_a_gap_and_a_loss_each_make_a_profile_partial() {
+    fn a_late_start_a_gap_a_loss_and_a_skip_each_make_a_profile_partial() {
         let (whole, late) = (Recording { saw_creation: true, ..Recording::default() }, Recording::default());
         let (fresh, resumed) = (Profiler::default(), Profiler { resumed: true, ..Profiler::default() });
-        assert_eq!(resumed.shortfall(&[&whole], 0), None);
-        assert!(fresh.shortfall(&[&whole, &late], 0).unwrap().contains("began after the container"));
-        assert!(resumed.shortfall(&[&late], 0).unwrap().contains("gap"));
-        assert_eq!(fresh.shortfall(&[&whole], 3).unwrap(), "3 events were lost");
+        assert_eq!(resumed.shortfall(&[&whole], 0, 0), None);
+        assert!(fresh.shortfall(&[&whole, &late], 0, 0).unwrap().contains("began after the container"));
+        assert!(resumed.shortfall(&[&late], 0, 0).unwrap().contains("gap"));
+        assert_eq!(fresh.shortfall(&[&whole], 3, 0).unwrap(), "3 events were lost");
+        assert_eq!(fresh.shortfall(&[&whole], 0, 2).unwrap(), "the kernel skipped the probe 2 times");
     }
 }

@@ -5,7 +5,7 @@ use aya::maps::{HashMap, MapData, MapError};
 use tracelet_records::recorder::{CALLS_PER_LOOP, CHUNKS_PER_LOOP, Call, Chunk, ChunkKey, LOOPS, LoopHead};
 
 use crate::containers::CgroupId;
-use crate::kernel::{Plain, Probe};
+use crate::kernel::{Plain, Probe, without_preemption};
 
 pub struct Loops {
     heads: HashMap<MapData, CgroupId, Plain<LoopHead>>,
@@ -30,23 +30,23 @@ impl Loops {
     }
 
     fn head(&self, cgroup: CgroupId) -> anyhow::Result<LoopHead> {
-        Ok(if_present(self.heads.get(&cgroup, 0))?.unwrap_or_default())
+        Ok(if_present(without_preemption(|| self.heads.get(&cgroup, 0)))?.unwrap_or_default())
     }
 
     /// How many calls the loop has taken in all.
     pub fn recorded(&self, cgroup: CgroupId) -> anyhow::Result<u64> {
-        self.head(cgroup).map(|head| head.next.saturating_sub(head.lost))
+        self.head(cgroup).map(|head| head.sequence().saturating_sub(head.lost))
     }
 
     /// The loop's calls, newest first. Reading goes backwards and ends where it meets the writer, so a busy
     /// container gives fewer calls, but none that was being overwritten.
     pub fn read(&self, cgroup: CgroupId) -> anyhow::Result<Vec<Call>> {
         let mut calls = Vec::new();
-        let mut end = self.head(cgroup)?.next;
+        let mut end = self.head(cgroup)?.sequence();
         while let Some(last) = end.checked_sub(1) {
             let (key, place) = ChunkKey::of(cgroup, last);
-            let chunk = if_present(self.chunks.get(&Plain(key), 0))?;
-            let oldest_intact = self.head(cgroup)?.next.saturating_sub(CALLS_PER_LOOP);
+            let chunk = if_present(without_preemption(|| self.chunks.get(&Plain(key), 0)))?;
+            let oldest_intact = self.head(cgroup)?.sequence().saturating_sub(CALLS_PER_LOOP);
             let first = last - place as u64;
             let slots = chunk.iter().flatten().take(place + 1).zip(first..);
             let intact: Vec<&Call> = slots
@@ -63,7 +63,7 @@ impl Loops {
     pub fn free(&mut self, cgroup: CgroupId) -> anyhow::Result<u64> {
         let recorded = self.recorded(cgroup)?;
         // Here and below, removing fails only for what is not there.
-        let _ = self.heads.remove(&cgroup);
+        let _ = without_preemption(|| self.heads.remove(&cgroup));
         self.free_chunks(cgroup);
         Ok(recorded)
     }
@@ -73,15 +73,15 @@ impl Loops {
         let head = self.head(cgroup)?;
         if head.closed == 0 {
             let closed = Plain(LoopHead { closed: 1, ..LoopHead::default() });
-            self.heads.insert(cgroup, closed, 0).context("Failed to delete perf buffer")?;
+            without_preemption(|| self.heads.insert(cgroup, closed, 0)).context("Failed to delete perf buffer")?;
             self.free_chunks(cgroup);
         }
-        Ok(head.next.saturating_sub(head.lost))
+        Ok(head.sequence().saturating_sub(head.lost))
     }
 
     fn free_chunks(&mut self, cgroup: CgroupId) {
         for index in 0..CHUNKS_PER_LOOP {
-            let _ = self.chunks.remove(&Plain(ChunkKey { cgroup, index }));
+            let _ = without_preemption(|| self.chunks.remove(&Plain(ChunkKey { cgroup, index })));
         }
     }
 }

@@ -63,7 +63,10 @@ pub static GADGET: Gadget = Gadget {
         decode::MOUNT_NAMESPACE,
     ],
     object: probe_object!("traceloop"),
-    hooks: &[Hook::new("call_returned", &["sys_exit"]), Hook::new("call_entered", &["sys_enter"])],
+    hooks: &[
+        Hook::new("call_returned", &["sys_exit"]).or(&Hook::new("returned_in_turn", &["sys_exit"])),
+        Hook::new("call_entered", &["sys_enter"]).or(&Hook::new("entered_in_turn", &["sys_enter"])),
+    ],
     uses_ring: false,
     recorder: |setup| Ok(Box::new(FlightRecorder::new(setup)?)),
     // The calls of ended containers, and an answer.

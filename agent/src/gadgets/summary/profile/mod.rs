@@ -124,7 +124,7 @@ impl Profiler {
 
     fn program_path(&self, row: &Row<Stack>) -> Option<PathBuf> {
         let key = ProgramKey { cgroup: row.key.slot.cgroup, inode: row.value.image.program_inode };
-        let Plain(path) = self.programs.get(&Plain(key), 0).ok()?;
+        let Plain(path) = kernel::without_preemption(|| self.programs.get(&Plain(key), 0)).ok()?;
         let components = path.components.get(..usize::try_from(path.len).ok()?)?;
         Some(OsString::from_vec(walked_path(components, false)).into())
     }

@@ -38,7 +38,10 @@ pub fn write_actor(actor: &Actor, object: &mut Object<'_>) {
 }
 
 pub fn recorder<V: Counted>(setup: &mut Setup<'_>) -> anyhow::Result<Box<dyn Recorder>> {
-    draining::recorder(setup, Top::<V> { gathered: Gathered(BTreeMap::new()), intervals: Intervals::begin() })
+    draining::recorder(
+        setup,
+        Top::<V> { trimmed: 0, gathered: Gathered(BTreeMap::new()), intervals: Intervals::begin() },
+    )
 }
 
 /// An interval's rows so far: one for each key and container, whichever of its cgroups counted it.
@@ -87,11 +90,15 @@ fn json<V: Counted>(row: &Row<V>) -> Vec<u8> {
 
 struct Top<V: Counted> {
     gathered: Gathered<V>,
+    /// The samples of the rows that were trimmed in this interval.
+    trimmed: u64,
     intervals: Intervals,
 }
 
 impl<V: Counted> Summary for Top<V> {
     type Value = V;
+
+    const HAS_INTERVALS: bool = true;
 
     fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         V::configure(context.probe, context.params)
@@ -100,7 +107,7 @@ impl<V: Counted> Summary for Top<V> {
     fn add(&mut self, rows: Vec<Row<V>>, context: &mut Context<'_>) {
         rows.into_iter().for_each(|row| self.gathered.add(row));
         if self.gathered.0.len() > MAX_GATHERED {
-            context.output.omit(self.gathered.trim(MAX_GATHERED / 2, context.params));
+            self.trimmed = self.trimmed.saturating_add(self.gathered.trim(MAX_GATHERED / 2, context.params));
         }
     }
 
@@ -113,6 +120,7 @@ impl<V: Counted> Summary for Top<V> {
         let samples = total(rows.iter().map(|row| row.value.samples()));
         let rows = rows.iter().map(|row| (json(row), row.value.samples()));
         self.intervals.write(rows, samples, context.params, context.output);
+        context.output.omit(std::mem::take(&mut self.trimmed));
     }
 
     fn finish(&mut self, context: &mut Context<'_>) {

@@ -1,0 +1,19 @@
+//! How an iterator program hands over its results.
+
+use aya_ebpf::bindings::seq_file;
+use aya_ebpf::helpers::generated::bpf_seq_write;
+
+/// How `struct bpf_iter_meta` begins, a stable interface.
+#[repr(C)]
+pub struct IteratorMeta {
+    output: *mut seq_file,
+}
+
+impl IteratorMeta {
+    /// When the reader's buffer is full, the kernel visits the same object again.
+    #[inline(always)]
+    pub fn write<T>(&self, record: &T) {
+        // SAFETY: the kernel's own file, and a record of the stated size.
+        unsafe { bpf_seq_write(self.output, core::ptr::from_ref(record).cast(), size_of::<T>() as u32) };
+    }
+}
