@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, anyhow};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 
+use super::kubeconfig;
 use crate::api::units::{format_duration, parse_duration};
 use crate::api::{Stored, Trace};
 use crate::cli::arguments::Exit;
@@ -41,6 +41,10 @@ pub struct Connection {
 }
 
 impl Connection {
+    pub fn print_oidc_credential(&self) -> anyhow::Result<()> {
+        kubeconfig::oidc::print_credential(self.kubeconfig.as_deref(), self.context.as_deref())
+    }
+
     /// For the commands that install, where `-n` looks as if it chose the agents' namespace.
     pub fn refuse_namespace(&self) -> Result<(), Exit> {
         match &self.namespace {
@@ -74,16 +78,8 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn connect(flags: &Connection) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions { context: flags.context.clone(), ..KubeConfigOptions::default() };
-        let config = match &flags.kubeconfig {
-            Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await,
-            // In a pod without a kubeconfig, as kubectl does.
-            None => match Config::from_kubeconfig(&options).await {
-                Err(error) if flags.context.is_none() => Config::incluster().or(Err(error)),
-                other => other,
-            },
-        };
-        let config = config.context("cannot use the kubeconfig")?;
+        let config = kubeconfig::load(flags.kubeconfig.as_deref(), flags.context.as_deref()).await;
+        let config: Config = config.context("cannot use the kubeconfig")?;
         Ok(Self {
             namespace: flags.namespace.clone().unwrap_or_else(|| config.default_namespace.clone()),
             agent_namespace: flags.agent_namespace.clone(),

@@ -5,6 +5,7 @@ mod agents;
 mod cluster;
 mod doctor;
 mod install;
+mod kubeconfig;
 mod lasting;
 mod lease;
 mod list;
@@ -63,6 +64,9 @@ pub enum Command {
     Undeploy(install::Undeploy),
     /// Print a completion script for a shell
     Completion { shell: clap_complete::Shell },
+    /// Print the kubeconfig's OIDC token as an ExecCredential
+    #[command(name = kubeconfig::oidc::COMMAND, hide = true)]
+    OidcToken,
 }
 
 impl Arguments {
@@ -81,6 +85,7 @@ impl Arguments {
         match self.command {
             Command::Gadgets(args) => catalogue::run(args),
             Command::Completion { shell } => completion::script(shell, grammar()),
+            Command::OidcToken => connection.print_oidc_credential(),
             Command::Run(args) => run::run(*args, connection).await,
             Command::List(args) => list::run(args, &cluster.await?).await,
             Command::Start(names) => lasting::start(names, &cluster.await?).await,

@@ -1,3 +1,4 @@
+mod connection;
 mod lasting;
 mod legacy;
 mod live;
