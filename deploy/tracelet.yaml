@@ -8,6 +8,20 @@ metadata:
     pod-security.kubernetes.io/enforce: privileged
 
 ---
+# GKE admits a pod of a system priority class only where a quota covers that class.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: tracelet-agent
+  namespace: gadget
+spec:
+  hard:
+    pods: 100k
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: ["system-node-critical"]}
+
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -691,6 +705,20 @@ spec:
         kubernetes.io/os: linux
       tolerations:
         - operator: Exists
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
+      priorityClassName: "system-node-critical"
       containers:
         - name: gadget
           image: "localhost/tracelet:dev"
@@ -720,8 +748,8 @@ spec:
             limits:
               memory: 1Gi
             requests:
-              cpu: 10m
-              memory: 64Mi
+              cpu: 100m
+              memory: 128Mi
           securityContext:
             privileged: true
             readOnlyRootFilesystem: true

@@ -9,11 +9,16 @@ imagePullSecrets: []
 extraArgs: []
 extraEnv: []
 
+# Further volumes of the agent's pod, and where its container mounts them.
+extraVolumes: []
+extraVolumeMounts: []
+
+# The requests are the agent's share of a node that is overloaded.
 # The agent starts only as many Traces as fit its memory limit when all are flooded.
 resources:
   requests:
-    cpu: 10m
-    memory: 64Mi
+    cpu: 100m
+    memory: 128Mi
   limits:
     memory: 1Gi
 
@@ -22,8 +27,19 @@ nodeSelector:
 # A node with a taint may be the very one that needs tracing.
 tolerations:
   - operator: Exists
-priorityClassName: ""
+# Fargate and virtual nodes run no privileged pod.
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions:
+            - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+            - {key: type, operator: NotIn, values: [virtual-kubelet]}
+# Makes room for the agent on a full node, and keeps the kubelet from evicting it there.
+priorityClassName: system-node-critical
 podAnnotations: {}
 
+# Render the SecurityContextConstraints. For `helm template`; `helm install` finds out by itself.
+openshift: false
 # Render the Namespace too. For `helm template`; `helm install` has --create-namespace.
 createNamespace: false

@@ -6,6 +6,7 @@
 mod filter;
 mod gadget_config;
 mod manifests;
+pub(crate) mod nodes;
 mod operation;
 mod scalar;
 mod status;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
 
+use crate::api::nodes::can_have_agent;
 use crate::api::wording::quoted;
 
 /// An agent that restarts within this time is not missed.
@@ -111,7 +112,10 @@ impl Fleet {
 
     pub fn matching<'a>(&'a self, selector: &'a Labels) -> impl Iterator<Item = &'a str> {
         let matches = |node: &Node| {
-            selector.iter().all(|(key, value)| node.labels.get(key.trim()).is_some_and(|own| own == value.trim()))
+            (node.agent != Agent::Absent || can_have_agent(&node.labels))
+                && selector
+                    .iter()
+                    .all(|(key, value)| node.labels.get(key.trim()).is_some_and(|own| own == value.trim()))
         };
         self.nodes.iter().filter(move |(_, node)| matches(node)).map(|(name, _)| name.as_str())
     }

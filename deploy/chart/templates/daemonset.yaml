@@ -67,6 +67,9 @@ spec:
             - {name: output, mountPath: /var/log/tracelet, mountPropagation: HostToContainer}
             - {name: state, mountPath: /var/lib/tracelet}
             - {name: sockets, mountPath: /run/tracelet}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: host-run
           hostPath: {path: /run, type: Directory}
@@ -78,3 +81,6 @@ spec:
           hostPath: {path: /var/lib/tracelet, type: DirectoryOrCreate}
         - name: sockets
           emptyDir: {}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

@@ -56,7 +56,10 @@ spec:
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
             runAsNonRoot: true
+            {{- /* OpenShift assigns a user, and refuses any other. */}}
+            {{- if not (include "tracelet.openshift" .) }}
             runAsUser: 65534
+            {{- end }}
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}

@@ -12,6 +12,7 @@ use tokio::io::AsyncReadExt as _;
 
 use super::agents::{self, Remote};
 use super::cluster::{self, Cluster};
+use crate::api::nodes::can_have_agent;
 use crate::api::{CONFIG_NAME, GadgetConfig, Stored};
 use crate::cli::arguments::GadgetName;
 use crate::cli::causes;
@@ -170,6 +171,7 @@ async fn examine(
     to_try: Option<&[&Gadget]>,
     cluster: &Cluster,
 ) -> NodeFindings {
+    let needs_agent: bool = node.as_ref().is_none_or(|node| can_have_agent(node.labels()));
     let info = node.and_then(|node| node.status?.node_info).unwrap_or_default();
     let mut found = NodeFindings {
         name,
@@ -179,8 +181,7 @@ async fn examine(
         ..NodeFindings::default()
     };
     let Some(pod) = pod else {
-        let is_linux = ["", "linux"].contains(&info.operating_system.as_str());
-        found.problems.extend(is_linux.then(|| "no agent; see the DaemonSet's nodeSelector and tolerations".into()));
+        found.problems.extend(needs_agent.then(|| "no agent; see the DaemonSet's nodeSelector and tolerations".into()));
         return found;
     };
     found.problems.extend(agents::trouble(pod).map(|why| format!("agent {}: {why}", pod.name_any())));

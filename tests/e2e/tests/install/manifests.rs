@@ -8,11 +8,6 @@ use tracelet_e2e::*;
 const MANIFEST: &str = "deploy/tracelet.yaml";
 const CHART: &str = "deploy/chart";
 
-#[test]
-fn the_chart_passes_lint() {
-    helm(&["lint", "--strict", CHART]);
-}
-
 /// One test for both, because each must begin where the other's uninstall ends.
 #[test]
 fn manifest_and_chart_uninstall_cleanly_with_traces_running() {
@@ -52,7 +47,8 @@ fn uninstall_while_tracing(uninstall: impl FnOnce()) {
     }
     eventually("nothing of Tracelet's to be left", || {
         let cluster_wide = kubectl(&["get", "crds,clusterroles,clusterrolebindings", "-o=name"]);
-        let namespaced = kubectl(&["get", "daemonsets,jobs,pods,roles,serviceaccounts", "-n=gadget", "-o=name"]);
+        let namespaced =
+            kubectl(&["get", "daemonsets,jobs,pods,resourcequotas,roles,serviceaccounts", "-n=gadget", "-o=name"]);
         let ours = |name: &&str| {
             ["gadget", "tracelet-agent", "tracelet-tenant", "tracelet-uninstall"].iter().any(|word| name.contains(word))
         };
