@@ -11,6 +11,28 @@ use crate::paths::{checkout, dist};
 use crate::setup;
 use crate::shell::step;
 
+/// The profiler must be able to walk and name its stacks.
+const WORKLOAD_FLAGS: [&str; 2] = ["-Cforce-frame-pointers=yes", "-Cstrip=debuginfo"];
+const ARM64_TARGET: &str = "aarch64-unknown-linux-gnu";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Architecture {
+    Amd64,
+    Arm64,
+}
+
+impl Architecture {
+    pub const OWN: Self = if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::Amd64 };
+
+    /// As Debian and OCI call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Amd64 => "amd64",
+            Self::Arm64 => "arm64",
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Profile {
     Dev,
@@ -46,9 +68,28 @@ pub fn tracelet(profile: Profile) -> Result<PathBuf> {
     Ok(binary)
 }
 
-/// Builds the test workload, whose stacks the profiler must be able to walk and name.
 pub fn workload() -> Result<PathBuf> {
-    build("workload", Profile::Dev, &["-Cforce-frame-pointers=yes", "-Cstrip=debuginfo"])
+    build("workload", Profile::Dev, &WORKLOAD_FLAGS)
+}
+
+/// `tracelet` as it is released, and the workload.
+pub fn for_arm64() -> Result<[PathBuf; 2]> {
+    setup::arm64()?;
+    let build = |name: &str, flags: &[&str]| -> Result<PathBuf> {
+        // The standard library is built from the source that the probes need anyway.
+        let mut build: Command = cargo();
+        build
+            .args(["rustc", "--locked", "--release", "--package", name, "--bin", name, "--target", ARM64_TARGET])
+            .args(["-Zbuild-std", JSON_MESSAGES, "--target-dir=target/arm64", "--"])
+            .args(flags)
+            .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("RUSTFLAGS", "-Ctarget-feature=+crt-static")
+            .envs(setup::rust_source()?.map(|source| ("__CARGO_TESTS_ONLY_SRC_ROOT", source)));
+        let mut built = step(&format!("Building {name} for arm64"), || executables(&mut build))?;
+        Ok(built.pop().context("cargo built no program")?.1)
+    };
+    Ok([build("tracelet", &[])?, build("workload", &[&WORKLOAD_FLAGS[..], &["-Copt-level=0"]].concat())?])
 }
 
 /// Flags given to `cargo rustc` reach the last crate only, so dependencies are shared with plain builds.

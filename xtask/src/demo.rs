@@ -23,9 +23,14 @@ spec:
     labels: {app: web}";
 
 pub fn run() -> Result<()> {
-    let build = Build::while_preparing_guest(Profile::Dev)?;
-    Cluster::temporary("demo", &[Kernel::V6_1], |cluster| {
+    const KERNELS: [Kernel; 1] = [Kernel::V6_1];
+    eprintln!("Stage 1 of 4: building Tracelet and a Debian guest. The first time, this takes about ten minutes.");
+    let build = Build::while_preparing_guest(Profile::Dev, &KERNELS)?;
+    eprintln!("Stage 2 of 4: starting a cluster under QEMU.");
+    Cluster::temporary("demo", &KERNELS, |cluster| {
+        eprintln!("Stage 3 of 4: deploying Tracelet.");
         build.deploy(cluster)?;
+        eprintln!("Stage 4 of 4: tracing a pod.");
         let show = |line: &str| {
             println!("\n$ {line}");
             let mut shell = Command::new("sh");

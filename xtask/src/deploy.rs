@@ -10,9 +10,9 @@ use std::{fs, thread};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use crate::binaries::{self, Profile};
+use crate::binaries::{self, Architecture, Profile};
 use crate::cluster::Cluster;
-use crate::guest::{Guest, disk};
+use crate::guest::{Guest, Kernel, disk};
 use crate::shell::{Run, in_parallel, retry, step};
 use crate::{generate, image};
 
@@ -41,12 +41,16 @@ impl Build {
         Ok(Self { tracelet, workload: binaries::workload()?, manifest: generate::manifest()? })
     }
 
-    /// Preparing the guest mostly waits for downloads, so it overlaps well with compiling.
-    pub fn while_preparing_guest(profile: Profile) -> Result<Self> {
+    /// Preparing the guest and its `kernels` mostly waits for downloads, so it overlaps well with compiling.
+    pub fn while_preparing_guest(profile: Profile, kernels: &[Kernel]) -> Result<Self> {
+        let prepare = || -> Result<()> {
+            disk::prepare()?;
+            kernels.iter().try_for_each(|kernel| kernel.fetch(Architecture::Amd64).map(drop))
+        };
         thread::scope(|scope| {
-            let disk = scope.spawn(disk::prepare);
+            let guest = scope.spawn(prepare);
             let build = Self::new(profile)?;
-            disk.join().ok().context("preparing the guest panicked")??;
+            guest.join().ok().context("preparing the guest panicked")??;
             Ok(build)
         })
     }
@@ -95,7 +99,7 @@ pub fn update_workload(guest: &Guest, workload: &Path) -> Result<()> {
 fn update_agent(guest: &Guest, tracelet: &Path) -> Result<()> {
     guest.when_changed("agent", &fs::read(tracelet)?, |content| {
         let Ok(unpacked) = guest.sh(&format!("ls {LAYERS}/*/fs/bin/tracelet")) else {
-            guest.put(&image::agent(tracelet)?, "/var/tmp/image.tar")?;
+            guest.put(&image::agent(tracelet, Architecture::OWN)?.archive()?, "/var/tmp/image.tar")?;
             return guest.sh("ctr --namespace k8s.io images import /var/tmp/image.tar").map(drop);
         };
         guest.put(content, "/var/tmp/tracelet")?;

@@ -9,22 +9,33 @@ use crate::binaries::{self, JSON_MESSAGES, Profile, cargo};
 use crate::cluster::{self, Cluster};
 use crate::deploy::{self, Build};
 use crate::guest::Kernel;
+use crate::kernels::{self, Platform};
 use crate::shell::{Run, in_parallel, step};
-use crate::{generate, setup};
+use crate::{generate, guarantees, setup};
 
 const PARALLEL_SUITES: [&str; 5] = ["gadgets", "containers", "control", "cluster", "plugin"];
 /// Each of their tests needs the cluster to itself. They run last, in this order.
 const SERIAL_SUITES: [&str; 3] = ["disruptive", "soak", "install"];
 
 /// What `cargo xtask test` runs without `--all`: suites, and filters on their tests' names. No filter means every test.
-const CORE: [(&str, &[&str]); 7] = [
+const CORE: [(&str, &[&str]); 8] = [
     ("control", &[]),
     ("gadgets", &["process::"]),
     ("containers", &[]),
     ("cluster", &["events_of_all_nodes"]),
-    ("plugin", &["legacy::", "usage::", "doctor_loads", "sigterm_in_a_script"]),
+    ("plugin", &["legacy::", "usage::", "doctor_loads", "sigterm_in_a_script", "connection::"]),
+    (
+        "disruptive",
+        &[
+            "a_flood_fills_the_cap",
+            "a_start_overwritten",
+            "finalizer_is_removed",
+            "cost_a_follower_nothing",
+            "limit_on_open_files",
+        ],
+    ),
     ("soak", &[]),
-    ("install", &["the_chart_passes_lint"]),
+    ("install", &["chart::"]),
 ];
 
 #[derive(clap::Args)]
@@ -70,16 +81,21 @@ pub fn run(options: &Options) -> Result<()> {
     })
 }
 
-/// Runs the unit tests, then the core selection or `all` suites on a new cluster with a node for each kernel.
+/// Runs the unit tests, the kernel suite, and the end-to-end tests on a new cluster: the core selection, or `all`.
 pub fn test(all: bool) -> Result<()> {
-    let build = Build::while_preparing_guest(Profile::Dev)?;
+    let build = Build::while_preparing_guest(Profile::Dev, &cluster::KERNELS)?;
     step("Checking generated files", || generate::check(&build.tracelet))?;
     step("Running unit tests", || cargo().arg("test").run())?;
     let whole_suites = PARALLEL_SUITES.into_iter().chain(SERIAL_SUITES).map(|name| (name, &[][..]));
     let (names, filters): (Vec<_>, Vec<_>) = if all { whole_suites.unzip() } else { CORE.into_iter().unzip() };
     let suites = Suite::build(&names)?;
     suites.iter().zip(&filters).try_for_each(|(suite, filters)| suite.check_filters(filters))?;
-    Cluster::temporary(cluster::TEST, &Kernel::ALL, |cluster| {
+    guarantees::check(|suite, name| {
+        suites.iter().find(|built| built.name == suite).map_or(Ok(false), |built| built.has_in_core(name))
+    })?;
+    let platforms: Vec<Platform> = if all { Vec::new() } else { Platform::CORE.into() };
+    let on_kernels: Result<()> = kernels::run(&kernels::Options { platforms, ..kernels::Options::default() });
+    let on_cluster: Result<()> = Cluster::temporary(cluster::TEST, &cluster::KERNELS, |cluster| {
         build.deploy(cluster)?;
         let mut failed = Vec::new();
         for (suite, filters) in suites.iter().zip(filters) {
@@ -90,13 +106,14 @@ pub fn test(all: bool) -> Result<()> {
         }
         ensure!(failed.is_empty(), "these suites failed: {}", failed.join(", "));
         Ok(())
-    })
+    });
+    on_kernels.and(on_cluster)
 }
 
 pub fn soak(seed: u64, rounds: u32) -> Result<()> {
-    let build = Build::while_preparing_guest(Profile::Dev)?;
-    let suite = Suite::build(&["soak"])?.remove(0);
     let kernel = if seed % 2 == 1 { Kernel::V6_1 } else { Kernel::V6_12 };
+    let build = Build::while_preparing_guest(Profile::Dev, &[kernel])?;
+    let suite = Suite::build(&["soak"])?.remove(0);
     Cluster::temporary("soak", &[kernel], |cluster| {
         build.deploy(cluster)?;
         let mut command = suite.command(cluster, rounds.saturating_add(5).saturating_mul(120))?;
@@ -130,6 +147,12 @@ impl Suite {
             ensure!(tests.contains(filter), "no test of suite {} matches {filter}", self.name);
         }
         Ok(())
+    }
+
+    /// Whether the core selection has a test with `name` in its own.
+    fn has_in_core(&self, name: &str) -> Result<bool> {
+        let Some((_, filters)) = CORE.iter().find(|(suite, _)| *suite == self.name) else { return Ok(false) };
+        Ok(Command::new(&self.program).arg("--list").args(*filters).read()?.contains(name))
     }
 
     pub fn command(&self, cluster: &Cluster, seconds: u32) -> Result<Command> {

@@ -1,4 +1,4 @@
-//! Container images of one layer, in the archive format of `docker save`, built without Docker.
+//! Container images of one layer, built without Docker.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,17 +8,25 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::archive::Archive;
+use crate::binaries::Architecture;
 use crate::paths::{dist, sha256};
 use crate::shell::Run;
 
 pub const AGENT: &str = "localhost/tracelet:dev";
 /// Runs the test pods, and every pod's sandbox.
 pub const TEST: &str = "localhost/busybox:test";
-pub const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 pub const BUSYBOX: &str = "/bin/busybox";
 
+pub struct Image {
+    tag: &'static str,
+    pub architecture: Architecture,
+    /// Not compressed.
+    pub layer: Vec<u8>,
+    pub config: String,
+}
+
 /// The product's image. The Dockerfile builds the same.
-pub fn agent(tracelet: &Path) -> Result<Vec<u8>> {
+pub fn agent(tracelet: &Path, architecture: Architecture) -> Result<Image> {
     let mut layer = Archive::new();
     layer.folder("bin", 0o755)?;
     layer.copy("bin/tracelet", tracelet)?;
@@ -26,12 +34,12 @@ pub fn agent(tracelet: &Path) -> Result<Vec<u8>> {
         layer.link(&format!("bin/{name}"), "tracelet")?;
     }
     let config = json!({"Env": ["PATH=/bin"], "Entrypoint": ["/bin/tracelet"], "Cmd": ["agent"]});
-    pack(AGENT, layer, config)
+    Image::new(AGENT, architecture, layer, config)
 }
 
 pub fn write_agent(tracelet: &Path) -> Result<PathBuf> {
     let path = dist().join("tracelet-image.tar");
-    fs::write(&path, agent(tracelet)?)?;
+    fs::write(&path, agent(tracelet, Architecture::OWN)?.archive()?)?;
     Ok(path)
 }
 
@@ -49,21 +57,28 @@ pub fn test(workload: &Path) -> Result<Vec<u8>> {
     }
     layer.file("etc/passwd", 0o644, "root:x:0:0::/:/bin/sh\nuser:x:1000:1000::/:/bin/sh\n")?;
     layer.file("etc/group", 0o644, "root:x:0:\nuser:x:1000:\n")?;
-    pack(TEST, layer, json!({"Env": ["PATH=/bin"], "Cmd": ["/bin/sleep", "1000d"]}))
+    Image::new(TEST, Architecture::OWN, layer, json!({"Env": ["PATH=/bin"], "Cmd": ["/bin/sleep", "1000d"]}))?.archive()
 }
 
-fn pack(tag: &str, layer: Archive, config: Value) -> Result<Vec<u8>> {
-    let layer = layer.finish()?;
-    let config = json!({
-        "architecture": ARCHITECTURE,
-        "os": "linux",
-        "config": config,
-        "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", sha256(&layer))]},
-    });
-    let manifest = json!([{"Config": "config.json", "RepoTags": [tag], "Layers": ["layer.tar"]}]);
-    let mut image = Archive::new();
-    image.file("manifest.json", 0o644, manifest.to_string())?;
-    image.file("config.json", 0o644, config.to_string())?;
-    image.file("layer.tar", 0o644, layer)?;
-    image.finish()
+impl Image {
+    fn new(tag: &'static str, architecture: Architecture, layer: Archive, config: Value) -> Result<Self> {
+        let layer: Vec<u8> = layer.finish()?;
+        let config: Value = json!({
+            "architecture": architecture.name(),
+            "os": "linux",
+            "config": config,
+            "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", sha256(&layer))]},
+        });
+        Ok(Self { tag, architecture, layer, config: config.to_string() })
+    }
+
+    /// In the format of `docker save`.
+    pub fn archive(&self) -> Result<Vec<u8>> {
+        let manifest: Value = json!([{"Config": "config.json", "RepoTags": [self.tag], "Layers": ["layer.tar"]}]);
+        let mut image = Archive::new();
+        image.file("manifest.json", 0o644, manifest.to_string())?;
+        image.file("config.json", 0o644, &self.config)?;
+        image.file("layer.tar", 0o644, &self.layer)?;
+        image.finish()
+    }
 }

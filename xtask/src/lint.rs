@@ -9,19 +9,27 @@ use crate::paths::checkout;
 use crate::setup;
 use crate::shell::{Run, step};
 
+const BUILDS: [&str; 2] = ["--features=", "--features=portable"];
 const DENY_WARNINGS: [&str; 2] = ["--", "--deny=warnings"];
 
 pub fn run() -> Result<()> {
     setup::fuzz_toolchain()?;
     step("Checking the format", || {
         cargo().args(["fmt", "--all", "--check"]).run()?;
-        on_probes("x86_64")?.args(["fmt", "--check"]).run()
+        on_probes("x86_64")?.args(["fmt", "--all", "--check"]).run()
     })?;
     step("Running clippy", || {
         cargo().args(["clippy", "--locked", "--workspace", "--all-targets"]).args(DENY_WARNINGS).run()?;
-        on_probes("x86_64")?.args(["clippy", "--locked", "--release"]).args(DENY_WARNINGS).run()
+        BUILDS.iter().try_for_each(|build| {
+            on_probes("x86_64")?
+                .args(["clippy", "--locked", "--release", "--workspace", build])
+                .args(DENY_WARNINGS)
+                .run()
+        })
     })?;
-    step("Building the probes for arm64", || on_probes("aarch64")?.args(["build", "--locked", "--release"]).run())
+    step("Building the probes for arm64", || {
+        BUILDS.iter().try_for_each(|build| on_probes("aarch64")?.args(["build", "--locked", "--release", build]).run())
+    })
 }
 
 /// Cargo in the probes' own workspace.

@@ -1,7 +1,6 @@
 //! Development tasks, run as `cargo xtask <task>`. Each installs what it needs.
 
 mod archive;
-mod arm64;
 mod bench;
 mod binaries;
 mod cluster;
@@ -12,9 +11,12 @@ mod dist;
 mod e2e;
 mod fuzz;
 mod generate;
+mod guarantees;
 mod guest;
 mod image;
+mod kernels;
 mod lint;
+mod oci;
 mod paths;
 mod setup;
 mod shell;
@@ -45,9 +47,9 @@ enum Task {
     Demo,
     /// Run rustfmt and clippy on everything, and build the probes for arm64
     Lint,
-    /// Run the unit tests, and the core end-to-end tests on a new cluster
+    /// Run the unit tests, the kernel suite on two kernels, and the core end-to-end tests on a new cluster
     Test {
-        /// Run every end-to-end test, but for the benchmark
+        /// Run the kernel suite on every kernel, and every end-to-end test but the benchmark
         #[arg(long)]
         all: bool,
     },
@@ -88,9 +90,9 @@ enum Task {
     },
     /// Fuzz the decoders
     Fuzz(fuzz::Options),
-    /// Run every gadget on emulated arm64 kernels, without Kubernetes
-    Arm64,
-    /// Write a release to target/dist/packages: archive, image, chart, manifests and checksums
+    /// Check every gadget's values on each kernel, without Kubernetes
+    Kernels(kernels::Options),
+    /// Write a release to target/dist/packages: archives, images, chart, manifests and checksums
     Dist(dist::Options),
     /// Write target/dist/tracelet-image.tar
     Image {
@@ -110,7 +112,7 @@ enum Task {
 enum ClusterTask {
     /// Start the cluster, in place of any that is up
     Up {
-        /// Every node's kernel; without it, nodes alternate between the two. 6.12 runs systemd
+        /// Every node's kernel; without it, nodes alternate between tagged and 5.10
         #[arg(long)]
         kernel: Option<Kernel>,
         #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=8))]
@@ -158,7 +160,7 @@ fn main() -> Result<()> {
         Task::Bench { parts, binary } => bench::run(&parts, binary),
         Task::Soak { seed, rounds } => e2e::soak(seed, rounds),
         Task::Fuzz(options) => fuzz::run(&options),
-        Task::Arm64 => arm64::run(),
+        Task::Kernels(options) => kernels::run(&options),
         Task::Dist(options) => dist::run(&options),
         Task::Test { all } => e2e::test(all),
         Task::Cluster(task) => manage_cluster(task),
@@ -188,7 +190,7 @@ fn main() -> Result<()> {
 fn manage_cluster(task: ClusterTask) -> Result<()> {
     match task {
         ClusterTask::Up { kernel, nodes } => {
-            let kernels = Kernel::ALL.into_iter().cycle().map(|next| kernel.unwrap_or(next));
+            let kernels = cluster::KERNELS.into_iter().cycle().map(|next| kernel.unwrap_or(next));
             let kernels: Vec<_> = kernels.take(nodes.into()).collect();
             let cluster = Cluster::up(&cluster::daily_folder()?, &kernels, Lifetime::Detached)?;
             println!("export KUBECONFIG={} PATH={}:$PATH", cluster.kubeconfig().display(), setup::tool("").display());

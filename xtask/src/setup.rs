@@ -61,17 +61,19 @@ pub fn emulator() -> Result<()> {
         "busybox-static",
         "debootstrap",
         "e2fsprogs",
+        "kmod",
         "openssh-client",
         "openssl",
         "qemu-system-x86",
         "socat",
         "xz-utils",
+        "zstd",
     ])
 }
 
 /// What builds for arm64, and boots it.
 pub fn arm64() -> Result<()> {
-    apt(&["busybox-static", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "qemu-system-arm", "xz-utils"])?;
+    apt(&["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "qemu-system-arm"])?;
     toolchain()
 }
 

@@ -4,10 +4,13 @@ use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+
+const SIGN_OF_LIFE: Duration = Duration::from_secs(30);
 
 /// Ways to run a command to its end. Each fails, naming the command, unless it exits with 0.
 pub trait Run {
@@ -83,11 +86,21 @@ pub fn as_root(program: &str) -> Command {
     command
 }
 
-/// Announces a piece of work, and how long it took if that was noticeable.
+/// Announces a piece of work, that it is still going on, and how long it took if that was noticeable.
 pub fn step<T>(title: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     eprintln!("==> {title}");
     let start = Instant::now();
-    let result = work().with_context(|| title.to_owned())?;
+    let (working, ended) = mpsc::channel::<()>();
+    let result = thread::scope(|scope| {
+        scope.spawn(move || {
+            while ended.recv_timeout(SIGN_OF_LIFE) == Err(RecvTimeoutError::Timeout) {
+                eprintln!("    {title}: {} s so far", start.elapsed().as_secs());
+            }
+        });
+        let _working = working;
+        work()
+    });
+    let result = result.with_context(|| title.to_owned())?;
     if start.elapsed().as_secs() >= 2 {
         eprintln!("    {title}: {} s", start.elapsed().as_secs());
     }

@@ -9,10 +9,11 @@ use crate::{Agent, Outcome, Pod, PodBuilder, SHARED_NAMESPACE, api, cluster, nam
 #[derive(Deserialize)]
 pub struct Node {
     pub name: String,
-    /// `6.1` or `6.12`.
+    /// As `cargo xtask cluster up --kernel` names it, such as `5.10` or `tagged`.
     pub kernel: String,
     /// Whether the cgroup driver is systemd rather than cgroupfs.
     pub systemd: bool,
+    pub containerd_2: bool,
     /// The node's InternalIP.
     pub address: String,
     #[serde(skip)]

@@ -1,13 +1,15 @@
 //! Does known things in test pods: `workload GROUP ARGUMENTS...`.
 
-mod bench;
 mod network;
 // Its calls are those of x86-64 and i386.
 #[cfg(target_arch = "x86_64")]
 mod process;
 mod recorder;
+mod repeat;
 mod summary;
 mod system;
+
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 
@@ -18,8 +20,9 @@ fn main() -> Result<()> {
         bail!("usage: workload GROUP ARGUMENTS...");
     };
     match group.as_str() {
-        "bench" => bench::run(args),
+        "bench" => repeat::run(args, Duration::ZERO),
         "network" => network::run(args),
+        "paced" => repeat::run(args, Duration::from_millis(10)),
         #[cfg(target_arch = "x86_64")]
         "process" => process::run(args),
         "recorder" => recorder::run(args),

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use crate::deploy::Build;
-use crate::guest::{LoneGuest, Processor};
+use crate::guest::{Kernel, LoneGuest, Processor};
 use crate::shell::quote;
 
 /// An operation of `workload bench`, repeated by a process that tracers select or by one that they do not.
@@ -27,7 +27,7 @@ pub struct Counter {
 
 impl Counter {
     pub fn boot(build: &Build) -> Result<Self> {
-        let counter = Self { guest: LoneGuest::boot("counter", Processor::Counting)? };
+        let counter = Self { guest: LoneGuest::boot("counter", Kernel::V6_1, Processor::Counting)? };
         counter.guest.install(&build.tracelet, "/opt/bench", "tracelet")?;
         counter.guest.install(&build.workload, "/opt/bench", "workload")?;
         // Random layouts would vary what an exec costs.
@@ -48,6 +48,11 @@ impl Counter {
         let mut next = || numbers.next().context("a figure is missing");
         let costs = works.iter().map(|work| Ok(next()?.parse::<f64>()? / f64::from(work.count)));
         Ok(Measurement { costs: costs.collect::<Result<_>>()?, lines: next()?.parse()? })
+    }
+
+    /// Tracers that start afterwards find a preemptible kernel.
+    pub fn preempt_fully(&self) -> Result<()> {
+        self.guest.sh("echo full >/sys/kernel/debug/sched/preempt").map(drop)
     }
 
     /// Gives the selected cgroup children, so that selectors hold `count` entries.

@@ -88,6 +88,17 @@ pub fn beside_peers(counter: &Counter, targets: &mut Targets) -> Result<()> {
     Ok(())
 }
 
+/// The same kernel with preempt=full, so that only the way of attaching differs.
+pub fn on_kprobes(counter: &Counter) -> Result<()> {
+    counter.preempt_fully()?;
+    let headings: [&str; 3] = ["traced open", "unselected open", "other syscall"];
+    let opens = Table::new(counter, &headings, OPENED_FILE, &[TRACED_OPENS, OTHER_OPENS, OTHER_SYSCALLS])?;
+    opens.row("Tracelet on kprobes", TRACELET_OPENS, 1)?;
+    opens.row("libbpf-tools", "opensnoop -u 1000", 1)?;
+    let execs = Table::new(counter, &["traced exec"], EXECUTED_FILE, &[TRACED_EXECS])?;
+    execs.row("Tracelet on kprobes", TRACELET_EXECS, 1).map(drop)
+}
+
 pub fn growth(counter: &Counter) -> Result<()> {
     let headings = ["traced open", "unselected open"];
     let many = Table::new(counter, &headings[..1], OPENED_FILE, &[Work { count: 500_000, ..TRACED_OPENS }])?;

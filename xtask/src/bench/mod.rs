@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use crate::archive::gzip;
-use crate::binaries::Profile;
+use crate::binaries::{Architecture, Profile};
 use crate::cluster::Cluster;
 use crate::deploy::Build;
 use crate::e2e::Suite;
@@ -25,6 +25,8 @@ pub enum Part {
     Growth,
     /// Instructions for each syscall, under the gadgets that follow all of them
     Recorders,
+    /// Instructions for each event on kprobes, which old and preemptible kernels need
+    Kprobes,
     /// The compressed image's size
     Image,
     /// Memory, loss, latency and API writes of the DaemonSet
@@ -33,7 +35,7 @@ pub enum Part {
 
 pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
     let wanted = |part| parts.is_empty() || parts.contains(&part);
-    let build = binary.map_or_else(|| Build::while_preparing_guest(Profile::Release), Build::with_agent)?;
+    let build = binary.map_or_else(|| Build::while_preparing_guest(Profile::Release, &[]), Build::with_agent)?;
     let mut targets = Targets::default();
 
     if [Part::Peers, Part::Recorders, Part::Growth].into_iter().any(wanted) {
@@ -48,8 +50,12 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
             instructions::growth(&counter)?;
         }
     }
+    if wanted(Part::Kprobes) {
+        instructions::on_kprobes(&Counter::boot(&build)?)?;
+    }
     if wanted(Part::Image) {
-        let mebibytes = gzip(&image::agent(&build.tracelet)?)?.len() as f64 / f64::from(1 << 20);
+        let mebibytes =
+            gzip(&image::agent(&build.tracelet, Architecture::OWN)?.archive()?)?.len() as f64 / f64::from(1 << 20);
         targets.at_most("Compressed image, MiB", mebibytes, 10.0);
     }
     if wanted(Part::Cluster) {

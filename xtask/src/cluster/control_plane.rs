@@ -15,9 +15,12 @@ pub const SERVICE_ADDRESS: &str = "10.0.2.129";
 const SERVICE_RANGE: &str = "10.0.2.128/25";
 const API_SERVER: &str = "kube-apiserver";
 
+/// Beside runc. Each is the name of a program on the nodes, and of a RuntimeClass.
+pub const OTHER_RUNTIMES: [&str; 2] = ["crun", "runc-under-conmon"];
+
 /// Without the node lifecycle controller, a starved guest keeps its pods.
 const CONTROLLERS: &str = "clusterrole-aggregation,cronjob,daemonset,deployment,garbagecollector,job,\
-    namespace,podgc,replicaset,root-ca-cert-publisher,serviceaccount,serviceaccount-token,statefulset";
+    namespace,podgc,replicaset,resourcequota,root-ca-cert-publisher,serviceaccount,serviceaccount-token,statefulset";
 
 impl Cluster {
     pub(super) fn start_control_plane(&self) -> Result<()> {
@@ -40,11 +43,12 @@ impl Cluster {
                  --service-account-private-key-file=server.key"
             ),
         )?;
-        let crun = json!({
-            "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass",
-            "metadata": {"name": "crun"}, "handler": "crun",
-        });
-        self.create(&crun)
+        OTHER_RUNTIMES.iter().try_for_each(|name| {
+            self.create(&json!({
+                "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass",
+                "metadata": {"name": name}, "handler": name,
+            }))
+        })
     }
 
     pub(super) fn create(&self, object: &serde_json::Value) -> Result<()> {

@@ -25,6 +25,8 @@ pub use node::Node;
 const STATE: &str = "cluster.json";
 /// The purpose of the cluster that `cargo xtask test` starts.
 pub const TEST: &str = "test";
+/// The nodes of that cluster, which between them use both builds of the probes.
+pub const KERNELS: [Kernel; 2] = [Kernel::Tagged, Kernel::V5_10];
 
 #[derive(Serialize, Deserialize)]
 pub struct Cluster {
@@ -64,7 +66,7 @@ impl Cluster {
 
         step("Starting the control plane", || cluster.start_control_plane())?;
         in_parallel(&cluster.nodes, |node| {
-            let title = format!("Starting {} on Linux {}", node.name, node.kernel.series());
+            let title = format!("Starting {} on kernel {}", node.name, node.kernel.name());
             step(&title, || node.start(&cluster, &test_image))
         })?;
         Ok(cluster)

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::control_plane::{SERVICE_ADDRESS, kubeconfig};
+use super::control_plane::{OTHER_RUNTIMES, SERVICE_ADDRESS, kubeconfig};
 use super::{Cluster, new_token};
 use crate::archive::Archive;
 use crate::guest::{Boot, Kernel, Processor};
@@ -19,6 +19,7 @@ pub struct Node {
     pub kernel: Kernel,
     /// Whether systemd is the init system and the cgroup driver.
     systemd: bool,
+    containerd_2: bool,
     number: u16,
     address: String,
     /// The same inside the guest and on this machine's loopback. SSH has the next port.
@@ -31,8 +32,9 @@ impl Node {
         Ok(Self {
             name: format!("node-{number}"),
             kernel,
-            // Two nodes then cover both kernels and both drivers.
-            systemd: kernel == Kernel::V6_12,
+            // Two nodes then cover both drivers, and both versions of containerd.
+            systemd: matches!(kernel, Kernel::V5_10 | Kernel::V6_12),
+            containerd_2: matches!(kernel, Kernel::Tagged | Kernel::Newest),
             number,
             address: format!("10.0.2.{}", 14 + number),
             kubelet_port,
@@ -48,6 +50,9 @@ impl Node {
         files.file("etc/kubernetes/kubeconfig", 0o600, credentials)?;
         files.file("etc/kubernetes/kubelet.json", 0o644, self.kubelet_config().to_string())?;
         files.file("etc/containerd/config.toml", 0o644, self.containerd_config())?;
+        if self.containerd_2 {
+            files.file("etc/containerd/use-2", 0o644, "")?;
+        }
         files.file("etc/cni/net.d/pods.conflist", 0o644, self.network_config().to_string())?;
         files.file("var/tmp/test-image.tar", 0o644, test_image)?;
 
@@ -128,7 +133,7 @@ cni.bin_dir = "/usr/lib/cni"
 "#,
             image::TEST
         );
-        for runtime in ["runc", "crun"] {
+        for runtime in ["runc"].into_iter().chain(OTHER_RUNTIMES) {
             config += &format!(
                 r#"[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{runtime}]
 runtime_type = "io.containerd.runc.v2"

@@ -3,7 +3,7 @@ use std::ops::Deref;
 
 use anyhow::Result;
 
-use super::{Boot, Guest, Kernel, Processor, disk};
+use super::{Boot, Guest, Kernel, Processor};
 use crate::archive::Archive;
 use crate::cluster::private_folder;
 use crate::daemon::{self, Lifetime};
@@ -13,13 +13,12 @@ use crate::shell::step;
 pub struct LoneGuest(Guest);
 
 impl LoneGuest {
-    pub fn boot(name: &str, processor: Processor) -> Result<Self> {
-        disk::prepare()?;
+    pub fn boot(name: &str, kernel: Kernel, processor: Processor) -> Result<Self> {
         let folder = private_folder(name);
         daemon::clear(&folder)?;
         fs::create_dir_all(&folder)?;
         let boot = Boot {
-            kernel: Kernel::V6_1,
+            kernel,
             processor,
             systemd: false,
             address: "10.0.2.15".into(),

@@ -5,7 +5,9 @@
 //! ciphers and network cards are slow to emulate. The disk forgets all writes at power-off.
 
 pub mod disk;
+mod kernel;
 mod lone;
+mod rcu_tags;
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -13,36 +15,41 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
 
 use crate::archive::Archive;
+use crate::binaries::Architecture;
 use crate::daemon::{self, Lifetime};
-use crate::paths::checkout;
-use crate::shell::{Run, lock, quote};
+use crate::paths::{cache, checkout, sha256};
+use crate::shell::{Run, lock, quote, step};
+pub use kernel::{Kernel, KernelFiles};
 pub use lone::LoneGuest;
 
 const TRANSFER_BYTES: usize = 512 << 20;
 const BLOCK_BYTES: usize = 1 << 20;
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
-pub enum Kernel {
-    #[value(name = "6.1")]
-    #[serde(rename = "6.1")]
-    V6_1,
-    #[value(name = "6.12")]
-    #[serde(rename = "6.12")]
-    V6_12,
-}
+/// With a thread for each CPU, one CPU can run a stale translation of code that the other has just patched, as the
+/// kernel does for every probe. The guest then hangs, or dies on an `int3` that is no longer there.
+pub const ACCELERATOR: &str = "tcg,thread=single";
+/// Byte-wise `rep movsb` and five-level page tables are the slowest things to emulate.
+pub const FAST_CPUS: &str = "-smp 2 -cpu max,erms=off,fsrm=off,la57=off,mpx=off";
+/// A busy host must not make the kernel distrust its clock or report stalls.
+pub const FAST_TUNING: &str = "init_on_alloc=0 tsc=reliable rcupdate.rcu_cpu_stall_suppress=1";
+/// What the scripts that fetch packages share.
+const DEBIAN_HELPERS: &str = "xtask/guest/debian.sh";
 
-impl Kernel {
-    pub const ALL: [Self; 2] = [Self::V6_1, Self::V6_12];
-
-    pub fn series(self) -> &'static str {
-        match self {
-            Self::V6_1 => "6.1",
-            Self::V6_12 => "6.12",
-        }
+/// A folder of the cache, which `fill` fills once for each version of the `sources` in the checkout.
+pub fn cached(name: &str, sources: &[&str], title: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let texts = sources.iter().chain([&DEBIAN_HELPERS]).map(|source| fs::read(checkout().join(source)));
+    let version: String = sha256(&texts.collect::<Result<Vec<_>, _>>()?.concat());
+    let folder: PathBuf = cache().join(format!("{name}-{}", &version[..12]));
+    let _lock = lock(&cache().join(format!("{name}.lock")))?;
+    let complete: PathBuf = folder.join("complete");
+    if !complete.exists() {
+        fs::create_dir_all(&folder)?;
+        step(title, || fill(&folder))?;
+        fs::write(complete, "")?;
     }
+    Ok(folder)
 }
 
 #[derive(Clone, Copy)]
@@ -126,7 +133,7 @@ impl Guest {
     /// Calls `deliver` unless `content` is what it last delivered under this `label`.
     pub fn when_changed(&self, label: &str, content: &[u8], deliver: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
         let stamp = self.file(&format!("{}.sha256", label.replace('/', "_")));
-        let hash = crate::paths::sha256(content);
+        let hash = sha256(content);
         if fs::read_to_string(&stamp).is_ok_and(|last| last == hash) {
             return Ok(());
         }
@@ -162,35 +169,29 @@ impl Guest {
     }
 
     fn qemu(&self, boot: &Boot) -> Result<Command> {
-        let disk = disk::folder()?;
-        let series = boot.kernel.series();
+        let (disk, kernel): (PathBuf, KernelFiles) = (disk::prepare()?, boot.kernel.fetch(Architecture::Amd64)?);
         let (processor, tuning) = match boot.processor {
-            // Byte-wise `rep movsb` and five-level page tables are the slowest things to emulate.
-            // A busy host must not make the kernel distrust its clock or report stalls.
-            Processor::Fast => (
-                "-smp 2 -cpu max,erms=off,fsrm=off,la57=off,mpx=off",
-                "init_on_alloc=0 tsc=reliable rcupdate.rcu_cpu_stall_suppress=1",
-            ),
+            Processor::Fast => (FAST_CPUS, FAST_TUNING),
             Processor::Counting => ("-smp 1 -cpu max -icount shift=0", ""),
         };
         let ssh = format!("hostfwd=tcp:127.0.0.1:{}-{}:22", boot.ssh_port, boot.address);
         let forwards = [&[ssh], &boot.forwards[..]].concat().join(",");
         let mut qemu = Command::new("qemu-system-x86_64");
-        // With a thread for each CPU, a guest can hang while its kernel patches its own code,
-        // as it does for every probe.
-        qemu.args(["-accel", "tcg,thread=single"])
+        qemu.args(["-accel", ACCELERATOR])
             .args(processor.split(' '))
             .args("-m 3072 -nodefaults -display none -serial stdio -no-reboot".split(' '))
             .arg("-kernel")
-            .arg(disk.join(format!("vmlinuz-{series}")))
+            .arg(kernel.image)
             .arg("-initrd")
-            .arg(disk.join(format!("initramfs-{series}.cpio")))
+            .arg(kernel.folder.join("initramfs.cpio"))
             .arg("-append")
             .arg(format!("console=ttyS0 quiet panic=-1 mitigations=off no_timer_check nowatchdog {tuning}"))
             .arg("-drive")
-            .arg(format!("if=virtio,format=raw,snapshot=on,file={}/disk.img", disk.display()))
+            .arg(format!("if=virtio,format=raw,snapshot=on,file={}", disk.display()))
             .arg("-drive")
             .arg(format!("if=virtio,format=raw,readonly=on,file={}.transfer", self.name))
+            .arg("-drive")
+            .arg(format!("if=virtio,format=raw,readonly=on,file={}/modules.img", kernel.folder.display()))
             .args(["-device", "virtio-net-pci,netdev=net,romfile=", "-netdev"])
             .arg(format!("user,id=net,restrict=on,ipv6=off,{forwards}"))
             // Where QEMU keeps the guest's writes.

@@ -7,7 +7,7 @@ mod subject;
 use std::time::Instant;
 
 use faults::{Fault, OutputDisk};
-use subject::Subject;
+use subject::{Counter, Subject};
 use tracelet_e2e::*;
 
 /// What the allocator may keep after the Traces are gone.
@@ -33,6 +33,7 @@ fn nothing_is_lost_misnamed_or_leaked_through_faults() {
     // The last is cluster-wide, so the faults strike the leader too.
     let subjects = [(execs().on(node), pods[0]), (execs().on(node), pods[1]), (execs(), pods[0])];
     let mut subjects = subjects.map(|(trace, (role, pod))| Subject::start(trace, role, pod));
+    let mut counter = Counter::start(churn.pod("counted").on(node).crun().start());
     let mut passers_by: Vec<Pod> = Vec::new();
 
     let start = Instant::now();
@@ -49,10 +50,12 @@ fn nothing_is_lost_misnamed_or_leaked_through_faults() {
         // A fault may fail the pod. That it ends at all shows that the node works again.
         passers_by.iter().for_each(|pod| drop(pod.wait_ended()));
         std::thread::scope(|scope| subjects.iter().for_each(|subject| drop(scope.spawn(|| subject.check()))));
+        counter.check(round as u64 + 100);
         subject::assert_counts_add_up(&disk.trace.wait_for_status(json!({"state": "Started"})));
     }
 
     subjects.iter().for_each(|subject| subject.trace.delete());
+    counter.trace.delete();
     disk.assert_whole();
     disk.trace.delete();
     let end = eventually("the agent to be back at its baseline", || {

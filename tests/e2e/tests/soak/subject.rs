@@ -72,6 +72,29 @@ impl Subject {
     }
 }
 
+/// A Trace of a pod that does nothing but what it is told here, so that its true count is known.
+pub struct Counter {
+    pub trace: Trace,
+    pod: Pod,
+    opens: u64,
+}
+
+impl Counter {
+    pub fn start(pod: Pod) -> Self {
+        Self { trace: Trace::of("opensnoop").on(any_node()).pod(&pod).start(), pod, opens: 0 }
+    }
+
+    /// After `opens` more, `seen` is the pod's own count, and the outcomes add up to it.
+    pub fn check(&mut self, opens: u64) {
+        self.pod.workload(&["bench", "open", &opens.to_string()]);
+        // The Rust runtime reads /proc/self/maps as the workload starts.
+        self.opens += opens + 1;
+        let status = self.trace.wait_for("the opens", |status| status["events"]["seen"].as_u64() >= Some(self.opens));
+        assert_includes(&status["events"], json!({"seen": self.opens, "lost": 0}));
+        assert_counts_add_up(&status);
+    }
+}
+
 pub fn assert_counts_add_up(status: &Value) {
     let count = |name: &str| status["events"][name].as_u64().unwrap_or_default();
     assert_eq!(count("seen"), count("kept") + count("omitted") + count("lost"), "{}", status["events"]);

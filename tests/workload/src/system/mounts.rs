@@ -29,7 +29,10 @@ pub fn mount_both_ways(mark: &str) -> Result<()> {
     let mount = call!(SYS_fsmount, context, CLOEXEC, libc::MOUNT_ATTR_NODEV)?;
     call!(SYS_move_mount, mount, c"".as_ptr(), AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH)?;
     let attributes = [libc::MOUNT_ATTR_RDONLY, libc::MOUNT_ATTR_NODEV, 0, 0];
-    call!(SYS_mount_setattr, AT_FDCWD, target, libc::AT_RECURSIVE, attributes.as_ptr(), size_of_val(&attributes))?;
+    let set =
+        call!(SYS_mount_setattr, AT_FDCWD, target, libc::AT_RECURSIVE, attributes.as_ptr(), size_of_val(&attributes));
+    // The call came with Linux 5.12.
+    set.or_else(|error| if error.raw_os_error() == Some(libc::ENOSYS) { Ok(0) } else { Err(error) })?;
     call!(SYS_open_tree, AT_FDCWD, target, libc::OPEN_TREE_CLONE)?;
     call!(SYS_fspick, AT_FDCWD, target, CLOEXEC)?;
     println!("{context} {mount}");

@@ -46,6 +46,22 @@ fn a_pod_that_came_and_went_while_the_agent_was_frozen_is_named_and_floods_nobod
     }
 }
 
+/// While the agent is frozen, conmon's cgroup is as new and unknown to the probes as the container's.
+#[test]
+fn a_runtime_under_cri_os_monitor_is_not_taken_for_the_pod() {
+    let (node, namespace) = (any_node(), Namespace::new("conmon"));
+    let trace = Trace::of("opensnoop").on(node).filter(json!({"namespace": namespace.name})).start();
+    let pod = namespace.pod("brief").command(&["/bin/cat", "/etc/passwd"]);
+    {
+        let _frozen = node.agent().freeze();
+        let pod = pod.spec(json!({"runtimeClassName": "runc-under-conmon", "hostNetwork": true})).create();
+        assert_eq!(pod.wait_ended()["status"]["phase"], "Succeeded");
+    }
+    trace.wait_for_event(json!({"path": "/etc/passwd", "comm": "cat"}));
+    let status = trace.stop();
+    assert_eq!(status["events"]["seen"], 1, "{}", status["output"]);
+}
+
 #[test]
 fn the_agent_lists_again_after_the_runtime_restarts() {
     let (node, namespace) = (any_node(), Namespace::new("runtime"));

@@ -1,4 +1,5 @@
 mod config;
+mod crowding;
 mod outages;
 mod residue;
 mod scale;

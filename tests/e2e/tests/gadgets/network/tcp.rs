@@ -94,19 +94,29 @@ fn tcpdrop_gives_the_reason_with_a_socket_without_one_and_on_the_node() {
         let events = site.finish(&trace);
 
         let (sender, network) = (end("127.0.0.1", printed[0]["port"].clone()), namespace_id(client, "net"));
-        first(&events, json!({"dst": sender, "reason": "SOCKET_FILTER", "tcpflags": ["SYN", "ACK"]}));
-        let repeated = first(&events, json!({"src": sender, "dst": end("127.0.0.1", 7401), "reason": "TCP_OLD_DATA"}));
-        assert_includes(
-            repeated,
-            json!({"state": "ESTABLISHED", "netnsid": network, "k8s": {"containerName": "main"}}),
-        );
+        let has_reasons = node.kernel != "5.10";
+        let reason = |name: &str| if has_reasons { json!(name) } else { Value::Null };
+        first(&events, json!({"dst": sender, "reason": reason("SOCKET_FILTER"), "tcpflags": ["SYN", "ACK"]}));
+        if has_reasons {
+            let repeated =
+                first(&events, json!({"src": sender, "dst": end("127.0.0.1", 7401), "reason": "TCP_OLD_DATA"}));
+            assert_includes(
+                repeated,
+                json!({"state": "ESTABLISHED", "netnsid": network, "k8s": {"containerName": "main"}}),
+            );
+        } else {
+            assert!(trace.status()["operationWarning"].as_str().unwrap().contains("gives no drop reasons"));
+        }
         assert!(matching(&events, json!({"reason": "QUEUE_PURGE"})).is_empty());
         let closed = only(&events, json!({"dst": end("::1", 7402)}));
-        assert_includes(closed, json!({"reason": "NO_SOCKET", "tcpflags": ["SYN"], "state": null, "netnsid": network}));
+        assert_includes(
+            closed,
+            json!({"reason": reason("NO_SOCKET"), "tcpflags": ["SYN"], "state": null, "netnsid": network}),
+        );
         assert_includes(&closed["k8s"], json!({"podName": "client", "containerName": null}));
         let filtered = matching(&events, json!({"dst": end(&node.address, 7403)}));
         assert!(!filtered.is_empty(), "{}", shown(&events));
-        let own = json!({"src": {"addr": client.ipv4()}, "reason": "NETFILTER_DROP"});
+        let own = json!({"src": {"addr": client.ipv4()}, "reason": reason("NETFILTER_DROP")});
         filtered.into_iter().for_each(|event| assert_includes(event, own.clone()));
     });
 }

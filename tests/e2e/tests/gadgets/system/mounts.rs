@@ -11,7 +11,7 @@ fn mountsnoop_decodes_the_old_and_the_new_calls() {
 
         let target = format!("/tmp/{}", action.mark);
         let [context, mount] = action.numbers()[..] else { panic!("{}", action.printed) };
-        let expected = [
+        let mut expected = vec![
             json!({
                 "operation": "mount", "ret": 0, "fs": "tmpfs", "source": "scratch", "target": target, "data": "size=1m",
                 "flags": ["MS_NOSUID", "MS_NOATIME"], "flagsRaw": 1026, "truncated": null,
@@ -31,6 +31,8 @@ fn mountsnoop_decodes_the_old_and_the_new_calls() {
             json!({"operation": "open_tree", "ret": 0, "source": target, "flags": ["OPEN_TREE_CLONE"]}),
             json!({"operation": "fspick", "ret": 0, "target": target, "flags": ["FSPICK_CLOEXEC"]}),
         ];
+        // That kernel has no such call.
+        expected.retain(|event| node.kernel != "5.10" || event["operation"] != "mount_setattr");
         assert_sequence(&events, &expected);
         assert!(events.iter().all(|event| event["latency"].as_u64() > Some(0)), "{events:?}");
     });

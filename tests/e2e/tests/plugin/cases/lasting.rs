@@ -68,9 +68,10 @@ fn doctor_loads_gadgets_on_each_node_and_names_what_is_missing() {
     let findings: Value = serde_json::from_str(&plugin_output("doctor opensnoop -o json")).unwrap();
     assert_eq!(findings["nodes"].as_array().unwrap().len(), nodes().len());
     for (found, node) in findings["nodes"].as_array().unwrap().iter().zip(nodes()) {
-        let gadgets = json!([{"gadget": "opensnoop", "problem": null}]);
+        let gadgets =
+            json!([{"gadget": "opensnoop", "problem": null, "kprobes": matches!(&*node.kernel, "5.10" | "newest")}]);
         assert_includes(found, json!({"name": node.name, "ready": true, "gadgets": gadgets, "problems": []}));
-        assert!(found["kernel"].as_str().unwrap().starts_with(&format!("{}.", node.kernel)), "{found}");
+        assert_eq!(found["kernel"], node.sh("uname -r").trim());
     }
     let elsewhere = try_plugin("doctor --agent-namespace default");
     assert_eq!(elsewhere.code, Some(1));

@@ -1,0 +1,24 @@
+- name: reports execs that succeed and fail, also of 32-bit programs
+  flags: -p paths
+  action: cd /tmp; /bin/true a 'b c'; /bin/env /absent d; /32/busybox env /absent32 e f
+  expect:
+    - {args: [/bin/true, a, b c], ret: 0, cwd: /tmp, exepath: /bin/busybox, uid: 0, pcomm: sh}
+    - {args: [/absent, d], ret: -2}
+    - {args: [/32/busybox, env, /absent32, e, f], ret: 0}
+    - {args: [/absent32, e, f], ret: -2}
+
+- name: reports execveat, scripts and the caller's ids
+  only: [amd64]
+  action: workload process execs mark
+  expect:
+    - {args: [/bin/true, mark, plain], ret: 0, uid: 1234, gid: 5678}
+    - {args: [/tmp/mark.sh, mark, script], ret: 0}
+    - {args: [/missing, mark, execveat], ret: -2}
+    - {args: [/bin/true, mark, execveat], ret: 0}
+
+- name: misses no exec while others are preempted in its probes
+  only: [preemptible]
+  load: exec
+  action: exec workload paced exec 30
+  count: {of: {args: [/proc/self/exe], ret: 0}, distinct: pid, is: 30}
+  seen: 31

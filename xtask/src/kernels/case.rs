@@ -1,0 +1,98 @@
+//! A case: an action, and what a gadget must report of it. docs/development.md describes the format.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use clap::ValueEnum as _;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Platform;
+use crate::paths::checkout;
+use crate::shell::quote;
+
+/// In `only` and `except`, beside the platforms' names.
+const PREEMPTIBLE: &str = "preemptible";
+const ARCHITECTURES: [&str; 2] = ["amd64", "arm64"];
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields)]
+pub struct Case {
+    #[serde(skip)]
+    pub file: String,
+    pub name: String,
+    /// Only in a file that is not named after its gadget.
+    gadget: Option<String>,
+    only: Vec<String>,
+    except: Vec<String>,
+    before: String,
+    flags: String,
+    whole_node: bool,
+    load: String,
+    action: String,
+    pub expect: Vec<Value>,
+    pub never: Vec<Value>,
+    pub count: Option<Count>,
+    pub seen: Option<u64>,
+    pub warnings: Vec<String>,
+    pub refusal: Option<String>,
+}
+
+/// How many events match, no two of them with the same value of `distinct`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Count {
+    pub of: Value,
+    pub distinct: Option<String>,
+    pub is: usize,
+}
+
+impl Case {
+    pub fn gadget(&self) -> &str {
+        self.gadget.as_deref().unwrap_or(&self.file)
+    }
+
+    pub fn runs_on(&self, platform: Platform) -> bool {
+        let is_it = |name: &String| {
+            *name == platform.name()
+                || name == platform.architecture().name()
+                || (name == PREEMPTIBLE && platform.is_preemptible())
+        };
+        (self.only.is_empty() || self.only.iter().any(is_it)) && !self.except.iter().any(is_it)
+    }
+
+    /// For the guest's shell.
+    pub fn script(&self) -> String {
+        let scope: &str = if self.whole_node { "" } else { "--cgroup subject" };
+        let (load, action) = (quote(&self.load), quote(&self.action));
+        format!("{}\ntrace {load} {action} {} {scope} {}", self.before, self.gadget(), self.flags)
+    }
+
+    /// A mistyped name must not keep a case from running.
+    fn check(&self) -> Result<()> {
+        for name in self.only.iter().chain(&self.except) {
+            if name != PREEMPTIBLE && !ARCHITECTURES.contains(&name.as_str()) {
+                Platform::from_str(name, false).map_err(|_| anyhow!("{name} is no platform"))?;
+            }
+        }
+        let asserts: bool =
+            !self.expect.is_empty() || self.count.is_some() || self.refusal.is_some() || !self.warnings.is_empty();
+        asserts.then_some(()).with_context(|| format!("\"{}\" expects nothing", self.name))
+    }
+}
+
+/// Those that name their gadget come last, since they change the machine for good.
+pub fn all() -> Result<Vec<Case>> {
+    let mut cases: Vec<Case> = Vec::new();
+    for entry in fs::read_dir(checkout().join("tests/kernels"))? {
+        let path: PathBuf = entry?.path();
+        let context = || format!("reading {}", path.display());
+        let own: Vec<Case> = serde_saphyr::from_str(&fs::read_to_string(&path)?).with_context(context)?;
+        own.iter().try_for_each(Case::check).with_context(context)?;
+        let file: String = path.file_stem().unwrap_or_default().to_string_lossy().into();
+        cases.extend(own.into_iter().map(|case| Case { file: file.clone(), ..case }));
+    }
+    cases.sort_by_key(|case| (case.gadget.is_some(), case.file.clone()));
+    Ok(cases)
+}

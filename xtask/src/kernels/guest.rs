@@ -1,0 +1,64 @@
+//! A machine that lives in its initramfs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::Platform;
+use crate::binaries::Architecture;
+use crate::guest::disk::pack_cpio;
+use crate::guest::{ACCELERATOR, FAST_CPUS, FAST_TUNING, KernelFiles, cached};
+use crate::paths::checkout;
+use crate::shell::Run;
+
+const FETCHER: &str = "xtask/guest/suite/fetch-busybox.sh";
+const INIT: &str = "xtask/guest/suite/init";
+const LONGEST_SECONDS: &str = "1800";
+
+/// Runs `cases` as a part of [`INIT`], and writes what the console shows to `log`.
+pub fn run(platform: Platform, [tracelet, workload]: &[PathBuf; 2], cases: &str, log: &Path) -> Result<()> {
+    let architecture: Architecture = platform.architecture();
+    let (qemu, machine, console, compatible): (&str, &str, &str, &str) = match architecture {
+        Architecture::Amd64 => ("qemu-system-x86_64", FAST_CPUS, "ttyS0", "i386"),
+        Architecture::Arm64 => ("qemu-system-aarch64", "-smp 2 -machine virt -cpu cortex-a72", "ttyAMA0", "armhf"),
+    };
+    let KernelFiles { image, folder } = platform.kernel().fetch(architecture)?;
+    let staging = tempfile::tempdir()?;
+    let root: PathBuf = staging.path().join("root");
+    let add = |source: &Path, path: &str| -> Result<()> {
+        let target: PathBuf = root.join(path);
+        fs::create_dir_all(target.parent().unwrap_or(&root))?;
+        fs::copy(source, target).map(drop).with_context(|| format!("copying {}", source.display()))
+    };
+    add(&checkout().join(INIT), "init")?;
+    add(&busybox(architecture.name())?, "bin/busybox")?;
+    add(&busybox(compatible)?, "32/busybox")?;
+    add(&folder.join("loop.ko"), "loop.ko")?;
+    add(tracelet, "bin/tracelet")?;
+    add(workload, "bin/workload")?;
+    fs::write(root.join("cases"), cases)?;
+
+    let preemption: &str = if platform.is_preemptible() { "preempt=full" } else { "" };
+    Command::new("timeout")
+        .args(["--foreground", LONGEST_SECONDS, qemu, "-accel", ACCELERATOR])
+        .args(machine.split(' '))
+        .args("-m 2048 -nodefaults -display none -no-reboot -append".split(' '))
+        .arg(format!("console={console} loglevel=1 panic=-1 oops=panic mitigations=off no_timer_check nowatchdog {FAST_TUNING} {preemption}"))
+        .arg("-serial")
+        .arg(format!("file:{}", log.display()))
+        .arg("-kernel")
+        .arg(image)
+        .arg("-initrd")
+        .arg(pack_cpio(&root)?)
+        .run()
+}
+
+fn busybox(architecture: &str) -> Result<PathBuf> {
+    let (name, title) = (format!("busybox-{architecture}"), format!("Fetching busybox for {architecture}"));
+    let folder: PathBuf = cached(&name, &[FETCHER], &title, |folder| {
+        Command::new("bash").arg(checkout().join(FETCHER)).arg(architecture).current_dir(folder).read().map(drop)
+    })?;
+    Ok(folder.join("busybox"))
+}
