@@ -25,7 +25,8 @@ modules() {
 # Numbered in load order.
 order=10
 for module in $(modules virtio_pci virtio_blk); do
-  xz --decompress --stdout --force "$module" >"initramfs/$((order++)).ko"
+  xz --decompress --stdout --force "$module" >"initramfs/$order.ko"
+  order=$((order + 1))
 done
 xz --decompress --stdout --force "$(modules loop)" >loop.ko
 

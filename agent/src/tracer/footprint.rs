@@ -45,13 +45,17 @@ mod tests {
         let manual = include_str!("../../../docs/configuration.md");
         let rows = manual.lines().skip_while(|line| *line != "## Memory").filter(|line| line.ends_with(" MiB |"));
         let rows: Vec<&str> = rows.collect();
+        let mut wrong = Vec::new();
         for gadget in gadgets::all().filter(|gadget| gadget.shape != gadgets::Shape::Snapshot) {
             let bytes =
                 footprint(gadget, OutputMode::Status, DEFAULT_RING_BYTES, 256 << 10, Cpus { possible: 2, online: 2 });
             let row = rows.iter().find(|row| row.contains(&format!("`{}`", gadget.name))).or(rows.last()).unwrap();
             let stated: Vec<u64> = row.split_whitespace().filter_map(|word| word.parse().ok()).collect();
             let mebibytes = bytes.unwrap().div_ceil(1 << 20);
-            assert!((stated[0]..=stated[stated.len() - 1]).contains(&mebibytes), "{}: {mebibytes}", gadget.name);
+            if !(stated[0]..=stated[stated.len() - 1]).contains(&mebibytes) {
+                wrong.push((gadget.name, mebibytes));
+            }
         }
+        assert_eq!(wrong, []);
     }
 }

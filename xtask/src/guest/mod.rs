@@ -42,8 +42,8 @@ pub fn cached(name: &str, sources: &[&str], title: &str, fill: impl FnOnce(&Path
     let texts = sources.iter().chain([&DEBIAN_HELPERS]).map(|source| fs::read(checkout().join(source)));
     let version: String = sha256(&texts.collect::<Result<Vec<_>, _>>()?.concat());
     let folder: PathBuf = cache().join(format!("{name}-{}", &version[..12]));
-    let _lock = lock(&cache().join(format!("{name}.lock")))?;
     let complete: PathBuf = folder.join("complete");
+    let _lock = (!complete.exists()).then(|| lock(&cache().join(format!("{name}.lock")))).transpose()?;
     if !complete.exists() {
         fs::create_dir_all(&folder)?;
         step(title, || fill(&folder))?;
