@@ -8,7 +8,7 @@ export DEBIAN_FRONTEND=noninteractive
 
 packages=(
   containerd runc crun containernetworking-plugins iptables iproute2 procps kmod openssh-server
-  systemd dbus dmsetup e2fsprogs xfsprogs btrfs-progs bpftool bpftrace libbpf-tools
+  systemd dbus dmsetup e2fsprogs xfsprogs btrfs-progs bpftool bpftrace libbpf-tools patchelf
 )
 
 rm -rf root
@@ -27,6 +27,12 @@ install "$kubelet" root/usr/bin/kubelet
 # The first suite that has containerd 2.
 use_suite forky amd64
 unpack containerd root/opt/containerd-2
+# Bookworm's crun refuses the version of the OCI spec that containerd 2 writes, and a newer one needs its own libc.
+use_suite trixie amd64
+unpack crun root/opt/containerd-2
+unpack libc6 root/opt/containerd-2
+libraries=/opt/containerd-2/usr/lib/x86_64-linux-gnu
+chroot root patchelf --set-interpreter "$libraries/ld-linux-x86-64.so.2" --set-rpath "$libraries" /opt/containerd-2/usr/bin/crun
 mkdir -p root/usr/lib/modules
 
 echo "    Writing the disk"
