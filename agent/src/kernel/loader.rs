@@ -93,7 +93,8 @@ impl Loader {
         let Some(portable) = Build::Portable.within(object).filter(|_| is_preemptible || self.lacks_trampolines) else {
             return Ok(Build::Direct);
         };
-        let programs: Vec<Function> = object::functions(&portable.to_vec())?;
+        let aligned: Vec<u8> = portable.to_vec();
+        let programs: Vec<Function> = object::functions(&aligned)?;
         let is_kprobe = |name: &str| programs.iter().any(|one| one.name == name && one.section.starts_with('k'));
         let wants_twins: bool = is_preemptible && self.layout.has(PREEMPTIBLE_TRACEPOINTS);
         let needs_kprobe = |hook: &Hook| {

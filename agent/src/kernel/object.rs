@@ -86,7 +86,8 @@ mod tests {
     use super::*;
 
     fn sections(build: Build, object: &[u8], name: &str) -> Vec<String> {
-        let functions = functions(&build.within(object).unwrap().to_vec()).unwrap();
+        let aligned = build.within(object).unwrap().to_vec();
+        let functions = functions(&aligned).unwrap();
         let mut found: Vec<_> = functions.into_iter().filter(|one| one.name.starts_with(name)).collect();
         found.sort_by(|one, other| one.name.cmp(&other.name));
         found.into_iter().map(|one| one.section).collect()
