@@ -16,6 +16,15 @@
     - {args: [/missing, mark, execveat], ret: -2}
     - {args: [/bin/true, mark, execveat], ret: 0}
 
+- name: tells a program that was added to an overlay from one of its image
+  action: >-
+    cd /tmp; mkdir lower upper work merged; cp /bin/busybox lower/true;
+    mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay merged;
+    cp /bin/busybox merged/env; merged/true image; merged/env sh -c : added; umount merged
+  expect:
+    - {args: [merged/true, image], upperlayer: false}
+    - {args: [merged/env, sh, -c, ':', added], upperlayer: true}
+
 - name: misses no exec while others are preempted in its probes
   only: [preemptible]
   load: exec

@@ -1,7 +1,7 @@
 #!/bin/bash
 # fetch-kernel.sh SUITE ARCHITECTURE
 # Leaves the suite's cloud kernel in the current folder: vmlinuz, all its modules as the disk modules.img, the
-# drivers for a disk in initramfs/, and loop.ko.
+# drivers for a disk in initramfs/, loop.ko and overlay.ko.
 set -euo pipefail
 PATH=$PATH:/usr/sbin
 . "$(dirname "$0")/debian.sh"
@@ -28,7 +28,9 @@ for module in $(modules virtio_pci virtio_blk); do
   xz --decompress --stdout --force "$module" >"initramfs/$order.ko"
   order=$((order + 1))
 done
-xz --decompress --stdout --force "$(modules loop)" >loop.ko
+for module in loop overlay; do
+  xz --decompress --stdout --force "$(modules $module)" >$module.ko
+done
 
 mke2fs -q -F -t ext4 -O ^has_journal -d root/usr/lib/modules modules.img 512M
 rm -rf root apt

@@ -35,7 +35,9 @@ pub fn run(platform: Platform, [tracelet, workload]: &[PathBuf; 2], cases: &str,
     add(&checkout().join(INIT), "init")?;
     add(&busybox(architecture.name())?, "bin/busybox")?;
     add(&busybox(compatible)?, "32/busybox")?;
-    add(&folder.join("loop.ko"), "loop.ko")?;
+    for module in ["loop.ko", "overlay.ko"] {
+        add(&folder.join(module), module)?;
+    }
     add(tracelet, "bin/tracelet")?;
     add(workload, "bin/workload")?;
     fs::write(root.join("cases"), cases)?;

@@ -10,7 +10,9 @@ use tracelet_probes::memory::{From, Scratch, Tail, now, read_user};
 use tracelet_probes::path::{WALK_ROOM, push_path};
 use tracelet_probes::records::process::{EXEC_ITEM_LIMIT, EXEC_ITEMS, Exec, PathSettings};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Call, Object, Task, entry, exit, field, optional_field, settings, syscall, tracepoint};
+use tracelet_probes::{
+    Call, Object, Task, entry, exit, field, optional_field, settings, syscall, tracepoint, type_size,
+};
 
 /// One byte more than is reported shows that the item was cut.
 const ITEM_ROOM: usize = EXEC_ITEM_LIMIT + 2;
@@ -187,12 +189,10 @@ fn read_word(address: usize, is_32_bit: bool) -> Option<usize> {
 
 #[inline(always)]
 fn in_upper_layer(task: Task) -> bool {
-    let (Some(embedded), Some(upper)) = (
-        optional_field!("ovl_inode.vfs_inode|overlay/ovl_inode.vfs_inode"),
-        optional_field!("ovl_inode.__upperdentry|overlay/ovl_inode.__upperdentry"),
-    ) else {
-        return false;
-    };
+    let (embedded, upper): (u32, u32) = optional_field!("ovl_inode.vfs_inode|overlay/ovl_inode.vfs_inode")
+        .zip(optional_field!("ovl_inode.__upperdentry|overlay/ovl_inode.__upperdentry"))
+        // Modules have no BTF before 5.11, and may lack it later. The dentry has followed the inode since 4.13.
+        .unwrap_or((0, type_size!("inode")));
     let Some(inode) = task.executable_inode() else { return false };
     inode.follow(field!("inode.i_sb")).load::<u64>(field!("super_block.s_magic")) == OVERLAYFS_MAGIC
         && !task.executable().read_pointer(field!("file.f_inode")).container(embedded).read_pointer(upper).is_null()
