@@ -93,7 +93,8 @@ fn ebpftop_measures_a_program_and_names_its_holder() {
         let row = stats.iter().filter(is_ours).min_by_key(|row| row["progid"].as_u64()).expect("no tcptop_sent");
         let program = listed.iter().find(|program| program["id"] == row["progid"]).unwrap();
         let maps = program["map_ids"].as_array().unwrap().len();
-        assert_includes(row, json!({"type": "Tracing", "mapCount": maps, "k8s": {"node": node.name}}));
+        assert_eq!(program["type"], row["type"].as_str().unwrap().to_lowercase());
+        assert_includes(row, json!({"mapCount": maps, "k8s": {"node": node.name}}));
         assert_includes(row, json!({"cumulRunCount": row["currentRunCount"], "cumulRuntime": row["currentRuntime"]}));
         let number = |field: &str| row[field].as_f64().unwrap();
         assert!(number("currentRunCount") >= 3.0 && number("totalRunCount") >= number("currentRunCount"), "{row}");
