@@ -30,8 +30,9 @@ pub static GADGET: Gadget = Gadget {
         within about a second of the pod's start, and never belong to a host-network pod.\n\n\
         The reasons are the running kernel's own, and newer kernels have more; `QUEUE_PURGE`, which an ordinary \
         close causes, is left out. Before Linux 5.17 events have no `reason`, and before 5.18 the segments that a \
-        connected socket discards are not reported; the Trace warns of both. Before Linux 6.11 the gadget notes the socket of every segment that the node \
-        receives.",
+        connected socket discards are not reported; the Trace warns of both. Before Linux 6.11 the gadget notes \
+        the socket of every segment that the node receives, and one that is dropped before TCP takes it, as by a \
+        socket's filter, counts as having no socket.",
     scope: Scope::Pod,
     fields: &[
         Field::new("src.addr", "The packet's source").column(15),
