@@ -64,7 +64,10 @@ pub fn deaf_sender(address: SocketAddr) -> Result<()> {
     accepted.read_exact(&mut [0; 100])?;
     client.wait_for(|info| info.tcpi_retransmits > 0)?;
     set_deaf(&client.0, false)?;
-    client.wait_for(|info| info.tcpi_unacked == 0)?;
+    // This brings the acknowledgement at once. The next retransmission would be many seconds away.
+    accepted.write_all(&[0])?;
+    client.0.set_nonblocking(false)?;
+    (&client.0).read_exact(&mut [0])?;
     print_port(client.0.local_addr()?.port());
     Ok(())
 }
