@@ -27,12 +27,15 @@ install "$kubelet" root/usr/bin/kubelet
 # The first suite that has containerd 2.
 use_suite forky amd64
 unpack containerd root/opt/containerd-2
-# Bookworm's crun refuses the version of the OCI spec that containerd 2 writes, and a newer one needs its own libc.
+# Bookworm's crun refuses the specs of containerd 2, and its runc hands its own raised limit on files to containers.
 use_suite trixie amd64
-unpack crun root/opt/containerd-2
-unpack libc6 root/opt/containerd-2
-libraries=/opt/containerd-2/usr/lib/x86_64-linux-gnu
-chroot root patchelf --set-interpreter "$libraries/ld-linux-x86-64.so.2" --set-rpath "$libraries" /opt/containerd-2/usr/bin/crun
+for package in crun runc libc6; do
+  unpack $package root/opt/containerd-2
+done
+usr=/opt/containerd-2/usr
+mv root$usr/sbin/runc root$usr/bin
+libc=$usr/lib/x86_64-linux-gnu
+chroot root patchelf --set-interpreter $libc/ld-linux-x86-64.so.2 --set-rpath $libc $usr/bin/{crun,runc}
 mkdir -p root/usr/lib/modules
 
 echo "    Writing the disk"
