@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::thread;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::binaries::{self, JSON_MESSAGES, Profile, cargo};
 use crate::cluster::{self, Cluster};
 use crate::deploy::{self, Build};
 use crate::guest::Kernel;
-use crate::kernels::{self, Platform};
+use crate::kernels::{self, Platform, Queue};
 use crate::shell::{Run, in_parallel, step};
 use crate::{generate, guarantees, setup};
 
@@ -94,20 +95,31 @@ pub fn test(all: bool) -> Result<()> {
         suites.iter().find(|built| built.name == suite).map_or(Ok(false), |built| built.has_in_core(name))
     })?;
     let platforms: Vec<Platform> = if all { Vec::new() } else { Platform::CORE.into() };
-    let on_kernels: Result<()> = kernels::run(&kernels::Options { platforms, ..kernels::Options::default() });
-    let on_cluster: Result<()> = Cluster::temporary(cluster::TEST, &cluster::KERNELS, |cluster| {
-        build.deploy(cluster)?;
-        let mut failed = Vec::new();
-        for (suite, filters) in suites.iter().zip(filters) {
-            let run = || suite.command(cluster, 2400)?.args(filters).run();
-            if step(&format!("Running suite {}", suite.name), run).is_err() {
-                failed.push(suite.name.as_str());
+    let guests: Queue = Queue::prepare(&kernels::Options { platforms, ..kernels::Options::default() })?;
+    let on_cluster: Result<()> = thread::scope(|scope| {
+        let outcome: Result<()> = Cluster::temporary(cluster::TEST, &cluster::KERNELS, |cluster| {
+            build.deploy(cluster)?;
+            let mut failed: Vec<&str> = Vec::new();
+            for (suite, filters) in suites.iter().zip(filters) {
+                // From here on the cluster mostly leaves a core free.
+                if suite.name == SERIAL_SUITES[0] {
+                    scope.spawn(|| guests.work());
+                }
+                let run = || suite.command(cluster, 3600)?.args(filters).run();
+                if step(&format!("Running suite {}", suite.name), run).is_err() {
+                    failed.push(&suite.name);
+                }
             }
-        }
-        ensure!(failed.is_empty(), "these suites failed: {}", failed.join(", "));
-        Ok(())
+            ensure!(failed.is_empty(), "these suites failed: {}", failed.join(", "));
+            Ok(())
+        });
+        guests.work();
+        outcome
     });
-    on_kernels.and(on_cluster)
+    match (guests.outcome(), on_cluster) {
+        (Err(on_kernels), Err(on_cluster)) => bail!("{on_kernels:#}\n{on_cluster:#}"),
+        (on_kernels, on_cluster) => on_kernels.and(on_cluster),
+    }
 }
 
 pub fn soak(seed: u64, rounds: u32) -> Result<()> {

@@ -7,6 +7,9 @@ mod judge;
 
 use std::fs;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::thread;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum as _;
@@ -15,7 +18,7 @@ use crate::binaries::{self, Architecture, Profile};
 use crate::guest::Kernel;
 use crate::paths::checkout;
 use crate::setup;
-use crate::shell::{in_parallel, step};
+use crate::shell::step;
 use case::Case;
 
 /// A guest keeps one core busy.
@@ -86,30 +89,59 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let platforms: &[Platform] =
-        if options.platforms.is_empty() { Platform::value_variants() } else { &options.platforms };
-    let cases: Vec<Case> = case::all()?;
-    for name in &options.only {
-        ensure!(cases.iter().any(|case| case.file == *name), "tests/kernels has no {name}.yaml");
-    }
-    setup::emulator()?;
-    let mut runs: Vec<(Platform, [PathBuf; 2])> = Vec::new();
-    for &platform in platforms {
-        let built = runs.iter().find(|(other, _)| other.architecture() == platform.architecture());
-        let programs =
-            built.map_or_else(|| programs(platform.architecture(), options), |(_, built)| Ok(built.clone()))?;
-        runs.push((platform, programs));
-    }
-    let failures = runs.chunks(GUESTS_AT_ONCE).filter_map(|some| {
-        in_parallel(some, |(platform, programs)| {
-            let title: String = format!("Running the kernel suite on {}", platform.name());
-            step(&title, || run_on(*platform, programs, &cases, &options.only))
-        })
-        .err()
+    let queue: Queue = Queue::prepare(options)?;
+    thread::scope(|scope| {
+        for _ in 0..GUESTS_AT_ONCE {
+            scope.spawn(|| queue.work());
+        }
     });
-    let failures: Vec<String> = failures.map(|error| format!("{error:#}")).collect();
-    ensure!(failures.is_empty(), "{}", failures.join("\n"));
-    Ok(())
+    queue.outcome()
+}
+
+/// The platforms that the suite has yet to run on.
+pub struct Queue {
+    runs: Vec<(Platform, [PathBuf; 2])>,
+    next: AtomicUsize,
+    cases: Vec<Case>,
+    only: Vec<String>,
+    failures: Mutex<Vec<String>>,
+}
+
+impl Queue {
+    /// Builds all that the guests need.
+    pub fn prepare(options: &Options) -> Result<Self> {
+        let platforms: &[Platform] =
+            if options.platforms.is_empty() { Platform::value_variants() } else { &options.platforms };
+        let cases: Vec<Case> = case::all()?;
+        for name in &options.only {
+            ensure!(cases.iter().any(|case| case.file == *name), "tests/kernels has no {name}.yaml");
+        }
+        setup::emulator()?;
+        let mut runs: Vec<(Platform, [PathBuf; 2])> = Vec::new();
+        for &platform in platforms {
+            let built = runs.iter().find(|(other, _)| other.architecture() == platform.architecture());
+            let programs =
+                built.map_or_else(|| programs(platform.architecture(), options), |(_, built)| Ok(built.clone()))?;
+            runs.push((platform, programs));
+        }
+        Ok(Self { runs, next: AtomicUsize::new(0), cases, only: options.only.clone(), failures: Mutex::default() })
+    }
+
+    /// Boots one guest after another until none is left. Several threads may share the work.
+    pub fn work(&self) {
+        while let Some((platform, programs)) = self.runs.get(self.next.fetch_add(1, Ordering::Relaxed)) {
+            let title: String = format!("Running the kernel suite on {}", platform.name());
+            if let Err(error) = step(&title, || run_on(*platform, programs, &self.cases, &self.only)) {
+                self.failures.lock().unwrap_or_else(PoisonError::into_inner).push(format!("{error:#}"));
+            }
+        }
+    }
+
+    pub fn outcome(self) -> Result<()> {
+        let failures: Vec<String> = self.failures.into_inner().unwrap_or_else(PoisonError::into_inner);
+        ensure!(failures.is_empty(), "{}", failures.join("\n"));
+        Ok(())
+    }
 }
 
 /// `tracelet` and `workload`.
