@@ -174,9 +174,17 @@ impl Run {
         let _ = rustix::io::write(&*self.wake, &1_u64.to_ne_bytes());
         match answer.await {
             Ok(result) => result,
-            Err(_) => {
-                Err(RunError::Ended(self.ended.borrow().clone().unwrap_or_else(|| "The tracer has ended".into())))
-            }
+            Err(_) => Err(self.cause_of_end()),
         }
+    }
+
+    /// Waits until the run ends by itself, which only a failure makes it do.
+    pub(crate) async fn failure(&self) -> RunError {
+        let _ = self.ended.clone().wait_for(Option::is_some).await;
+        self.cause_of_end()
+    }
+
+    fn cause_of_end(&self) -> RunError {
+        RunError::Ended(self.ended.borrow().clone().unwrap_or_else(|| "The tracer has ended".into()))
     }
 }

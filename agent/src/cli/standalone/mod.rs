@@ -15,12 +15,10 @@ use super::signals::{Interrupts, reader_gone};
 use crate::gadgets::{Operation, Scope};
 use crate::kernel::Kernel;
 use crate::tracer::{
-    Counts, DEFAULT_RING_BYTES, Destination, NO_MATCH, NodeContext, Population, Report, Run, RunSpec, Settings, Tracer,
+    Counts, DEFAULT_RING_BYTES, Destination, NO_MATCH, NodeContext, Population, Report, RunSpec, Settings, Tracer,
 };
 
 const CGROUP_ROOT: &str = "/sys/fs/cgroup";
-/// How soon a run that has failed is noticed.
-const HEALTH_CHECK: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -76,7 +74,7 @@ async fn trace(args: Args) -> anyhow::Result<()> {
         () = printer.failed() => {}
         () = reader_gone() => {}
         () = tokio::time::sleep(args.what.duration.unwrap_or(Duration::MAX)) => {}
-        error = failure(&run) => return Err(error),
+        error = run.failure() => return Err(error.into()),
     }
     let finish = async {
         if let Some(operation) = last_word(gadget.shape)
@@ -100,15 +98,6 @@ fn tracer(cgroups: &[PathBuf]) -> anyhow::Result<Tracer> {
         folders => Population::Cgroups(cgroups::follow(&kernel, root, folders)?),
     };
     Ok(Tracer::of(kernel, population, NodeContext { cgroup_root: root.into(), ..NodeContext::default() }))
-}
-
-async fn failure(run: &Run) -> anyhow::Error {
-    loop {
-        tokio::time::sleep(HEALTH_CHECK).await;
-        if let Err(error) = run.report().await {
-            return error.into();
-        }
-    }
 }
 
 fn conclude(report: &Report, printer: &Printer) -> anyhow::Result<()> {
