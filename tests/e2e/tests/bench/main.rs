@@ -116,7 +116,8 @@ fn storm(node: &Node) -> Storm {
             r#"stat=/sys/fs/cgroup$(cut -d: -f3 /proc/{pid}/cgroup)/memory.stat peak=0
             exec 3<> <(:)
             while ((SECONDS < {seconds})); do
-              {{ read -r _ anon; read -r _ _; read -r name kernel; }} <"$stat"
+              # In one read, since the kernel writes the file anew after a seek.
+              read -r -d '' _ anon _ _ name kernel _ <"$stat" || true
               [ "$name" = kernel ]
               peak=$((anon + kernel > peak ? anon + kernel : peak))
               read -r -t 0.05 -u 3 || true
