@@ -45,8 +45,8 @@ pub enum Platform {
 }
 
 impl Platform {
-    /// The oldest, and the newer one that differs the most.
-    pub const CORE: [Self; 2] = [Self::V5_10, Self::TaggedPreempt];
+    /// The newer one that differs the most, which takes longer and so starts first, and the oldest.
+    pub const CORE: [Self; 2] = [Self::TaggedPreempt, Self::V5_10];
 
     fn name(self) -> String {
         self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
