@@ -17,12 +17,14 @@ use crate::{generate, guarantees, setup};
 const PARALLEL_SUITES: [&str; 5] = ["gadgets", "containers", "control", "cluster", "plugin"];
 /// Each of their tests needs the cluster to itself. They run last, in this order.
 const SERIAL_SUITES: [&str; 3] = ["disruptive", "soak", "install"];
+/// From this suite on the cluster often leaves a core free, which the kernel suite takes.
+const FIRST_LIGHT_SUITE: &str = "control";
 
 /// What `cargo xtask test` runs without `--all`: suites, and filters on their tests' names. No filter means every test.
 const CORE: [(&str, &[&str]); 8] = [
-    ("control", &[]),
     ("gadgets", &["process::"]),
     ("containers", &[]),
+    ("control", &[]),
     ("cluster", &["events_of_all_nodes"]),
     ("plugin", &["legacy::", "usage::", "doctor_loads", "sigterm_in_a_script", "connection::"]),
     (
@@ -101,8 +103,7 @@ pub fn test(all: bool) -> Result<()> {
             build.deploy(cluster)?;
             let mut failed: Vec<&str> = Vec::new();
             for (suite, filters) in suites.iter().zip(filters) {
-                // From here on the cluster mostly leaves a core free.
-                if suite.name == SERIAL_SUITES[0] {
+                if suite.name == FIRST_LIGHT_SUITE {
                     scope.spawn(|| guests.work());
                 }
                 let run = || suite.command(cluster, 3600)?.args(filters).run();
