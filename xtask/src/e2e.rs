@@ -169,8 +169,13 @@ impl Suite {
     }
 
     pub fn command(&self, cluster: &Cluster, seconds: u32) -> Result<Command> {
-        // Tests mostly wait, so more run at once than there are cores.
-        let threads = if PARALLEL_SUITES.contains(&self.name.as_str()) { "4" } else { "1" };
+        let threads: &str = match self.name.as_str() {
+            // A node loads one probe at a time, in up to 10 s of emulation, and a cluster-wide Trace waits 30 s for it.
+            "cluster" | "plugin" => "2",
+            // Tests mostly wait, so more run at once than there are cores.
+            name if PARALLEL_SUITES.contains(&name) => "4",
+            _ => "1",
+        };
         let mut command = Command::new("timeout");
         command
             .args(["--foreground", "--verbose", &seconds.to_string()])

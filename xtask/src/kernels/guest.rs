@@ -43,8 +43,9 @@ pub fn run(platform: Platform, [tracelet, workload]: &[PathBuf; 2], cases: &str,
     fs::write(root.join("cases"), cases)?;
 
     let preemption: &str = if platform.is_preemptible() { "preempt=full" } else { "" };
-    Command::new("timeout")
-        .args(["--foreground", LONGEST_SECONDS, qemu, "-accel", ACCELERATOR])
+    // A cluster that runs beside it has deadlines to keep, and this guest has none.
+    Command::new("nice")
+        .args(["timeout", "--foreground", LONGEST_SECONDS, qemu, "-accel", ACCELERATOR])
         .args(machine.split(' '))
         .args("-m 2048 -nodefaults -display none -no-reboot -append".split(' '))
         .arg(format!("console={console} loglevel=1 panic=-1 oops=panic mitigations=off no_timer_check nowatchdog {FAST_TUNING} {preemption}"))
