@@ -43,7 +43,7 @@ pub fn run(platform: Platform, [tracelet, workload]: &[PathBuf; 2], cases: &str,
     fs::write(root.join("cases"), cases)?;
 
     let preemption: &str = if platform.is_preemptible() { "preempt=full" } else { "" };
-    // A cluster that runs beside it has deadlines to keep, and this guest has none.
+    // A cluster that runs beside it has much tighter deadlines to keep.
     Command::new("nice")
         .args(["timeout", "--foreground", LONGEST_SECONDS, qemu, "-accel", ACCELERATOR])
         .args(machine.split(' '))
