@@ -1,34 +1,43 @@
-//! Any record, given to any gadget, becomes one valid line or is counted.
+//! Any records, given to any gadget, become valid JSON or are counted.
 
 use std::sync::Arc;
 
 use serde_json::Value;
-use tracelet_records::recorder::Call;
-use zerocopy::FromBytes as _;
+use tracelet_records::network::{Bind, Connection, Retransmission};
 
-use super::{assert_sound, pick, roomy_output};
+use super::{assert_sound, input, pick, roomy_output};
 use crate::gadgets;
-use crate::gadgets::recorder::traceloop::events::Answer;
-use crate::output::{Format, Source};
+use crate::gadgets::replay::replay;
+use crate::output::{Counts, Report, Source};
 
 pub fn check(data: &[u8]) {
-    let Some((&choice, record)) = data.split_first() else { return };
-    let source = Source::new(Arc::default());
-    let formats: Vec<Option<Format>> =
-        gadgets::all().filter_map(|gadget| gadget.format).map(Some).chain([None]).collect();
-    let Some(format) = pick(&formats, choice) else { return check_recorded_call(&source, record) };
-    let mut output = roomy_output();
-    output.record(&source, 0, record, format);
-    let report = output.report();
-    assert_eq!(report.events.seen, 1);
-    assert_sound(&report);
-}
+    let Some((choice, records)) = input::<(u8, Vec<&[u8]>)>(data) else { return };
+    let gadget = pick(&gadgets::all().collect::<Vec<_>>(), choice);
+    // Many records must have an exact size, and some are too long for a fuzzer to grow.
+    let sized = |record: &&[u8]| -> Vec<u8> {
+        let size: usize = record.first().map_or(0, |&choice| {
+            pick(&[record.len(), 2048, size_of::<Connection>(), size_of::<Bind>(), size_of::<Retransmission>()], choice)
+        });
+        record.iter().skip(1).copied().chain(std::iter::repeat(0)).take(size).collect()
+    };
+    let records: Vec<Vec<u8>> = records.iter().take(16).map(sized).collect();
+    let (params, mut output) = (gadget.parse_parameters(None).unwrap_or_default(), roomy_output());
+    replay(
+        gadget,
+        &params,
+        &records.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+        &Source::new(Arc::default()),
+        &mut output,
+    );
 
-fn check_recorded_call(source: &Source, record: &[u8]) {
-    let Ok((call, _)) = Call::read_from_prefix(record) else { return };
-    let mut answer = Answer::new(usize::MAX, 1);
-    answer.add(source, &[call]);
-    let json = answer.into_json();
-    assert_eq!(serde_json::from_str::<Vec<Value>>(&json).unwrap().len(), 1);
-    assert!(!json.contains(char::is_control), "{json:?}");
+    let report: Report = output.report();
+    if gadget.format.is_some() {
+        assert_eq!(report.events.seen, records.len() as u64);
+        return assert_sound(&report);
+    }
+    let Counts { seen, kept, omitted, lost, .. } = report.events;
+    assert_eq!(seen, kept.saturating_add(omitted).saturating_add(lost));
+    let text: String = report.output.unwrap_or_default();
+    assert!(!text.contains(|character: char| character.is_control() && character != '\n'), "{text:?}");
+    assert!(serde_json::Deserializer::from_str(&text).into_iter::<Value>().all(|value| value.is_ok()), "{text:?}");
 }

@@ -9,9 +9,13 @@ mod description;
 pub mod network;
 pub mod parameters;
 mod process;
+#[cfg(test)]
+mod recorded;
 pub(crate) mod recorder;
 mod recording;
 pub mod reference;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod replay;
 mod snapshot;
 pub mod summary;
 mod system;

@@ -123,8 +123,33 @@ fn a_graph_points_from_client_to_server_and_quotes_names() {
     assert!(text.contains(r#""x\"\\" -> "pod/shop/web" [label="80/TCP"];"#), "{text}");
 }
 
-proptest! {
-    #![proptest_config(crate::seeded_cases())]
+/// Scripts read tables from a pipe, so those stay as `agent/tests/recorded` has them.
+#[test]
+fn piped_output_is_as_recorded() {
+    let folders =
+        std::path::Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().map(|folder| folder.join("tests/recorded"));
+    let folder = folders.into_iter().find(|folder| folder.exists()).unwrap();
+    let epoch = jiff::Timestamp::UNIX_EPOCH.to_zoned(jiff::tz::TimeZone::system()).strftime("%H:%M:%S%.3f").to_string();
+    let mut compared = 0;
+    for gadget in crate::gadgets::all() {
+        let Ok(json) = std::fs::read_to_string(folder.join(format!("{}.json", gadget.name))) else { continue };
+        let mut values: Vec<Value> =
+            serde_json::Deserializer::from_str(&json).into_iter().map(Result::unwrap).collect();
+        // A policy, after the events that it was made from.
+        values.retain(|value| value.get("spec").is_none());
+        let shown = |format, columns| render(gadget, &options(format, columns), PIPE, &values).unwrap_or_default();
+        let others =
+            [Format::Table, Format::Wide, Format::Dot, Format::Folded].map(|format| shown(format, "")).concat();
+        let text =
+            (others + &shown(Format::Table, "workload,labels,image,containerId")).replace(&epoch, "00:00:00.000");
+        let path = folder.join(format!("{}.txt", gadget.name));
+        assert_eq!(text, std::fs::read_to_string(path).unwrap(), "{}", gadget.name);
+        compared += 1;
+    }
+    assert_eq!(compared, 27);
+}
+
+proptest! { #![proptest_config(crate::seeded_cases())]
     #[test]
     fn no_control_reaches_a_terminal_and_data_keeps_its_meaning(text in "[a-c :#\"'\\\\\\x00-\\x1f\\x7f-\\xa0\u{202e}\u{2066}]{0,12}") {
         let (plain, sent) = (Terminal { colour: false, ..SCREEN }, [event(&[&text])]);

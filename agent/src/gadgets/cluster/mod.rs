@@ -1,6 +1,6 @@
 //! Gadgets that watch the cluster rather than a kernel. They load nothing; an [`ObjectSource`] feeds them.
 
-mod objectsnoop;
+pub(super) mod objectsnoop;
 
 pub use objectsnoop::{Change, Feed, FeedHealth, ObjectSource};
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::DropGuard;
 
 use crate::gadgets::{Field, Gadget, Scope};
-use crate::output::json::Word;
+use crate::output::json::{Object, Word};
 use crate::output::{Output, Source};
 
 pub const GADGET: Gadget = Gadget {
@@ -46,6 +46,19 @@ pub struct Change {
     pub manager: String,
 }
 
+impl Change {
+    fn write(&self, object: &mut Object<'_>) {
+        object
+            .put("operation", Word(self.operation))
+            .put("apiVersion", &self.api_version)
+            .put("kind", &self.kind)
+            .put_some("namespace", &self.namespace)
+            .put("name", &self.name)
+            .put_some("generation", self.generation)
+            .put_some("manager", &self.manager);
+    }
+}
+
 pub trait ObjectSource: Send + Sync {
     /// Blocks until the watches are in place.
     fn subscribe(&self) -> anyhow::Result<Feed>;
@@ -69,15 +82,7 @@ impl Feed {
     /// Moves up to `limit` changes to `output`.
     pub fn drain(&self, source: &Source, output: &mut Output, limit: usize) {
         for change in self.changes.try_iter().take(limit) {
-            output.event(source, change.time, |line| {
-                line.put("operation", Word(change.operation))
-                    .put("apiVersion", &change.api_version)
-                    .put("kind", &change.kind)
-                    .put_some("namespace", &change.namespace)
-                    .put("name", &change.name)
-                    .put_some("generation", change.generation)
-                    .put_some("manager", &change.manager);
-            });
+            output.event(source, change.time, |object| change.write(object));
         }
         output.lose(self.health.lost.swap(0, Ordering::Relaxed));
         match self.health.warning.lock().clone() {
@@ -85,5 +90,19 @@ impl Feed {
             None => output.clear_warning("kinds"),
         }
         output.flush();
+    }
+}
+
+/// Each record is a change's API version, kind, namespace, name, generation and manager, between spaces.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(records: &[&[u8]], source: &Source, output: &mut Output) {
+    for record in records {
+        let text = String::from_utf8_lossy(record);
+        let mut words = text.split(' ');
+        let [api_version, kind, namespace, name, generation, manager] =
+            [(); 6].map(|()| words.next().unwrap_or_default().to_owned());
+        let generation: i64 = generation.parse().unwrap_or_default();
+        let change = Change { time: 0, operation: "changed", api_version, kind, namespace, name, generation, manager };
+        output.event(source, change.time, |object| change.write(object));
     }
 }

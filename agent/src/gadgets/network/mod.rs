@@ -7,13 +7,13 @@ mod bindsnoop;
 mod connections;
 pub(crate) mod dns;
 pub mod endpoint;
-mod graph;
+pub(super) mod graph;
 mod namespaces;
 mod packets;
 pub(crate) mod snisnoop;
-mod socket_collector;
+pub(super) mod socket_collector;
 mod tcp;
-mod tcpdrop;
+pub(super) mod tcpdrop;
 mod tcpretrans;
 
 use super::Gadget;

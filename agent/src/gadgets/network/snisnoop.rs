@@ -124,6 +124,11 @@ fn server_name(payload: &[u8]) -> Option<Vec<u8>> {
     (missing == 0).then(Vec::new)
 }
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(records: &[&[u8]], source: &Source, output: &mut Output) {
+    crate::gadgets::replay::feed(&GADGET, &mut Hellos::default(), records, source, output);
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

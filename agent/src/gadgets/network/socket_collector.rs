@@ -128,6 +128,13 @@ impl Listing {
     }
 }
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(records: &[&[u8]], source: &Source, output: &mut crate::output::Output) {
+    let mut listing = Listing { snapshot: Snapshot::sized_for(output), sources: BTreeMap::new() };
+    crate::gadgets::replay::each(records).for_each(|socket| listing.add(&source.container().pod, &socket));
+    listing.snapshot.write(output);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,3 +1,4 @@
+use crate::output::json::Object;
 use std::sync::Arc;
 
 use anyhow::Context as _;
@@ -142,18 +143,7 @@ impl Recorder for Drops {
             }
             _ => source,
         };
-        output.event(source, header.time, |object| {
-            write_ends(&dropped.ends, object);
-            if dropped.state != 0 {
-                object.put("state", tcp::state_name(dropped.state.into()));
-            }
-            tcp::write_flags(dropped.tcp_flags, object);
-            match self.reasons.get(&dropped.reason) {
-                Some(name) => object.put("reason", name),
-                None if dropped.reason == NO_DROP_REASON => object,
-                None => object.put("reason", dropped.reason.to_string()),
-            };
-        });
+        output.event(source, header.time, |object| write_drop(&dropped, &self.reasons, object));
     }
 
     fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
@@ -178,5 +168,26 @@ impl Recorder for Drops {
         self.residents.remove(&source.container().id);
         self.next_survey = 0;
         Ok(())
+    }
+}
+
+fn write_drop(dropped: &Dropped, reasons: &FxHashMap<u32, String>, object: &mut Object<'_>) {
+    write_ends(&dropped.ends, object);
+    if dropped.state != 0 {
+        object.put("state", tcp::state_name(dropped.state.into()));
+    }
+    tcp::write_flags(dropped.tcp_flags, object);
+    match reasons.get(&dropped.reason) {
+        Some(name) => object.put("reason", name),
+        None if dropped.reason == NO_DROP_REASON => object,
+        None => object.put("reason", dropped.reason.to_string()),
+    };
+}
+
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(records: &[&[u8]], source: &Source, output: &mut Output) {
+    let reasons = FxHashMap::from_iter([(3, "NO_SOCKET".into())]);
+    for dropped in crate::gadgets::replay::each::<Dropped>(records) {
+        output.event(source, dropped.header.time, |object| write_drop(&dropped, &reasons, object));
     }
 }

@@ -2,7 +2,7 @@
 
 mod execsnoop;
 mod opensnoop;
-mod process_collector;
+pub(super) mod process_collector;
 
 use tracelet_records::process::PathSettings;
 

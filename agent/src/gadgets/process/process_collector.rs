@@ -1,3 +1,4 @@
+use crate::output::json::Object;
 use tracelet_records::process::LiveTask;
 use zerocopy::FromBytes as _;
 
@@ -40,12 +41,21 @@ impl Recorder for Collector {
         let mut snapshot = Snapshot::sized_for(context.output);
         for task in tasks.filter(|task| show_threads || task.process.pid == task.process.tid) {
             let Some(source) = context.attribute_now(task.header.cgroup, 1) else { continue };
-            snapshot.add(source, |object| {
-                write_process(&task.header, &task.process, object);
-                object.put("ppid", task.parent_pid);
-            });
+            snapshot.add(source, |object| write_task(&task, object));
         }
         snapshot.write(context.output);
         Ok(())
     }
+}
+
+fn write_task(task: &LiveTask, object: &mut Object<'_>) {
+    write_process(&task.header, &task.process, object);
+    object.put("ppid", task.parent_pid);
+}
+
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(records: &[&[u8]], source: &crate::output::Source, output: &mut crate::output::Output) {
+    let mut snapshot = Snapshot::sized_for(output);
+    crate::gadgets::replay::each(records).for_each(|task| snapshot.add(source, |object| write_task(&task, object)));
+    snapshot.write(output);
 }

@@ -1,6 +1,6 @@
 //! Gadgets that record syscalls.
 
-mod seccomp;
+pub(super) mod seccomp;
 pub(crate) mod traceloop;
 
 use super::Gadget;

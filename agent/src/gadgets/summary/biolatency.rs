@@ -169,6 +169,13 @@ impl Summary for Measurement {
     }
 }
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(records: &[&[u8]], output: &mut crate::output::Output) {
+    let mut histogram = Histogram::default();
+    crate::gadgets::replay::each::<Latencies>(records).for_each(|row| histogram.add(row.buckets));
+    output.document(histogram.json());
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

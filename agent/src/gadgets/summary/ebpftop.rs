@@ -178,9 +178,11 @@ impl ProgramTop {
         let mut rows = Vec::new();
         for program in &programs {
             let known = earlier.remove(&program.id()).unwrap_or_default();
-            let mut row = Vec::new();
-            Object::write(&mut row, |object| self.describe(program, &known, elapsed, object));
-            rows.push(row);
+            let (id, kind, name) = (program.id(), program.program_type() as usize, program.name());
+            rows.push(
+                Reading { id, kind, name, ever: Usage::of(program), known: &known, elapsed, cpus: self.cpus }
+                    .json(&self.node),
+            );
             self.programs.insert(program.id(), Known { at_last_line: Usage::of(program), ..known });
         }
         Ranking::of(context.params).sort(&mut rows, |_, _| None, Vec::clone);
@@ -188,16 +190,45 @@ impl ProgramTop {
         self.intervals.write(rows.into_iter().map(|row| (row, 1)), samples, context.params, context.output);
         Ok(())
     }
+}
 
-    fn describe(&self, program: &ProgramInfo, known: &Known, elapsed: Duration, object: &mut Object<'_>) {
-        let ever = Usage::of(program);
+impl Recorder for ProgramTop {
+    fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        if self.intervals.has_ended(context.params) { self.write_line(context) } else { Ok(()) }
+    }
+
+    fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        self.write_line(context)
+    }
+}
+
+/// One program at the end of an interval.
+struct Reading<'a> {
+    id: u32,
+    kind: usize,
+    name: &'a [u8],
+    ever: Usage,
+    known: &'a Known,
+    elapsed: Duration,
+    cpus: usize,
+}
+
+impl Reading<'_> {
+    fn json(&self, node: &Source) -> Vec<u8> {
+        let mut row = Vec::new();
+        Object::write(&mut row, |object| self.describe(node, object));
+        row
+    }
+
+    fn describe(&self, node: &Source, object: &mut Object<'_>) {
+        let Self { ever, known, elapsed, .. } = *self;
         let (current, cumulative) = (ever.since(known.at_last_line), ever.since(known.at_start));
         let percent = 100.0 * current.0 as f64 / elapsed.as_nanos().max(1) as f64;
         object
-            .splice(self.node.members())
-            .put("progid", program.id())
-            .put("type", Word(TYPES.split(' ').nth(program.program_type() as usize).unwrap_or("Unknown")))
-            .put_some("name", program.name())
+            .splice(node.members())
+            .put("progid", self.id)
+            .put("type", Word(TYPES.split(' ').nth(self.kind).unwrap_or("Unknown")))
+            .put_some("name", self.name)
             .objects("processes", &known.holders, |holder, object| {
                 object.put("pid", holder.pid).put("comm", until_nul(&holder.comm));
             })
@@ -214,12 +245,24 @@ impl ProgramTop {
     }
 }
 
-impl Recorder for ProgramTop {
-    fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        if self.intervals.has_ended(context.params) { self.write_line(context) } else { Ok(()) }
-    }
-
-    fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        self.write_line(context)
-    }
+/// Each record is a holder, whose numbers also stand in for what the kernel would say of its program.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(records: &[&[u8]], params: &crate::gadgets::Params, output: &mut crate::output::Output) {
+    let row = |holder: Holder| {
+        let (id, number) = (holder.program, u64::from(holder.pid));
+        let known = Known {
+            at_start: Usage(number, 1),
+            at_last_line: Usage(2 * number, 2),
+            map_count: 3,
+            map_bytes: 4096 * number,
+            holders: vec![holder; id as usize % 3],
+        };
+        let (ever, elapsed) = (Usage(1000 * number, number), Duration::from_secs(1));
+        let reading =
+            Reading { id, kind: id as usize, name: until_nul(&holder.comm), ever, known: &known, elapsed, cpus: 4 };
+        (reading.json(&Source::of_node("node-1")), 1)
+    };
+    let rows: Vec<_> = crate::gadgets::replay::each(records).map(row).collect();
+    let samples: u64 = rows.len() as u64;
+    Intervals::begin().write(rows.into_iter(), samples, params, output);
 }

@@ -1,15 +1,15 @@
 //! Gadgets that aggregate in the kernel, so that their cost in the agent follows the number of keys and
 //! not the number of events. Each probe counts in a [`table`], which [`draining`] empties.
 
-mod biolatency;
+pub(super) mod biolatency;
 mod biotop;
 mod draining;
-mod ebpftop;
+pub(super) mod ebpftop;
 mod filetop;
 pub(crate) mod profile;
 mod table;
 mod tcptop;
-mod top;
+pub(super) mod top;
 
 pub use profile::{to_flame_graph, to_folded, to_pprof};
 

@@ -122,3 +122,10 @@ impl Recorder for Dns {
         Ok(())
     }
 }
+
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(records: &[&[u8]], source: &Source, output: &mut Output) {
+    let mut dns = Dns::default();
+    crate::gadgets::replay::feed(&GADGET, &mut dns, records, source, output);
+    dns.exchanges.give_up_after(0, output);
+}

@@ -263,5 +263,14 @@ fn write_edge(edge: &Edge, pod: &Pod, peer: Option<&Peer>, object: &mut Object<'
     object.put_some("podLabels", &pod.labels).put_some("podOwner", pod.owners.last().map_or("", |owner| &owner.name));
 }
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(records: &[&[u8]], source: &Source, output: &mut Output) {
+    let mut edges = Edges { peers: Some(Arc::new(crate::gadgets::replay::Peers)), ..Edges::default() };
+    crate::gadgets::replay::each(records).for_each(|packet| edges.add(source, packet, output));
+    if let Err(too_large) = edges.generate(output) {
+        output.warn("policy", too_large.to_string());
+    }
+}
+
 #[cfg(test)]
 mod tests;

@@ -226,6 +226,15 @@ fn mount_namespace(container: &Container) -> Option<u64> {
     rustix::fs::stat(format!("/proc/{pid}/ns/mnt")).ok().map(|namespace| namespace.st_ino)
 }
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(records: &[&[u8]], source: &Source, output: &mut Output) {
+    let mut profiler = Profiler { standalone: true, ..Profiler::default() };
+    profiler.recordings.insert(source.container().id.clone(), Recording::default());
+    crate::gadgets::replay::feed(&GADGET, &mut profiler, records, source, output);
+    let recordings: Vec<&Recording> = profiler.recordings.values().collect();
+    assert!(profiler.deliver(source.container(), &recordings, output).is_ok());
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -126,6 +126,13 @@ fn error_text(errno: i32) -> String {
     }
 }
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(records: &[&[u8]], source: &Source, output: &mut crate::output::Output) {
+    let mut answer = Answer::new(usize::MAX, 1);
+    answer.add(source, &crate::gadgets::replay::each(records).collect::<Vec<Call>>());
+    output.answer(answer.into_json());
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;

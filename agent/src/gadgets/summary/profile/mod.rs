@@ -192,6 +192,20 @@ impl Summary for Profiler {
     }
 }
 
+/// Frames are named after their addresses.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(records: &[&[u8]], params: &crate::gadgets::Params, source: &Source, output: &mut crate::output::Output) {
+    let mut stacks = Stacks::default();
+    for stack in crate::gadgets::replay::each::<Stack>(records) {
+        let names =
+            |frames: &[u64]| -> Vec<String> { addresses(frames).map(|address| format!("f{address:x}")).collect() };
+        let (user, kernel) = (names(&stack.user), names(&stack.kernel));
+        let count: u64 = stack.count % (1 << 32);
+        stacks.add(source, &stack.actor, user.iter().map(String::as_str), kernel.iter().map(String::as_str), count);
+    }
+    output.document(stacks.document(Format::of(params), output.budget()).0);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

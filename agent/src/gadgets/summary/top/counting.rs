@@ -1,5 +1,6 @@
 //! A top whose probe counts in a table.
 
+use crate::output::Output;
 use std::collections::BTreeMap;
 
 use tracelet_records::summary::{Actor, Slot};
@@ -38,10 +39,7 @@ pub fn write_actor(actor: &Actor, object: &mut Object<'_>) {
 }
 
 pub fn recorder<V: Counted>(setup: &mut Setup<'_>) -> anyhow::Result<Box<dyn Recorder>> {
-    draining::recorder(
-        setup,
-        Top::<V> { trimmed: 0, gathered: Gathered(BTreeMap::new()), intervals: Intervals::begin() },
-    )
+    draining::recorder(setup, Top::<V>::new())
 }
 
 /// An interval's rows so far: one for each key and container, whichever of its cgroups counted it.
@@ -95,6 +93,20 @@ struct Top<V: Counted> {
     intervals: Intervals,
 }
 
+impl<V: Counted> Top<V> {
+    fn new() -> Self {
+        Self { trimmed: 0, gathered: Gathered(BTreeMap::new()), intervals: Intervals::begin() }
+    }
+
+    fn write_interval(&mut self, params: &Params, output: &mut Output) {
+        let rows = self.gathered.take_ranked(params);
+        let samples = total(rows.iter().map(|row| row.value.samples()));
+        let rows = rows.iter().map(|row| (json(row), row.value.samples()));
+        self.intervals.write(rows, samples, params, output);
+        output.omit(std::mem::take(&mut self.trimmed));
+    }
+}
+
 impl<V: Counted> Summary for Top<V> {
     type Value = V;
 
@@ -116,11 +128,7 @@ impl<V: Counted> Summary for Top<V> {
     }
 
     fn end_interval(&mut self, context: &mut Context<'_>) {
-        let rows = self.gathered.take_ranked(context.params);
-        let samples = total(rows.iter().map(|row| row.value.samples()));
-        let rows = rows.iter().map(|row| (json(row), row.value.samples()));
-        self.intervals.write(rows, samples, context.params, context.output);
-        context.output.omit(std::mem::take(&mut self.trimmed));
+        self.write_interval(context.params, context.output);
     }
 
     fn finish(&mut self, context: &mut Context<'_>) {
@@ -128,6 +136,22 @@ impl<V: Counted> Summary for Top<V> {
             self.end_interval(context);
         }
     }
+}
+
+/// Each record is a key and its value.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay<V: Counted>(records: &[&[u8]], params: &Params, source: &crate::output::Source, output: &mut Output) {
+    use zerocopy::FromBytes as _;
+
+    let mut top = Top::<V>::new();
+    for record in records {
+        if let Ok((key, rest)) = V::Key::read_from_prefix(record)
+            && let Ok((value, _)) = V::read_from_prefix(rest)
+        {
+            top.gathered.add(Row { source: source.clone(), key, value });
+        }
+    }
+    top.write_interval(params, output);
 }
 
 #[cfg(test)]

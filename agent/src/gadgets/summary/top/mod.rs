@@ -7,6 +7,8 @@ mod ranking;
 
 use std::time::{Duration, Instant};
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub use counting::replay;
 pub use counting::{Counted, recorder, write_actor};
 pub use merge::merge;
 pub use ranking::{Columns, Ranking};
