@@ -1,20 +1,17 @@
-//! Tracelet: an eBPF tracing agent for Kubernetes. `docs/architecture.md` shows how the parts fit.
+//! Tracelet: an eBPF tracing agent for Kubernetes.
+//!
+//! This crate is the `tracelet` program. It joins [`tracelet_engine`], which traces a node, and
+//! [`tracelet_client`], which shows the results, and adds what makes them a Kubernetes agent.
+//! `docs/architecture.md` shows how the parts fit.
+//!
+//! Its public modules are the library as it was first released. They keep working, and gain nothing new.
 
-pub mod api;
-pub mod cli;
-pub mod config;
-pub mod containers;
-pub mod controller;
-pub mod coordinator;
-pub mod daemon;
-#[cfg(any(test, feature = "fuzzing"))]
-pub mod fuzzing;
-pub mod gadgets;
-pub mod kernel;
-pub mod output;
-pub mod peers;
-pub mod text;
-pub mod tracer;
+mod commands;
+mod compat;
+mod manager;
+
+pub use commands::main;
+pub use compat::*;
 
 /// The same cases on every run, so that a property test cannot be flaky.
 #[cfg(test)]

@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    tracelet::kernel::use_one_heap();
-    tracelet::cli::main()
+    tracelet_engine::kernel::use_one_heap();
+    tracelet::main()
 }

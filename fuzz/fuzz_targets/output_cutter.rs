@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| tracelet::fuzzing::output_cutter::check(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| tracelet_engine::fuzzing::output_cutter::check(data));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| tracelet::fuzzing::packets::check(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| tracelet_engine::fuzzing::packets::check(data));

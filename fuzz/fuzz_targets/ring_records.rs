@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| tracelet::fuzzing::ring_records::check(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| tracelet_engine::fuzzing::ring_records::check(data));

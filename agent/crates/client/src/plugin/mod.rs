@@ -1,0 +1,118 @@
+//! `kubectl tracelet`. It does nothing that plain kubectl could not: it writes Traces, waits for their
+//! answers ([`watched`]), and reads their status or, through exec, their streams ([`view`]).
+
+mod agents;
+mod cluster;
+mod doctor;
+mod install;
+mod kubeconfig;
+mod lasting;
+mod lease;
+mod list;
+mod run;
+
+mod target;
+mod view;
+mod watched;
+
+use clap::{CommandFactory as _, Parser as _};
+use cluster::Cluster;
+pub use cluster::Connection;
+
+use crate::{catalogue, completion};
+
+const EXAMPLES: &str = "\
+Examples:
+  kubectl tracelet run execsnoop deploy/web -n shop
+  kubectl tracelet run tcptop -A -l app=db
+  kubectl tracelet run profile web-0 -d 30s -o svg > web.svg";
+
+/// See what your pods are doing, with eBPF.
+#[derive(clap::Parser)]
+#[command(name = PLUGIN_NAME, bin_name = "kubectl tracelet", version, after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run a gadget on pods, show what it sees, and clean up
+    #[command(after_help = EXAMPLES)]
+    Run(Box<run::Args>),
+    /// List the gadgets, or describe one
+    Gadgets(catalogue::Args),
+    /// List Traces
+    #[command(visible_alias = "ls")]
+    List(list::Args),
+    /// Start Traces, and wait until they record
+    Start(lasting::Names),
+    /// Stop Traces, and wait for their results
+    Stop(lasting::Names),
+    /// Print a Trace's result
+    Show(lasting::Show),
+    /// Ask a Trace for a new snapshot, policy or recording, and print it
+    Collect(lasting::Collect),
+    /// Delete Traces, and wait until they are gone
+    Delete(lasting::Names),
+    /// Say for each node what works, and why not
+    Doctor(doctor::Args),
+    /// Install Tracelet in the cluster, or upgrade it
+    Deploy(install::Deploy),
+    /// Remove Tracelet from the cluster, with every Trace
+    Undeploy(install::Undeploy),
+    /// Print a completion script for a shell
+    Completion { shell: clap_complete::Shell },
+    /// Print the kubeconfig's OIDC token as an ExecCredential
+    #[command(name = kubeconfig::oidc::COMMAND, hide = true)]
+    OidcToken,
+}
+
+/// Runs the plugin, or its completion, if `program` is one of their names. `words` are the arguments.
+pub fn run_as(program: &str, words: &[String]) -> Option<anyhow::Result<()>> {
+    match program {
+        PLUGIN_NAME => Some(run()),
+        "kubectl_complete-tracelet" => Some(completion::for_kubectl(Arguments::command(), words)),
+        _ => None,
+    }
+}
+
+/// Runs the plugin with this process's arguments.
+pub fn run() -> anyhow::Result<()> {
+    Arguments::parse().run(Arguments::command)
+}
+
+impl Arguments {
+    /// `grammar` is that of the name under which the program was run.
+    pub fn run(self, grammar: fn() -> clap::Command) -> anyhow::Result<()> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let outcome = runtime.block_on(self.dispatch(grammar));
+        // A write to a full pipe may never return.
+        runtime.shutdown_background();
+        outcome
+    }
+
+    async fn dispatch(self, grammar: fn() -> clap::Command) -> anyhow::Result<()> {
+        let connection = &self.connection;
+        let cluster = Cluster::connect(connection);
+        match self.command {
+            Command::Gadgets(args) => catalogue::run(args),
+            Command::Completion { shell } => completion::script(shell, grammar()),
+            Command::OidcToken => connection.print_oidc_credential(),
+            Command::Run(args) => run::run(*args, connection).await,
+            Command::List(args) => list::run(args, &cluster.await?).await,
+            Command::Start(names) => lasting::start(names, &cluster.await?).await,
+            Command::Stop(names) => lasting::stop(names, &cluster.await?).await,
+            Command::Show(args) => lasting::show(args, &cluster.await?).await,
+            Command::Collect(args) => lasting::collect(args, &cluster.await?).await,
+            Command::Delete(names) => lasting::delete(names, &cluster.await?).await,
+            Command::Doctor(args) => doctor::run(args, &cluster.await?).await,
+            Command::Deploy(args) => install::deploy(args, connection).await,
+            Command::Undeploy(args) => install::undeploy(args, connection).await,
+        }
+    }
+}
+
+const PLUGIN_NAME: &str = "kubectl-tracelet";

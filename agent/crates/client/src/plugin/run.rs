@@ -1,0 +1,243 @@
+//! `run`: creates a Trace, shows what it sees, and deletes it.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+use kube::ResourceExt as _;
+use kube::api::{DeleteParams, PostParams};
+use tokio_util::sync::CancellationToken;
+use tracelet_core::api::{OPERATION_ANNOTATION, Stored, Trace, TraceSpec};
+use tracelet_core::gadgets::{Gadget, Operation, OutputMode, Shape};
+use tracelet_core::messages::NOT_STARTED;
+use tracelet_core::stream::Start;
+use tracelet_core::units::{format_duration, parse_duration};
+
+use super::cluster::{Cluster, FIELD_MANAGER, is_not_found};
+use super::lease::Lease;
+use super::target::Target;
+use super::view::View;
+use super::watched::{Ticket, Watched, is_started, unanswered};
+use super::{Connection, agents, cluster, lasting, lease};
+use crate::arguments::{GadgetArgs, last_word};
+use crate::render::{Renderer, note};
+use crate::signals::{Interrupts, reader_gone};
+use crate::{Exit, render};
+
+/// Each stream is a connection through the API server. Beyond this many nodes, the status is kinder to it.
+const MOST_STREAMS: u32 = 100;
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Route {
+    /// Streams where you may exec in the agents' pods, and else the status
+    Auto,
+    /// Every event, at once
+    Stream,
+    /// The events that fit in status.output, every few seconds
+    Status,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    what: GadgetArgs,
+    /// Leave a lasting Trace of this name, to be read with `show`
+    #[arg(long, value_name = "NAME", value_parser = cluster::name, conflicts_with_all = ["rendering", "via", "keepalive"])]
+    detach: Option<String>,
+    /// Print the Trace instead of creating it
+    #[arg(long)]
+    dry_run: bool,
+    /// How events get here
+    #[arg(long, value_enum, value_name = "ROUTE", default_value = "auto", ignore_case = true)]
+    via: Route,
+    /// How long the run goes on if this command is killed; its Trace is deleted as long after that
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = keepalive)]
+    keepalive: Duration,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    rendering: render::Options,
+}
+
+fn keepalive(text: &str) -> Result<Duration, String> {
+    let term = parse_duration(text)?;
+    if term < Duration::from_secs(5) { Err("expected 5s or more".into()) } else { Ok(term) }
+}
+
+pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
+    let gadget = args.what.gadget;
+    args.what.given()?;
+    args.target.check(gadget)?;
+    let renderer = Renderer::new(gadget, &args.rendering, args.target.place())?;
+    let cluster = Cluster::connect(connection).await?;
+    let trace = manifest(&args, renderer.shape(), &cluster).await?;
+    if args.dry_run {
+        return render::print(&render::yaml(&trace)?);
+    }
+    if args.detach.is_some() {
+        let mut watched = create(&cluster, &trace).await?;
+        let outcome = watched.answer(Ticket::of(&watched.trace)).await;
+        if outcome.is_err() {
+            clean_up(&watched).await;
+        }
+        return outcome.and_then(|()| lasting::report(&watched));
+    }
+
+    // From here on, there is something to clean up.
+    let mut interrupts = Interrupts::catch()?;
+    let mut watched = tokio::select! {
+        created = create(&cluster, &trace) => created?,
+        () = interrupts.next() => {
+            clean_up(&Watched::new(&cluster, trace.clone())).await;
+            bail!(Exit::Interrupted);
+        }
+    };
+    let ending = CancellationToken::new();
+    let impatience = async {
+        interrupts.next().await;
+        ending.cancel();
+        interrupts.next().await;
+    };
+    let outcome = tokio::select! {
+        outcome = attend(&args, &mut watched, renderer, &ending) => outcome,
+        () = impatience => Err(Exit::Interrupted.into()),
+        () = reader_gone() => Ok(()),
+    };
+    clean_up(&watched).await;
+    outcome
+}
+
+async fn manifest(args: &Args, shape: Shape, cluster: &Cluster) -> anyhow::Result<Trace> {
+    let gadget = args.what.gadget;
+    let mut spec = args.target.spec(gadget, cluster).await?;
+    let given = args.what.given()?;
+    spec.parameters = (!given.is_empty()).then(|| given.into_iter().map(|(key, value)| (key, value.into())).collect());
+    if args.detach.is_some() {
+        spec.duration = args.what.duration.map(|duration| format_duration(duration).into());
+    } else {
+        lease::make_expire(&mut spec, args.keepalive);
+        if shape.is_lines() && streams(gadget, args.via, spec.node.is_empty() && !names_a_pod(&spec), cluster).await? {
+            spec.output_mode = OutputMode::Stream.to_string();
+        }
+    }
+    let name = args.detach.clone().unwrap_or_else(|| format!("{}-{:08x}", gadget.name, fastrand::u32(..)));
+    let mut trace = Trace::new(&name, spec);
+    trace.metadata.namespace = Some(args.target.trace_namespace(gadget, cluster).into());
+    trace.labels_mut().insert("app.kubernetes.io/managed-by".into(), FIELD_MANAGER.into());
+    trace.annotations_mut().insert(OPERATION_ANNOTATION.into(), gadget.first_operation().to_string());
+    Ok(trace)
+}
+
+fn names_a_pod(spec: &TraceSpec) -> bool {
+    spec.filter.as_ref().is_some_and(|filter| filter.namespace.is_some() && filter.podname.is_some())
+}
+
+async fn streams(gadget: &Gadget, route: Route, on_every_node: bool, cluster: &Cluster) -> anyhow::Result<bool> {
+    if route == Route::Status || !gadget.output_modes.contains(&OutputMode::Stream) {
+        return Ok(false);
+    }
+    let obstacle = if !agents::may_exec(cluster).await? {
+        format!("you may not list and exec into the pods of namespace {}", cluster.agent_namespace)
+    } else if route == Route::Auto && on_every_node && agents::outnumber(cluster, MOST_STREAMS).await? {
+        format!("there are over {MOST_STREAMS} nodes")
+    } else {
+        return Ok(true);
+    };
+    if route == Route::Stream {
+        bail!("cannot read streams: {obstacle}");
+    }
+    note(&format!("Events come from the Trace's status, every few seconds, because {obstacle}."));
+    Ok(false)
+}
+
+async fn create(cluster: &Cluster, trace: &Trace) -> anyhow::Result<Watched> {
+    let api = kube::Api::<Trace>::namespaced(cluster.client.clone(), &trace.namespace().unwrap_or_default());
+    let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
+    Ok(Watched::new(cluster, cluster.ask_traces(api.create(&params, trace)).await?))
+}
+
+async fn attend(
+    args: &Args,
+    watched: &mut Watched,
+    renderer: Renderer,
+    ending: &CancellationToken,
+) -> anyhow::Result<()> {
+    let gadget = args.what.gadget;
+    let lease = Lease::hold(watched, args.keepalive);
+    ending.run_until_cancelled(begin(watched, &lease)).await.ok_or(Exit::Interrupted)??;
+    let mut view = View::new(gadget, watched, renderer, Start::Run);
+    if gadget.operations.contains(&Operation::Start) {
+        note(&announcement(gadget, view.shape, watched));
+        view.count_down(args.what.duration);
+        let time_is_up = tokio::time::sleep(args.what.duration.unwrap_or(Duration::MAX));
+        let asked_to_end = async { ending.run_until_cancelled(time_is_up).await.unwrap_or_default() };
+        let is_over = |trace: &Trace| {
+            lease.give_way(trace.status.as_ref().and_then(|status| status.operation_error.as_deref()));
+            !is_started(trace)
+        };
+        view.follow(watched, is_over, asked_to_end).await?;
+        end(watched, &mut view).await?;
+    }
+    view.conclude(watched).await?;
+    failure(watched).and_then(|()| watched.completeness())
+}
+
+async fn begin(watched: &mut Watched, lease: &Lease) -> anyhow::Result<()> {
+    let mut ticket = Ticket::of(&watched.trace);
+    loop {
+        let outcome = watched.answer(ticket).await;
+        let Some(limit) = lease.give_way(watched.status().operation_error.as_deref()) else { return outcome };
+        note(&format!("The GadgetConfig ends each run after {}.", format_duration(limit)));
+        ticket.generation = watched.status().observed_generation.map(|refused| refused + 1);
+    }
+}
+
+fn announcement(gadget: &Gadget, shape: Shape, watched: &Watched) -> String {
+    let place = match watched.status().nodes.as_ref().map(|nodes| nodes.started) {
+        None => format!("node {}", watched.trace.spec.node),
+        Some(1) => "1 node".into(),
+        Some(count) => format!("{count} nodes"),
+    };
+    let result = if shape.is_lines() { "" } else { " and shows the result" };
+    format!("Tracing with {} on {place}; Ctrl-C ends it{result}.", gadget.name)
+}
+
+/// Gets the run's result into the status, while its last events are still shown.
+async fn end(watched: &mut Watched, view: &mut View) -> anyhow::Result<()> {
+    let last_word = last_word(view.shape);
+    if !is_started(&watched.trace) {
+        note("The run has ended by itself: it failed, was stopped, or reached the longest duration allowed.");
+        return last_word.map_or(Ok(()), |operation| bail!("there is no run left to {operation} a result from"));
+    }
+    let ticket = watched.ask(last_word.unwrap_or(Operation::Stop)).await?;
+    let (cluster, name) = (watched.cluster.clone(), watched.trace.name_any());
+    // The limit is on the agents, and not on a slow reader of the output.
+    view.follow(watched, |trace| ticket.is_answered(trace), tokio::time::sleep(cluster.timeout)).await?;
+    if !ticket.is_answered(&watched.trace) {
+        let Stored(trace) = cluster.ask_traces(watched.api.get(&name)).await?;
+        watched.trace = Some(trace).filter(|trace| ticket.is_answered(trace)).with_context(|| unanswered(&name))?;
+    }
+    last_word.map_or(Ok(()), |_| failure(watched))
+}
+
+/// The Trace's error, unless it only comes of this command's renewing or stopping a run that was ending.
+fn failure(watched: &Watched) -> anyhow::Result<()> {
+    match watched.status().operation_error.as_deref() {
+        Some(error) if lease::limit_in(error).is_some() || (error == NOT_STARTED && !is_started(&watched.trace)) => {
+            Ok(())
+        }
+        _ => watched.outcome(),
+    }
+}
+
+async fn clean_up(watched: &Watched) {
+    let (name, params) = (watched.trace.name_any(), DeleteParams::background());
+    match tokio::time::timeout(CLEANUP_TIMEOUT, watched.api.delete(&name, &params)).await {
+        Ok(Ok(_)) => {}
+        Ok(Err(error)) if is_not_found(&error) => {}
+        _ => note(&format!(
+            "warning: Trace {}/{name} could not be deleted",
+            watched.trace.namespace().unwrap_or_default()
+        )),
+    }
+}

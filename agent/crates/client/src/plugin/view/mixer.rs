@@ -1,0 +1,181 @@
+//! Makes one sequence of the lines of many nodes: events by time, and tops ranked again.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use tracelet_core::api::Trace;
+use tracelet_core::gadgets::{Gadget, Shape};
+use tracelet_core::parameters::Params;
+
+/// How long an event waits for earlier ones that are on their way from other nodes.
+const REORDERING: Duration = Duration::from_millis(300);
+/// How long the first node's lines wait for the other nodes' streams to open.
+const OPENING: Duration = Duration::from_secs(5);
+const HELD_BYTES: usize = 4 << 20;
+/// A node this many intervals ahead waits no longer for the others.
+const INTERVALS_AHEAD: usize = 3;
+
+/// The members that any line may have.
+#[derive(Default, Deserialize)]
+pub struct Stamp {
+    pub timestamp: Option<i64>,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    message: Option<String>,
+    missed: Option<u64>,
+}
+
+impl Stamp {
+    pub fn of(line: &str) -> Self {
+        serde_json::from_str(line).unwrap_or_default()
+    }
+}
+
+struct Held {
+    time: Option<i64>,
+    arrived: Instant,
+    line: String,
+}
+
+pub struct Mixer {
+    gadget: &'static Gadget,
+    params: Params,
+    events: Vec<Held>,
+    /// By node.
+    intervals: BTreeMap<String, VecDeque<String>>,
+    held_bytes: usize,
+    /// How many records the nodes say that this reader was too slow for.
+    pub missed: u64,
+    /// When each node's stream first opened.
+    opened: BTreeMap<String, Instant>,
+}
+
+impl Mixer {
+    pub fn new(gadget: &'static Gadget, trace: &Trace) -> Self {
+        let given = trace.spec.parameters.iter().flatten().map(|(key, value)| (key.clone(), value.0.clone())).collect();
+        let params = gadget.parse_parameters(Some(&given)).unwrap_or_default();
+        Self {
+            gadget,
+            params,
+            events: Vec::new(),
+            intervals: BTreeMap::new(),
+            held_bytes: 0,
+            missed: 0,
+            opened: BTreeMap::new(),
+        }
+    }
+
+    /// A notice is not held, but returned in words.
+    pub fn add(&mut self, node: &str, line: String, now: Instant) -> Option<String> {
+        let stamp = Stamp::of(&line);
+        match (stamp.kind.as_deref(), stamp.message, stamp.missed) {
+            (_, _, Some(count)) => {
+                self.missed = self.missed.saturating_add(count);
+                return Some("records come faster than they are read, so some are skipped".into());
+            }
+            (Some("err" | "warn"), Some(message), _) => return Some(message),
+            (Some("debug" | "info" | "ready"), Some(_), _) => return None,
+            _ => {}
+        }
+        self.held_bytes += line.len();
+        if self.gadget.shape == Shape::Top {
+            self.intervals.entry(node.into()).or_default().push_back(line);
+        } else {
+            self.events.push(Held { time: stamp.timestamp, arrived: now, line });
+        }
+        None
+    }
+
+    pub fn note_opened(&mut self, node: &str, now: Instant) {
+        self.opened.entry(node.into()).or_insert(now);
+    }
+
+    /// Streams open one by one, each with a backlog, and those backlogs overlap in time.
+    fn awaits_backlogs(&self, now: Instant, nodes: usize) -> bool {
+        let Some((first, last)) = self.opened.values().min().zip(self.opened.values().max()) else { return false };
+        nodes > 1 && now < *first + OPENING && (self.opened.len() < nodes || now < *last + REORDERING)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.held_bytes > HELD_BYTES
+    }
+
+    /// The lines that are due at `now`, or all of them. `nodes` is how many are being read.
+    pub fn take(&mut self, now: Option<Instant>, nodes: usize) -> Vec<String> {
+        if now.is_some_and(|now| self.awaits_backlogs(now, nodes)) {
+            return Vec::new();
+        }
+        self.events.sort_by_key(|event| event.time);
+        let is_due = |event: &Held| nodes < 2 || now.is_none_or(|now| now >= event.arrived + REORDERING);
+        let due = self.events.iter().rposition(is_due).map_or(0, |last| last + 1);
+        let mut lines: Vec<String> = self.events.drain(..due).map(|event| event.line).collect();
+        self.held_bytes -= lines.iter().map(String::len).sum::<usize>();
+
+        while let Some(ahead) = self.intervals.values().map(VecDeque::len).max()
+            && (now.is_none() || self.intervals.len() >= nodes || ahead >= INTERVALS_AHEAD)
+        {
+            // The nodes' newest intervals belong together, so one that began earlier shows its first ones alone.
+            let longest = self.intervals.values_mut().filter(|waiting| waiting.len() == ahead);
+            let oldest: Vec<String> = longest.filter_map(VecDeque::pop_front).collect();
+            self.intervals.retain(|_, waiting| !waiting.is_empty());
+            self.held_bytes -= oldest.iter().map(String::len).sum::<usize>();
+            match oldest.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
+                // As its node ranked it, which may be by configured defaults that are not known here.
+                [only] => lines.push((*only).into()),
+                all => {
+                    lines.extend((self.gadget.merge)(all, &self.params, usize::MAX).output.lines().map(String::from))
+                }
+            }
+        }
+        lines
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tracelet_core::output::merge::Merged;
+
+    use super::*;
+
+    static TOP: Gadget = Gadget {
+        shape: Shape::Top,
+        merge: |outputs, _, _| Merged { output: outputs.join("+"), ..Merged::default() },
+        ..Gadget::EVENTS
+    };
+    static EVENTS: Gadget = Gadget::EVENTS;
+
+    #[test]
+    fn an_event_that_is_a_little_late_is_put_in_its_place() {
+        let (mut mixer, start) = (Mixer::new(&EVENTS, &Trace::default()), Instant::now());
+        let event = |time: u8| format!(r#"{{"timestamp":{time},"type":"normal"}}"#);
+        mixer.add("a", event(2), start);
+        assert!(mixer.take(Some(start), 2).is_empty());
+        mixer.add("b", event(1), start + REORDERING / 2);
+        mixer.add("b", event(3), start + REORDERING / 2);
+        assert_eq!(mixer.take(Some(start + REORDERING), 2), [event(1), event(2)]);
+        let notice = mixer.add("a", r#"{"type":"warn","message":"lost 3 samples"}"#.into(), start);
+        assert_eq!((notice.unwrap().as_str(), mixer.take(None, 2)), ("lost 3 samples", vec![event(3)]));
+    }
+
+    #[test]
+    fn an_interval_waits_for_every_node_but_not_for_ever() {
+        let (mut mixer, now) = (Mixer::new(&TOP, &Trace::default()), Instant::now());
+        let mut add = |node: &str, line: &str| {
+            mixer.add(node, line.into(), now);
+            mixer.take(Some(now), 2).join(" ")
+        };
+        let shown = [add("a", "a1"), add("b", "b1"), add("a", "a2"), add("a", "a3"), add("a", "a4")];
+        assert_eq!(shown, ["", "a1+b1", "", "", "a2"]);
+        assert_eq!(add("b", "b4"), "a3 a4+b4");
+    }
+
+    #[test]
+    fn the_first_backlog_waits_for_the_others_but_not_for_ever() {
+        let (mut mixer, start) = (Mixer::new(&EVENTS, &Trace::default()), Instant::now());
+        mixer.note_opened("a", start);
+        mixer.add("a", "{}".into(), start);
+        assert!(mixer.take(Some(start + OPENING / 2), 2).is_empty());
+        assert_eq!(mixer.take(Some(start + OPENING), 2), ["{}"]);
+    }
+}

@@ -1,0 +1,206 @@
+//! Shows a Trace's output as it comes: from its nodes' [`streams`] if it has them, and else from its status.
+//!
+//! Both lead through one [`screen`], so a user without exec rights sees the same, only later.
+
+mod fresh;
+mod mixer;
+mod screen;
+mod streams;
+
+use std::collections::BTreeSet;
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use fresh::Fresh;
+use mixer::Mixer;
+use screen::Screen;
+use streams::{Message, Streams};
+use tracelet_core::api::{Counts, Trace};
+use tracelet_core::gadgets::{Gadget, Shape};
+use tracelet_core::stream::Start;
+
+use super::watched::{Watched, is_started};
+use crate::render::Renderer;
+use crate::report::causes;
+
+const TICK: Duration = Duration::from_millis(100);
+/// How many different remarks are made. Each is made once.
+const REMARKS: usize = 100;
+
+pub struct View {
+    pub shape: Shape,
+    screen: Screen,
+    streams: Option<Streams>,
+    mixer: Mixer,
+    fresh: Fresh,
+    said: BTreeSet<String>,
+    lines_shown: u64,
+    /// Whether it is owed every event of the run, rather than the recent ones.
+    from_start: bool,
+}
+
+impl View {
+    pub fn new(gadget: &'static Gadget, watched: &Watched, renderer: Renderer, start: Start) -> Self {
+        let is_stream = watched.trace.spec.output_mode == "Stream";
+        Self {
+            shape: renderer.shape(),
+            screen: Screen::new(renderer),
+            streams: is_stream.then(|| Streams::new(&watched.cluster, start)),
+            mixer: Mixer::new(gadget, &watched.trace),
+            fresh: Fresh::default(),
+            said: BTreeSet::new(),
+            lines_shown: 0,
+            from_start: start == Start::Run,
+        }
+    }
+
+    pub fn count_down(&mut self, duration: Option<Duration>) {
+        duration.inspect(|duration| self.screen.count_down(*duration));
+    }
+
+    /// Until the Trace `is_over`, or `ending` comes.
+    pub async fn follow(
+        &mut self,
+        watched: &mut Watched,
+        is_over: impl Fn(&Trace) -> bool,
+        ending: impl Future<Output = ()>,
+    ) -> anyhow::Result<()> {
+        let mut ending = pin!(ending);
+        let mut ticks = tokio::time::interval(TICK);
+        self.take_in(watched).await?;
+        while !is_over(&watched.trace) {
+            let message = async {
+                match &mut self.streams {
+                    Some(streams) => streams.next().await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                biased;
+                () = &mut ending => break,
+                changed = watched.changed() => {
+                    changed?;
+                    self.take_in(watched).await?;
+                }
+                _ = ticks.tick() => {
+                    self.release(Some(Instant::now())).await?;
+                    // Or a write that takes longer than a tick would leave no turn for reading.
+                    ticks.reset();
+                }
+                message = message => self.receive(message).await?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Shows the rest, and says what is missing from it.
+    pub async fn conclude(mut self, watched: &Watched) -> anyhow::Result<()> {
+        self.take_in(watched).await?;
+        let mut released = Instant::now();
+        while let Some(streams) = &mut self.streams
+            && let Some(message) = streams.next_of_the_last().await
+        {
+            self.receive(message).await?;
+            if released.elapsed() > TICK {
+                self.release(Some(Instant::now())).await?;
+                released = Instant::now();
+            }
+        }
+        self.release(None).await?;
+        let status = watched.status();
+        if self.streams.is_none() && !self.shape.is_lines() {
+            self.screen.show(status.output.clone().unwrap_or_default()).await?;
+        }
+        self.screen.finish()?;
+        let shown = (self.shape == Shape::Events).then_some(self.lines_shown);
+        let counts = status.events.filter(|_| self.from_start || self.streams.is_none());
+        if let Some(account) = counts.and_then(|counts| account(counts, shown, self.mixer.missed)) {
+            self.screen.note(&account);
+        }
+        self.streams.map_or(Ok(()), |streams| streams.completeness())
+    }
+
+    /// Ends without waiting for more.
+    pub fn leave(self) -> anyhow::Result<()> {
+        Ok(self.screen.finish()?)
+    }
+
+    async fn take_in(&mut self, watched: &Watched) -> anyhow::Result<()> {
+        let status = watched.status();
+        let error = status.operation_error.as_ref().filter(|_| is_started(&watched.trace));
+        status.operation_warning.iter().chain(error).for_each(|warning| self.remark(warning));
+        if let Some(streams) = &mut self.streams {
+            if let Err(error) = streams.attach(watched).await {
+                self.remark(&causes(&error));
+            }
+        } else if self.shape.is_lines() {
+            let output = status.output.as_deref().unwrap_or_default();
+            let lines = self.fresh.lines(output, self.shape == Shape::Top);
+            self.show(lines).await?;
+        }
+        Ok(())
+    }
+
+    async fn receive(&mut self, message: Message) -> anyhow::Result<()> {
+        match message {
+            Message::Trouble(text) => self.remark(&text),
+            Message::Opened(node) => self.mixer.note_opened(&node, Instant::now()),
+            Message::Line { node, text } => {
+                if let Some(notice) = self.mixer.add(&node, text, Instant::now()) {
+                    self.remark(&format!("{node}: {notice}"));
+                }
+            }
+        }
+        if self.mixer.is_full() { self.release(None).await } else { Ok(()) }
+    }
+
+    /// Shows the lines that have waited long enough by `now`, or all.
+    async fn release(&mut self, now: Option<Instant>) -> anyhow::Result<()> {
+        let nodes = self.streams.as_ref().map_or(0, Streams::readers);
+        let lines = self.mixer.take(now, nodes);
+        self.show(lines).await
+    }
+
+    async fn show(&mut self, lines: Vec<String>) -> anyhow::Result<()> {
+        self.lines_shown += lines.len() as u64;
+        if lines.is_empty() { Ok(()) } else { self.screen.show(lines.join("\n") + "\n").await }
+    }
+
+    fn remark(&mut self, text: &str) {
+        if !text.is_empty() && self.said.len() < REMARKS && self.said.insert(text.into()) {
+            self.screen.note(&format!("warning: {text}"));
+        }
+    }
+}
+
+/// `shown` is `None` for a summary, whose counts are worth a line only when something is missing.
+fn account(Counts { seen, kept, lost, unattributed, .. }: Counts, shown: Option<u64>, missed: u64) -> Option<String> {
+    let included = shown.unwrap_or(kept);
+    // A summary's records are not its samples.
+    let skipped = shown.map_or(0, |_| missed);
+    let unfit = [lost, included, skipped].into_iter().fold(seen, u64::saturating_sub);
+    let gaps = [
+        (skipped, "skipped"),
+        (unfit, "did not fit"),
+        (lost, "lost on the node"),
+        (unattributed, "from unknown containers"),
+    ];
+    let gaps: String =
+        gaps.iter().filter(|(count, _)| *count > 0).map(|(count, why)| format!(", {count} {why}")).collect();
+    match shown {
+        Some(_) => Some(format!("Events: {seen} seen, {included} shown{gaps}.")),
+        None => (!gaps.is_empty()).then(|| format!("Samples: {seen} seen, {included} in the output{gaps}.")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_account_names_each_kind_of_gap() {
+        let said = account(Counts::new(7, 1, 2), Some(5), 2).unwrap();
+        assert_eq!(said, "Events: 10 seen, 5 shown, 2 skipped, 1 did not fit, 2 lost on the node.");
+        assert_eq!(account(Counts::new(7, 0, 0), None, 0), None);
+    }
+}

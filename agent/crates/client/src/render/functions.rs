@@ -1,0 +1,59 @@
+//! A profile as a table of the functions that its samples were in.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::{Listing, Place};
+
+/// How many rows a table that is not wide has.
+pub const HOTTEST: usize = 25;
+
+#[derive(Default)]
+struct Samples {
+    /// In the function itself.
+    own: u64,
+    /// In it, or in what it called.
+    total: u64,
+}
+
+fn frames<'a>(stack: &'a Value, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    stack[key].as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+pub fn hottest(stacks: &[Value], place: Place, rows: usize) -> Listing {
+    let mut functions = BTreeMap::<_, Samples>::new();
+    let mut all = 0_u64;
+    for stack in stacks {
+        let count = stack["count"].as_u64().unwrap_or(0);
+        all = all.saturating_add(count);
+        let process = [&stack["k8s"]["namespace"], &stack["k8s"]["podName"], &stack["comm"]];
+        let process = process.map(|name| name.as_str().unwrap_or("-"));
+        let kernel = frames(stack, "kernelStack").map(|name| (name, " [kernel]"));
+        let innermost_first = kernel.chain(frames(stack, "userStack").map(|name| (name, "")));
+        // A recursive function is counted once.
+        let mut seen = BTreeSet::new();
+        for (depth, function) in innermost_first.enumerate().filter(|(_, function)| seen.insert(*function)) {
+            let samples = functions.entry((process, function)).or_default();
+            samples.own = samples.own.saturating_add(if depth == 0 { count } else { 0 });
+            samples.total = samples.total.saturating_add(count);
+        }
+    }
+    let mut functions: Vec<_> = functions.into_iter().collect();
+    functions.sort_by_key(|(_, samples)| Reverse((samples.own, samples.total)));
+
+    let unnamed = match place {
+        Place::Namespaces => 0,
+        Place::Namespace => 1,
+        Place::Host => 2,
+    };
+    let headings = ["NAMESPACE", "POD", "COMM", "SAMPLES", "SELF", "TOTAL", "FUNCTION"];
+    let mut listing = Listing::new(headings.get(unnamed..).unwrap_or_default());
+    let share = |samples: u64| format!("{:5.1}%", 100.0 * samples as f64 / all.max(1) as f64);
+    for ((process, (name, side)), Samples { own, total }) in functions.into_iter().take(rows) {
+        let figures = [own.to_string(), share(own), share(total), format!("{name}{side}")];
+        listing.row(process.map(String::from).into_iter().skip(unnamed).chain(figures));
+    }
+    listing
+}

@@ -1,0 +1,73 @@
+//! Text in aligned columns. Every cell is made harmless on its way in.
+
+use unicode_width::UnicodeWidthStr as _;
+
+use super::harmless;
+use super::terminal::{Colour, Terminal};
+
+/// One long value pushes the rest of its own row aside, rather than every row.
+const WIDEST_COLUMN: usize = 64;
+const GAP: usize = 2;
+
+pub struct Listing {
+    headings: Vec<String>,
+    widths: Vec<usize>,
+    rows: Vec<Vec<String>>,
+}
+
+impl Listing {
+    pub fn new(headings: &[impl AsRef<str>]) -> Self {
+        let headings: Vec<String> = headings.iter().map(|heading| harmless(heading.as_ref()).into()).collect();
+        Self { widths: headings.iter().map(|heading| heading.width()).collect(), headings, rows: Vec::new() }
+    }
+
+    /// Leaves room for rows that are still to come. Columns never shrink.
+    pub fn widen(&mut self, widths: impl Iterator<Item = usize>) {
+        for (width, wanted) in self.widths.iter_mut().zip(widths) {
+            *width = wanted.min(WIDEST_COLUMN).max(*width);
+        }
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
+        let cells: Vec<String> = cells.into_iter().map(|cell| harmless(cell.as_ref()).into()).collect();
+        self.widen(cells.iter().map(|cell| cell.width()));
+        self.rows.push(cells);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub fn heading(&self) -> String {
+        self.line(&self.headings)
+    }
+
+    /// The lines of the rows that were added since the last call.
+    pub fn take_lines(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.rows).iter().map(|row| self.line(row)).collect()
+    }
+
+    /// The whole table, for standard output.
+    pub fn text(self) -> String {
+        self.text_with_heading(true)
+    }
+
+    pub fn text_with_heading(self, with_heading: bool) -> String {
+        self.text_for(Terminal::of_stdout(), with_heading)
+    }
+
+    pub(super) fn text_for(mut self, terminal: Terminal, with_heading: bool) -> String {
+        let heading = with_heading.then(|| terminal.paint(Colour::Bold, &self.heading()));
+        heading.into_iter().chain(self.take_lines()).map(|line| line + "\n").collect()
+    }
+
+    fn line(&self, cells: &[String]) -> String {
+        let mut line = String::new();
+        for (cell, width) in cells.iter().zip(&self.widths) {
+            line += cell;
+            line.extend(std::iter::repeat_n(' ', width.saturating_sub(cell.width()) + GAP));
+        }
+        line.truncate(line.trim_end_matches(' ').len());
+        line
+    }
+}

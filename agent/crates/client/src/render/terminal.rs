@@ -1,0 +1,83 @@
+//! What may reach a terminal, and how much fits on it.
+
+use std::borrow::Cow;
+use std::fmt::Write as _;
+use std::io;
+use std::io::IsTerminal as _;
+
+use unicode_width::UnicodeWidthChar as _;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Terminal {
+    /// False for a file or a pipe, and for a terminal that cannot move its cursor.
+    pub interactive: bool,
+    pub colour: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Colour {
+    Bold = 1,
+    Red = 31,
+    Cyan = 36,
+}
+
+impl Terminal {
+    pub fn of_stdout() -> Self {
+        let interactive = io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        Self { interactive, colour: interactive && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty()) }
+    }
+
+    pub fn paint(self, colour: Colour, text: &str) -> String {
+        if self.colour { format!("\x1b[{}m{text}\x1b[0m", colour as u8) } else { text.into() }
+    }
+}
+
+/// Columns and rows, as they are now.
+pub fn size() -> (usize, usize) {
+    let size = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
+    size.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()))
+}
+
+/// Controls, and the marks that reorder or break the text around them.
+fn is_unsafe(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` on one line, with whatever a terminal would act on spelled out.
+pub fn harmless(text: &str) -> Cow<'_, str> {
+    escape(text, |character, escaped| match character {
+        '\n' | '\r' | '\t' => escaped.extend(character.escape_default()),
+        '\0'..='\x7f' => drop(write!(escaped, "\\x{:02x}", u32::from(character))),
+        _ => drop(write!(escaped, "\\u{:04x}", u32::from(character))),
+    })
+}
+
+/// The same for text of many lines. JSON and quoted YAML keep their meaning.
+pub fn harmless_lines(text: &str) -> Cow<'_, str> {
+    escape(text, |character, escaped| match character {
+        '\n' => escaped.push(character),
+        _ => drop(write!(escaped, "\\u{:04x}", u32::from(character))),
+    })
+}
+
+fn escape(text: &str, spell: impl Fn(char, &mut String)) -> Cow<'_, str> {
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if is_unsafe(character) { spell(character, &mut escaped) } else { escaped.push(character) }
+    }
+    escaped.into()
+}
+
+/// As much of `line` as fits in `columns`.
+pub fn clipped(line: &str, columns: usize) -> &str {
+    let mut used = 0;
+    let overflow = line.char_indices().find(|(_, character)| {
+        used += character.width().unwrap_or(0);
+        used > columns
+    });
+    overflow.and_then(|(at, _)| line.get(..at)).unwrap_or(line)
+}

@@ -1,0 +1,13 @@
+//! The nodes on which no agent can run.
+
+use std::collections::BTreeMap;
+
+/// The chart's `affinity` keeps the DaemonSet off the same nodes.
+const WITHOUT_OWN_KERNEL: [(&str, &str); 2] =
+    [("eks.amazonaws.com/compute-type", "fargate"), ("type", "virtual-kubelet")];
+
+/// Nobody misses an agent on a node of Fargate, a virtual kubelet or Windows.
+pub fn can_have_agent(labels: &BTreeMap<String, String>) -> bool {
+    labels.get("kubernetes.io/os").is_none_or(|system| system == "linux")
+        && !WITHOUT_OWN_KERNEL.iter().any(|(key, value)| labels.get(*key).is_some_and(|own| own == value))
+}

@@ -1,0 +1,8 @@
+//! Calls to the API server that the agent and the plugin both make. It is the only module that does I/O,
+//! and is behind the feature `client`.
+
+mod requests;
+mod watch;
+
+pub use requests::{Failure, retry_delay, timed};
+pub use watch::watch_objects;

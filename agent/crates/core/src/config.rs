@@ -1,0 +1,234 @@
+//! Checking a GadgetConfig's spec, and its defaults.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::api::{GadgetConfigSpec, Limits, Scalar};
+use crate::gadgets::find_gadget;
+use crate::messages::{at_most, quoted, refuse_unknown};
+use crate::spec::normalised_parameters;
+use crate::units::{parse_bytes, parse_duration};
+
+/// A kernel function takes 38 fentry or fexit programs, and other tools need some too.
+pub const MAX_TRACES_PER_NODE: usize = 32;
+/// Ring buffers count towards the agent's memory limit.
+pub const MAX_RING_BYTES_PER_NODE: u64 = 256 << 20;
+pub const MIN_OUTPUT_BYTES: usize = 4 << 10;
+/// Leaves room for the rest of the Trace within etcd's 1.5 MiB.
+const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+const MIN_RING_BYTES: u64 = 64 << 10;
+const MAX_LIST_ITEMS: usize = 1024;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub disabled_gadgets: BTreeSet<&'static str>,
+    pub admin_namespaces: BTreeSet<String>,
+    pub default_parameters: BTreeMap<&'static str, BTreeMap<String, String>>,
+    pub status_output_bytes: usize,
+    pub traces_per_node: usize,
+    pub traces_per_namespace: usize,
+    pub max_duration: Option<Duration>,
+    pub ring_buffer_bytes: u32,
+    /// As typed, without surrounding spaces.
+    pub excluded_kinds: Vec<String>,
+}
+
+impl Config {
+    /// `home` is the agent's own namespace.
+    pub fn defaults(home: &str) -> Self {
+        Self {
+            disabled_gadgets: BTreeSet::new(),
+            admin_namespaces: [home.to_owned()].into(),
+            default_parameters: BTreeMap::new(),
+            status_output_bytes: 256 << 10,
+            traces_per_node: MAX_TRACES_PER_NODE,
+            traces_per_namespace: 8,
+            max_duration: None,
+            ring_buffer_bytes: DEFAULT_RING_BYTES,
+            excluded_kinds: ["Secret", "Event", "Lease", "Trace"].map(String::from).into(),
+        }
+    }
+
+    /// The defaults spelled out, for a new GadgetConfig to show.
+    pub fn default_spec(home: &str) -> GadgetConfigSpec {
+        let defaults = Self::defaults(home);
+        GadgetConfigSpec {
+            disabled_gadgets: Some(Vec::new()),
+            admin_namespaces: Some(defaults.admin_namespaces.into_iter().collect()),
+            limits: Some(Limits {
+                status_output_bytes: Some(format!("{}Ki", defaults.status_output_bytes >> 10).into()),
+                traces_per_node: Some(defaults.traces_per_node.to_string().into()),
+                traces_per_namespace: Some(defaults.traces_per_namespace.to_string().into()),
+                ring_buffer_bytes: Some(format!("{}Mi", defaults.ring_buffer_bytes >> 20).into()),
+                ..Limits::default()
+            }),
+            excluded_kinds: Some(defaults.excluded_kinds),
+            ..GadgetConfigSpec::default()
+        }
+    }
+
+    pub fn from_spec(spec: &GadgetConfigSpec, home: &str) -> Result<Self, String> {
+        const FIELDS: &[&str] = &["disabledGadgets", "adminNamespaces", "defaultParameters", "limits", "excludedKinds"];
+        refuse_unknown("spec", &spec.unknown, FIELDS)?;
+        let mut config = Self::defaults(home);
+        if let Some(names) = &spec.disabled_gadgets {
+            config.disabled_gadgets =
+                list("disabledGadgets", names, |name| find_gadget(name).map(|gadget| gadget.name))?;
+        }
+        if let Some(names) = &spec.admin_namespaces {
+            config.admin_namespaces = list("adminNamespaces", names, namespace_name)?;
+        }
+        if let Some(kinds) = &spec.excluded_kinds {
+            config.excluded_kinds = list("excludedKinds", kinds, kind_name)?;
+        }
+        for (name, given) in spec.default_parameters.iter().flatten() {
+            let context = |cause| format!("defaultParameters of {}: {cause}", quoted(name));
+            let gadget = find_gadget(name).map_err(context)?;
+            let parameters = normalised_parameters(gadget, given).map_err(context)?;
+            gadget.check_some_parameters(&parameters).map_err(context)?;
+            config.default_parameters.entry(gadget.name).or_default().extend(parameters);
+        }
+        if let Some(limits) = &spec.limits {
+            config.set_limits(limits)?;
+        }
+        Ok(config)
+    }
+
+    fn set_limits(&mut self, limits: &Limits) -> Result<(), String> {
+        const FIELDS: &[&str] =
+            &["statusOutputBytes", "tracesPerNode", "tracesPerNamespace", "maxDuration", "ringBufferBytes"];
+        refuse_unknown("limits", &limits.unknown, FIELDS)?;
+        let traces = 0..=MAX_TRACES_PER_NODE as u64;
+        if let Some(given) = &limits.status_output_bytes {
+            let range = MIN_OUTPUT_BYTES as u64..=MAX_OUTPUT_BYTES;
+            self.status_output_bytes = within("statusOutputBytes", given, parse_bytes, range)?;
+        }
+        if let Some(given) = &limits.traces_per_node {
+            self.traces_per_node = within("tracesPerNode", given, count, traces.clone())?;
+        }
+        if let Some(given) = &limits.traces_per_namespace {
+            self.traces_per_namespace = within("tracesPerNamespace", given, count, traces)?;
+        }
+        if let Some(given) = &limits.max_duration {
+            let context = |cause| format!("limits.maxDuration: {cause}");
+            self.max_duration = Some(parse_duration(&given.0).map_err(context)?);
+        }
+        if let Some(given) = &limits.ring_buffer_bytes {
+            let range = MIN_RING_BYTES..=MAX_RING_BYTES_PER_NODE;
+            self.ring_buffer_bytes = within("ringBufferBytes", given, parse_bytes, range)?;
+        }
+        let ring = u64::from(self.ring_buffer_bytes);
+        if !ring.is_power_of_two() {
+            return Err(format!("limits.ringBufferBytes: {ring} is not a power of two, such as 4Mi"));
+        }
+        if ring * self.traces_per_node as u64 > MAX_RING_BYTES_PER_NODE {
+            return Err(format!(
+                "limits.tracesPerNode x limits.ringBufferBytes: {} x {ring} is over the limit of {}Mi",
+                self.traces_per_node,
+                MAX_RING_BYTES_PER_NODE >> 20
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn is_admin(&self, namespace: &str) -> bool {
+        self.admin_namespaces.contains(namespace)
+    }
+}
+
+fn list<T, C: FromIterator<T>>(
+    field: &str,
+    items: &[String],
+    check: impl Fn(&str) -> Result<T, String>,
+) -> Result<C, String> {
+    at_most(field, items.len(), MAX_LIST_ITEMS)?;
+    items.iter().map(|item| check(item.trim()).map_err(|cause| format!("{field}: {cause}"))).collect()
+}
+
+fn namespace_name(name: &str) -> Result<String, String> {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    if !(1..=63).contains(&name.len()) || !name.chars().all(allowed) {
+        return Err(format!("{} is not the name of a namespace (a-z, 0-9 and -)", quoted(name)));
+    }
+    Ok(name.to_owned())
+}
+
+fn kind_name(name: &str) -> Result<String, String> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '.';
+    if !(1..=317).contains(&name.len()) || !name.chars().all(allowed) {
+        return Err(format!("{} is not the name of a kind", quoted(name)));
+    }
+    Ok(name.to_owned())
+}
+
+fn count(text: &str) -> Result<u64, String> {
+    text.trim().parse().map_err(|_| format!("{} is not a count", quoted(text)))
+}
+
+fn within<T: TryFrom<u64>>(
+    field: &str,
+    given: &Scalar,
+    parse: fn(&str) -> Result<u64, String>,
+    range: RangeInclusive<u64>,
+) -> Result<T, String> {
+    let number = parse(&given.0).map_err(|cause| format!("limits.{field}: {cause}"))?;
+    T::try_from(number)
+        .ok()
+        .filter(|_| range.contains(&number))
+        .ok_or_else(|| format!("limits.{field}: {number} is not between {} and {}", range.start(), range.end()))
+}
+
+pub const DEFAULT_RING_BYTES: u32 = 4 << 20;
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn check(spec: Value) -> Result<Config, String> {
+        Config::from_spec(&serde_json::from_value(spec).unwrap(), "home")
+    }
+
+    #[test]
+    fn the_spelled_out_defaults_are_the_defaults() {
+        assert_eq!(check(json!(Config::default_spec("home"))), Ok(Config::defaults("home")));
+        assert_eq!(check(json!({"limits": null, "adminNamespaces": null})), Ok(Config::defaults("home")));
+    }
+
+    #[test]
+    fn a_spec_is_read_as_people_type_it() {
+        let config = check(json!({
+            "disabledGadgets": [" ExecSnoop"],
+            "adminNamespaces": [],
+            "defaultParameters": {"Process-Collector": {"show-threads": true}},
+            "limits": {"statusOutputBytes": "1Mi", "tracesPerNode": "4", "ringBufferBytes": "64 MiB", "maxDuration": 90},
+        }))
+        .unwrap();
+        assert!(config.disabled_gadgets.contains("execsnoop") && !config.is_admin("home"));
+        assert_eq!(config.default_parameters["process-collector"]["show-threads"], "true");
+        assert_eq!((config.status_output_bytes, config.ring_buffer_bytes), (1 << 20, 64 << 20));
+        assert_eq!(config.max_duration, Some(Duration::from_secs(90)));
+    }
+
+    #[test]
+    fn a_mistake_is_named() {
+        for (spec, cause) in [
+            (json!({"disabledGadget": ["dns"]}), r#"did you mean "disabledGadgets"?"#),
+            (json!({"disabledGadgets": ["exec"]}), r#"disabledGadgets: Unknown gadget "exec""#),
+            (json!({"adminNamespaces": ["*"]}), "is not the name of a namespace"),
+            (json!({"excludedKinds": ["Secret, Lease"]}), "is not the name of a kind"),
+            (json!({"defaultParameters": {"process-collector": {"show-threads": 7}}}), "show-threads"),
+            (json!({"limits": {"tracesPerNodes": 1}}), r#"unknown field "tracesPerNodes""#),
+            (json!({"limits": {"tracesPerNode": 33}}), "33 is not between 0 and 32"),
+            (json!({"limits": {"statusOutputBytes": "2Mi"}}), "is not between 4096 and 1048576"),
+            (json!({"limits": {"ringBufferBytes": "4M"}}), "is not a power of two"),
+            (json!({"limits": {"ringBufferBytes": "16Mi"}}), "over the limit of 256Mi"),
+            (json!({"limits": {"maxDuration": "soon"}}), "is not a duration"),
+        ] {
+            let error = check(spec).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

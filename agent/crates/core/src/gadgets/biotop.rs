@@ -1,0 +1,46 @@
+//! The description of `biotop`.
+
+use super::{Gadget, Shape};
+use crate::event::{Field, common};
+use crate::output::top;
+use crate::output::top::Columns;
+use crate::parameters::Refusal;
+
+pub const COLUMNS: Columns = Columns {
+    fields: &[
+        common::PID,
+        common::COMM,
+        Field::new("disk", "The whole disk's name, such as `nvme0n1`").column(8),
+        Field::new("write", "Whether the requests change the disk, as writes and discards do").column(5),
+        Field::new("ops", "Requests completed").column(7),
+        Field::new("bytes", "Their size").column(11),
+        Field::new("us", "Their summed time from issue to completion, in microseconds").column(10),
+        Field::new("major", "The whole disk's major number"),
+        Field::new("minor", "Its minor number"),
+        common::MOUNT_NAMESPACE,
+    ],
+    aliases: &[("r/w", "write"), ("time", "us")],
+    default_order: "-ops,-bytes,-us",
+    sample_fields: &["ops"],
+};
+
+/// The description.
+pub static GADGET: Gadget = Gadget {
+    name: "biotop",
+    summary: "The processes that cause the most block I/O, by disk and direction.",
+    notes: top::notes!(
+        "A request counts for the container that caused it, whichever task hands it to the driver. \
+        Writeback of cached data shows under that container with the kernel worker's `pid` and `comm`; this needs \
+        the container's `io` and `memory` cgroup controllers, and a file system such as ext4, XFS or Btrfs. \
+        `pid` is 0 where the process is not known. I/O to a device-mapper or RAID volume shows on the disks beneath it."
+    ),
+    parameters: &[
+        top::interval(Refusal::QuotedKey),
+        top::max_rows(Refusal::QuotedKey),
+        top::sort_by(&COLUMNS, |value| COLUMNS.accept(value)),
+    ],
+    fields: COLUMNS.fields,
+    merge: |outputs, params, budget| top::merge(&COLUMNS, outputs, params, budget),
+    shape: Shape::Top,
+    ..Gadget::EVENTS
+};

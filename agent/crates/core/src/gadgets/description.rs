@@ -1,0 +1,190 @@
+//! What a gadget is, as data.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::event::Field;
+use crate::output::merge;
+use crate::output::merge::Merge;
+use crate::parameters;
+use crate::parameters::{Parameter, Params};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operation {
+    Start,
+    Stop,
+    Generate,
+    Collect,
+    Delete,
+}
+
+impl Operation {
+    pub const ALL: [Self; 5] = [Self::Start, Self::Stop, Self::Generate, Self::Collect, Self::Delete];
+
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Start => "start",
+            Self::Stop => "stop",
+            Self::Generate => "generate",
+            Self::Collect => "collect",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.as_str())
+    }
+}
+
+impl FromStr for Operation {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        Self::ALL.into_iter().find(|operation| operation.as_str() == text).ok_or(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum OutputMode {
+    #[default]
+    Status,
+    Stream,
+    File,
+    ExternalResource,
+}
+
+impl fmt::Display for OutputMode {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, formatter)
+    }
+}
+
+/// What a filter selects for this gadget.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// The matching containers.
+    Container,
+    /// Every container of a pod that has a matching one.
+    Pod,
+    /// The whole node, whatever the filter. For admin namespaces only.
+    Node,
+    /// The whole cluster, from one place. For admin namespaces only.
+    Cluster,
+}
+
+/// The form of a gadget's output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// One line for each event.
+    Events,
+    /// One line for each interval: `{"stats":[...]}`.
+    Top,
+    /// One document, written when the run stops.
+    Histogram,
+    Stacks,
+    /// An array, written by `collect`.
+    Snapshot,
+    /// A document, written by `generate`.
+    Policy,
+    /// A list of recorded containers; `collect` gives their events.
+    Recorder,
+}
+
+impl Shape {
+    /// Whether `stop` leads to `Completed` rather than `Stopped`.
+    pub const fn completes(self) -> bool {
+        matches!(self, Self::Histogram | Self::Stacks)
+    }
+
+    pub const fn is_lines(self) -> bool {
+        matches!(self, Self::Events | Self::Top)
+    }
+}
+
+/// A check of the parameters as a whole, before each is parsed. It is given `None` for a Trace without any.
+pub type Precheck = fn(given: Option<&BTreeMap<String, String>>) -> Result<(), String>;
+
+pub struct Gadget {
+    pub name: &'static str,
+    /// One sentence.
+    pub summary: &'static str,
+    /// Markdown for the reference page: limits, costs, what a field does not say.
+    pub notes: &'static str,
+    pub operations: &'static [Operation],
+    pub output_modes: &'static [OutputMode],
+    pub scope: Scope,
+    pub shape: Shape,
+    pub parameters: &'static [Parameter],
+    pub precheck: Option<Precheck>,
+    /// The parameter by which a helper Trace names the Trace that its operation is for.
+    pub helper_parameter: Option<&'static str>,
+    pub fields: &'static [Field],
+    /// What precedes the cause when it cannot start.
+    pub start_failure: &'static str,
+    pub merge: Merge,
+}
+
+impl Gadget {
+    /// The base of a gadget that reports each ring record as one event. Others override what differs.
+    pub const EVENTS: Self = Self {
+        name: "",
+        summary: "",
+        notes: "",
+        operations: &[Operation::Start, Operation::Stop],
+        output_modes: &[OutputMode::Status, OutputMode::Stream, OutputMode::File],
+        scope: Scope::Container,
+        shape: Shape::Events,
+        parameters: &[],
+        precheck: None,
+        helper_parameter: None,
+        fields: &[],
+        start_failure: "failed to create tracer",
+        merge: merge::events_by_time,
+    };
+
+    /// The base of a gadget that answers `collect` with an array.
+    pub const SNAPSHOT: Self = Self {
+        operations: &[Operation::Collect],
+        output_modes: &[OutputMode::Status],
+        shape: Shape::Snapshot,
+        merge: merge::arrays_joined,
+        ..Self::EVENTS
+    };
+
+    /// What begins a run, or takes a snapshot.
+    pub fn first_operation(&self) -> Operation {
+        if self.operations.contains(&Operation::Start) { Operation::Start } else { Operation::Collect }
+    }
+
+    /// The error is the Trace API's message for the first invalid value.
+    pub fn parse_parameters(&self, given: Option<&BTreeMap<String, String>>) -> Result<Params, String> {
+        self.precheck.map_or(Ok(()), |check| check(given))?;
+        parameters::parse(self.name, self.parameters, given.into_iter().flatten())
+    }
+
+    /// For defaults, which need not be complete: each key must exist, and its value be valid.
+    pub fn check_some_parameters(&self, given: &BTreeMap<String, String>) -> Result<(), String> {
+        let params = parameters::parse(self.name, self.parameters, given.iter())?;
+        params.warnings().first().map_or(Ok(()), |unknown| Err(unknown.replace(" is ignored", "")))
+    }
+}
+
+impl fmt::Debug for Gadget {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name)
+    }
+}
+
+impl PartialEq for Gadget {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Gadget {}

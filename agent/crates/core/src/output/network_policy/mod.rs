@@ -1,0 +1,70 @@
+//! What each workload has been seen to need, in a form in which recordings unite.
+
+mod manifest;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(crate) use manifest::merge;
+pub use manifest::render;
+
+pub type Labels = BTreeMap<String, String>;
+
+const HOST_NETWORK: &str = "Host-network pods are left out, since policies do not apply to them";
+
+/// Pods of one namespace with these labels.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pods {
+    pub namespace: String,
+    pub labels: Labels,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Party {
+    Pods(Pods),
+    /// In CIDR notation.
+    Block(String),
+}
+
+/// A protocol, and a port's number or name.
+pub type Port = (String, String);
+pub type Rules = BTreeMap<Party, BTreeSet<Port>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    /// The first, in alphabetical order, of the workloads that it covers.
+    pub workload: String,
+    pub ingress: Rules,
+    pub egress: Rules,
+    pub warnings: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Policies {
+    pub subjects: BTreeMap<Pods, Policy>,
+    pub skipped_host_network: bool,
+}
+
+impl Policies {
+    pub fn unite(&mut self, subject: Pods, mut more: Policy) {
+        let policy = self.subjects.entry(subject).or_default();
+        if policy.workload.is_empty() || more.workload < policy.workload {
+            policy.workload = more.workload;
+        }
+        for (rules, more) in [(&mut policy.ingress, more.ingress), (&mut policy.egress, more.egress)] {
+            more.into_iter().for_each(|(party, ports)| rules.entry(party).or_default().extend(ports));
+        }
+        policy.warnings.append(&mut more.warnings);
+    }
+
+    pub fn warn_all(&mut self, warning: &str) {
+        for policy in self.subjects.values_mut() {
+            policy.warnings.insert(warning.into());
+        }
+    }
+
+    /// Each once.
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        let own = self.subjects.values().flat_map(|policy| &policy.warnings).map(String::as_str);
+        own.chain(self.skipped_host_network.then_some(HOST_NETWORK)).collect::<BTreeSet<_>>().into_iter()
+    }
+}

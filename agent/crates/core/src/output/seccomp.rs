@@ -1,0 +1,126 @@
+//! The profile that allows a set of syscalls, in the forms that users get.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::merge::Merged;
+use crate::containers::Container;
+use crate::parameters::Params;
+
+pub const GROUP: &str = "security-profiles-operator.x-k8s.io";
+pub const KIND: &str = "SeccompProfile";
+pub const ANNOTATION_PREFIX: &str = "seccomp.gadget.kinvolk.io/";
+
+/// OCI seccomp JSON, which is also the `spec` of a SeccompProfile.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Policy {
+    default_action: String,
+    architectures: Vec<String>,
+    syscalls: [Allowed; 1],
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Allowed {
+    names: BTreeSet<String>,
+    action: String,
+}
+
+impl Policy {
+    pub fn allowing(names: BTreeSet<String>, architectures: &[&str]) -> Self {
+        Self {
+            default_action: "SCMP_ACT_ERRNO".into(),
+            architectures: architectures.iter().map(|&name| name.into()).collect(),
+            syscalls: [Allowed { names, action: "SCMP_ACT_ALLOW".into() }],
+        }
+    }
+
+    pub fn to_value(&self) -> serde_json::Value {
+        json!(self)
+    }
+
+    pub fn to_json(&self) -> String {
+        format!("{:#}", self.to_value())
+    }
+
+    /// A SeccompProfile, and the line that ends a YAML document.
+    pub fn to_manifest(&self, container: &Container) -> anyhow::Result<String> {
+        let pod = &container.pod;
+        let annotation = |key: &str| format!("{ANNOTATION_PREFIX}{key}");
+        let manifest = json!({
+            "apiVersion": format!("{GROUP}/v1beta1"),
+            "kind": KIND,
+            "metadata": {
+                "name": pod.name,
+                "annotations": {
+                    annotation("node"): pod.node,
+                    annotation("pod"): format!("{}/{}", pod.namespace, pod.name),
+                    annotation("container"): container.name,
+                },
+            },
+            "spec": self,
+        });
+        Ok(format!("{}\n---", serde_saphyr::to_string(&manifest)?.trim_end()))
+    }
+
+    fn unite(mut self, other: Self) -> Self {
+        let [allowed] = other.syscalls;
+        self.syscalls[0].names.extend(allowed.names);
+        for architecture in other.architectures {
+            if !self.architectures.contains(&architecture) {
+                self.architectures.push(architecture);
+            }
+        }
+        self
+    }
+}
+
+/// Allows what any node's profile allows. It is never cut: a name for every number takes under 32 KiB.
+pub fn united(outputs: &[&str], _: &Params, _: usize) -> Merged {
+    let (mut policies, mut warnings) = (Vec::new(), Vec::new());
+    for output in outputs.iter().filter(|output| !output.is_empty()) {
+        match serde_json::from_str::<Policy>(output) {
+            Ok(policy) => policies.push(policy),
+            Err(error) => warnings = vec![format!("The profile is partial: a node's could not be read ({error})")],
+        }
+    }
+    let output = policies.into_iter().reduce(Policy::unite).as_ref().map(Policy::to_json).unwrap_or_default();
+    Merged { output, omitted: 0, warnings }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn policy(names: &[&str]) -> Policy {
+        Policy::allowing(names.iter().map(|&name| name.into()).collect(), &["SCMP_ARCH_X86_64"])
+    }
+
+    #[test]
+    fn nodes_of_two_architectures_unite_whatever_the_budget() {
+        let other = Policy { architectures: vec!["SCMP_ARCH_RISCV64".into()], ..policy(&["write", "close"]) };
+        let merged = united(&[&policy(&["read", "write"]).to_json(), "", &other.to_json()], &Params::default(), 10);
+        let mut expected = policy(&["close", "read", "write"]);
+        expected.architectures.push("SCMP_ARCH_RISCV64".into());
+        assert_eq!(merged, Merged { output: expected.to_json(), ..Merged::default() });
+    }
+
+    #[test]
+    fn no_profile_is_made_up_and_an_unreadable_one_is_named() {
+        assert_eq!(united(&["", ""], &Params::default(), 10), Merged::default());
+        let merged = united(&["{", &policy(&["read"]).to_json()], &Params::default(), 10);
+        assert_eq!(merged.output, policy(&["read"]).to_json());
+        assert!(merged.warnings[0].starts_with("The profile is partial"));
+    }
+
+    #[test]
+    fn a_manifest_keeps_names_that_look_like_other_values_as_text() {
+        let container = Container { name: "123".into(), ..Container::default() };
+        let text = policy(&["read"]).to_manifest(&container).unwrap();
+        let manifest: serde_json::Value = serde_saphyr::from_str(text.strip_suffix("\n---").unwrap()).unwrap();
+        assert_eq!(manifest["metadata"]["annotations"]["seccomp.gadget.kinvolk.io/container"], "123");
+        assert_eq!(manifest["spec"], policy(&["read"]).to_value());
+    }
+}

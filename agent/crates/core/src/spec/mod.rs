@@ -1,0 +1,238 @@
+//! Checking a Trace's spec against the gadget, the GadgetConfig and the Trace's namespace.
+//!
+//! The node's controller and the coordinator share it.
+
+mod file;
+mod naming;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+pub use file::file_path;
+use kube::ResourceExt;
+pub use naming::{MAX_STEM_BYTES, Naming};
+use serde::Deserialize;
+
+use crate::api::{Filter, LAST_APPLIED_ANNOTATION, Parameters, Trace, TraceSpec};
+use crate::config::Config;
+use crate::containers::Selector;
+use crate::gadgets::{Gadget, Operation, OutputMode, Scope, find_gadget};
+use crate::messages::{at_most, quoted, refuse_unknown};
+use crate::parameters::Params;
+use crate::units::{format_duration, parse_duration};
+
+/// File mode writes below this folder, which the agent's pod shares with the node.
+pub const FILE_ROOT: &str = "/var/log/tracelet";
+const MAX_PARAMETERS: usize = 32;
+const MAX_PARAMETER_BYTES: usize = 8 << 10;
+const MAX_NODE_LABELS: usize = 64;
+const MAX_OUTPUT_NAME_BYTES: usize = 512;
+
+/// A spec that can be served. Its parameters are checked apart, by [`ValidSpec::params`], because
+/// an operation's annotations may add to them.
+#[derive(Clone)]
+pub struct ValidSpec {
+    pub gadget: &'static Gadget,
+    /// `runMode: Auto`.
+    pub auto: bool,
+    pub output_mode: OutputMode,
+    pub output: Option<String>,
+    /// For a tenant, confined to its namespace.
+    pub selector: Selector,
+    /// The Trace's namespace, unless that is an admin namespace.
+    pub tenant: Option<String>,
+    /// `spec.duration`, else the configured maximum.
+    pub duration: Option<Duration>,
+    /// Parts of the spec that have no effect, or can match nothing.
+    pub warnings: Vec<String>,
+    /// The spec's parameters over the configured defaults.
+    parameters: Option<BTreeMap<String, String>>,
+}
+
+impl ValidSpec {
+    /// The error is the text for `status.operationError`.
+    pub fn new(trace: &Trace, config: &Config) -> Result<Self, String> {
+        let valid = Self::of(&trace.spec, trace, config)?;
+        // `kubectl apply` drops nulls before the API server sees them, but records them here.
+        if let Some(applied) = last_applied_filter(trace) {
+            applied.refuse_nulls_missing_from(trace.spec.filter.as_ref())?;
+        }
+        Ok(valid)
+    }
+
+    /// Checks `spec` as if it were the spec of `trace`.
+    pub fn of(spec: &TraceSpec, trace: &Trace, config: &Config) -> Result<Self, String> {
+        refuse_unknown("spec", &spec.unknown, TraceSpec::FIELDS)?;
+        let gadget = find_gadget(&spec.gadget)?;
+        let auto = is_auto(gadget, &spec.run_mode)?;
+        let output_mode = output_mode(gadget, &spec.output_mode)?;
+        if config.disabled_gadgets.contains(gadget.name) {
+            return Err(format!("Gadget {:?} is disabled by the GadgetConfig", gadget.name));
+        }
+        at_most("nodeSelector", spec.node_selector.len(), MAX_NODE_LABELS)?;
+        at_most("bytes in output", spec.output.len(), MAX_OUTPUT_NAME_BYTES)?;
+        if spec.ttl_seconds_after_finished.is_some_and(i64::is_negative) {
+            return Err("ttlSecondsAfterFinished is negative".into());
+        }
+        let namespace = trace.namespace().unwrap_or_default();
+        let selector = spec.filter.as_ref().map(Filter::selector).transpose()?.unwrap_or_default();
+        let mut valid = Self {
+            gadget,
+            auto,
+            output_mode,
+            output: Some(spec.output.trim().to_owned()).filter(|name| !name.is_empty()),
+            warnings: remarks(gadget, spec, &selector),
+            selector,
+            tenant: None,
+            duration: duration(spec, config)?,
+            parameters: config.default_parameters.get(gadget.name).cloned(),
+        };
+        if let Some(given) = &spec.parameters {
+            valid.parameters.get_or_insert_default().extend(normalised_parameters(gadget, given)?);
+        }
+        if !config.is_admin(&namespace) {
+            valid.confine_to(&namespace)?;
+        }
+        let output = valid.output.as_deref();
+        match output_mode {
+            OutputMode::File => drop(file_path(Path::new(FILE_ROOT), &namespace, &trace.name_any(), output)?),
+            OutputMode::ExternalResource => {
+                Naming::new(output, &namespace, valid.tenant.is_some())?;
+            }
+            OutputMode::Status | OutputMode::Stream => {}
+        }
+        Ok(valid)
+    }
+
+    /// The spec's parameters with those of an operation on top, as text.
+    pub fn parameters(&self, overrides: &Parameters) -> Result<Option<BTreeMap<String, String>>, String> {
+        let mut all = self.parameters.clone();
+        if !overrides.is_empty() {
+            all.get_or_insert_default().extend(normalised_parameters(self.gadget, overrides)?);
+        }
+        Ok(all)
+    }
+
+    /// The gadget's reading of [`ValidSpec::parameters`].
+    pub fn params(&self, overrides: &Parameters) -> Result<Params, String> {
+        self.gadget.parse_parameters(self.parameters(overrides)?.as_ref())
+    }
+
+    /// The operation of this name, if the gadget has it.
+    pub fn operation(&self, name: &str) -> Result<Operation, String> {
+        name.parse()
+            .ok()
+            .filter(|operation| self.gadget.operations.contains(operation))
+            .ok_or_else(|| format!("Unsupported operation {} for gadget {:?}", quoted(name), self.gadget.name))
+    }
+
+    /// What `runMode: Auto` does.
+    pub fn first_operation(&self) -> Operation {
+        self.gadget.first_operation()
+    }
+
+    /// Whether a run begun under `self` can go on under `edited`.
+    pub fn can_become(&self, edited: &Self) -> bool {
+        let named = matches!(self.output_mode, OutputMode::File);
+        self.gadget.name == edited.gadget.name
+            && self.output_mode == edited.output_mode
+            && self.tenant == edited.tenant
+            && (!named || self.output == edited.output)
+    }
+
+    fn confine_to(&mut self, namespace: &str) -> Result<(), String> {
+        let refusal = |what: String| Err(format!("{what}, and {namespace:?} is not an admin namespace"));
+        if matches!(self.gadget.scope, Scope::Node | Scope::Cluster) {
+            return refusal(format!("Gadget {:?} sees beyond one namespace", self.gadget.name));
+        }
+        if self.output_mode == OutputMode::File {
+            return refusal("OutputMode \"File\" writes to the node".into());
+        }
+        if let Some(other) = self.selector.namespaces.iter().find(|name| *name != namespace) {
+            return refusal(format!("filter.namespace names another namespace, {}", quoted(other)));
+        }
+        self.selector.namespaces = vec![namespace.to_owned()];
+        self.tenant = Some(namespace.to_owned());
+        Ok(())
+    }
+}
+
+/// Trims keys and values, and spells each key that the gadget knows as the gadget does.
+pub fn normalised_parameters(gadget: &Gadget, given: &Parameters) -> Result<BTreeMap<String, String>, String> {
+    at_most("parameters", given.len(), MAX_PARAMETERS)?;
+    let bytes = given.iter().map(|(key, value)| key.len() + value.0.len()).sum();
+    at_most("bytes in parameters", bytes, MAX_PARAMETER_BYTES)?;
+    let mut parameters = BTreeMap::new();
+    for (key, value) in given {
+        let known = gadget.parameters.iter().find(|parameter| parameter.is_called(key));
+        let key = known.map_or(key.trim(), |parameter| parameter.key);
+        if parameters.insert(key.to_owned(), value.0.trim().to_owned()).is_some() {
+            return Err(format!("parameter {} is given twice", quoted(key)));
+        }
+    }
+    Ok(parameters)
+}
+
+fn is_auto(gadget: &Gadget, typed: &str) -> Result<bool, String> {
+    match typed.trim().to_lowercase().as_str() {
+        "" | "manual" => Ok(false),
+        "auto" => Ok(true),
+        _ => Err(format!("Unsupported RunMode {} for gadget {:?}", quoted(typed), gadget.name)),
+    }
+}
+
+fn output_mode(gadget: &Gadget, typed: &str) -> Result<OutputMode, String> {
+    let name = if typed.trim().is_empty() { "Status" } else { typed.trim() };
+    let mut offered = gadget.output_modes.iter().copied();
+    offered
+        .find(|mode| mode.to_string().eq_ignore_ascii_case(name))
+        .ok_or_else(|| format!("Unsupported OutputMode {} for gadget {:?}", quoted(typed), gadget.name))
+}
+
+fn duration(spec: &TraceSpec, config: &Config) -> Result<Option<Duration>, String> {
+    let Some(typed) = &spec.duration else {
+        return Ok(config.max_duration);
+    };
+    let duration = parse_duration(&typed.0).map_err(|cause| format!("duration {cause}"))?;
+    match config.max_duration {
+        Some(limit) if duration > limit => Err(format!(
+            "duration {} is over the GadgetConfig's maxDuration of {}",
+            quoted(&typed.0),
+            format_duration(limit)
+        )),
+        _ => Ok(Some(duration)),
+    }
+}
+
+fn remarks(gadget: &Gadget, spec: &TraceSpec, selector: &Selector) -> Vec<String> {
+    let mut remarks = Vec::new();
+    if matches!(gadget.scope, Scope::Node | Scope::Cluster) && *selector != Selector::default() {
+        remarks.push(format!("Gadget {:?} ignores the filter", gadget.name));
+    }
+    if !spec.node.is_empty() && !spec.node_selector.is_empty() {
+        remarks.push("nodeSelector has no effect beside node".into());
+    }
+    let in_a_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    let mut names = selector.namespaces.iter().chain(&selector.pod_name).chain(&selector.container_name);
+    if let Some(name) = names.find(|name| !name.chars().all(in_a_name)) {
+        remarks.push(format!(
+            "{} in the filter can match nothing: names are exact, in lower case, without wildcards",
+            quoted(name)
+        ));
+    }
+    remarks
+}
+
+fn last_applied_filter(trace: &Trace) -> Option<Filter> {
+    #[derive(Deserialize)]
+    struct Manifest {
+        spec: Spec,
+    }
+    #[derive(Deserialize)]
+    struct Spec {
+        filter: Filter,
+    }
+    let manifest = trace.annotations().get(LAST_APPLIED_ANNOTATION)?;
+    serde_json::from_str::<Manifest>(manifest).ok().map(|manifest| manifest.spec.filter)
+}

@@ -1,0 +1,94 @@
+//! Compiles ebpf/probes, and leaves a file for each gadget in `OUT_DIR`: its direct build, its portable build,
+//! and the length of the first as eight bytes. `kernel::object` takes that apart.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+const TARGET: &str = "bpfel-unknown-none";
+const ADVICE: &str = "run `cargo xtask setup` in a checkout of Tracelet";
+
+type Objects = BTreeMap<OsString, Vec<u8>>;
+
+fn main() -> ExitCode {
+    if let Err(error) = build_probes() {
+        println!("cargo::error={error}");
+    }
+    ExitCode::SUCCESS
+}
+
+fn build_probes() -> Result<(), Box<dyn Error>> {
+    let ebpf = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../../../ebpf");
+    for input in ["records/src", "probes/src", "probes/macros", "probes/Cargo.toml", "probes/Cargo.lock"] {
+        println!("cargo::rerun-if-changed={}", ebpf.join(input).display());
+    }
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let architecture = env::var("CARGO_CFG_TARGET_ARCH")?;
+    let target_folder = probes_target_folder(&out);
+    let flags = [format!("--cfg=bpf_target_arch=\"{architecture}\""), format!("-Clinker={}", linker()?.display())];
+
+    let direct: Objects = compile(&ebpf.join("probes"), &target_folder, &flags, "")?;
+    let portable: Objects = compile(&ebpf.join("probes"), &target_folder, &flags, "portable")?;
+    for ((name, direct), portable) in direct.into_iter().zip(portable.into_values()) {
+        let length: [u8; 8] = u64::try_from(direct.len())?.to_le_bytes();
+        fs::write(out.join(name), [&direct[..], &portable, &length].concat())?;
+    }
+    Ok(())
+}
+
+fn compile(probes: &Path, target_folder: &Path, flags: &[String], features: &str) -> Result<Objects, Box<dyn Error>> {
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo.current_dir(probes).args(["build", "--release", "--locked", "--bins", "--target", TARGET]);
+    cargo.args(["--features", features]).arg("--target-dir").arg(target_folder);
+    cargo.env("RUSTC_BOOTSTRAP", "1").env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    // These would have clippy build the probes, and so rebuild them after each run of it.
+    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CLIPPY_ARGS");
+    if let Some(sources) = library_sources()? {
+        cargo.env("__CARGO_TESTS_ONLY_SRC_ROOT", sources);
+    }
+    let output = cargo.output()?;
+    if !output.status.success() {
+        eprintln!("{}", String::from_utf8_lossy(&output.stderr));
+        std::process::exit(1);
+    }
+
+    let mut objects = Objects::new();
+    for entry in fs::read_dir(probes.join("src/bin"))? {
+        if let Some(name) = entry?.path().file_stem() {
+            objects.insert(name.into(), fs::read(target_folder.join(TARGET).join("release").join(name))?);
+        }
+    }
+    Ok(objects)
+}
+
+/// One folder for all profiles, since the probes are always built the same way.
+fn probes_target_folder(out: &Path) -> PathBuf {
+    out.ancestors().find(|folder| folder.join("CACHEDIR.TAG").exists()).unwrap_or(out).join("probes")
+}
+
+/// Where `cargo xtask setup` installs what it cannot get from the system.
+fn cache() -> PathBuf {
+    let home_cache = || env::home_dir().unwrap_or_default().join(".cache");
+    env::var_os("XDG_CACHE_HOME").map_or_else(home_cache, PathBuf::from).join("tracelet")
+}
+
+fn linker() -> Result<PathBuf, String> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = [cache().join("bpf-linker-0.13.0/bin")].into_iter().chain(env::split_paths(&path));
+    let found = folders.map(|folder| folder.join("bpf-linker")).find(|program| program.exists());
+    found.ok_or_else(|| format!("bpf-linker is not installed: {ADVICE}"))
+}
+
+/// `None` when the toolchain has the sources of `core` itself.
+fn library_sources() -> Result<Option<PathBuf>, Box<dyn Error>> {
+    const LIBRARY: &str = "lib/rustlib/src/rust/library";
+    let sysroot = Command::new(env::var("RUSTC")?).args(["--print", "sysroot"]).output()?.stdout;
+    if Path::new(String::from_utf8(sysroot)?.trim()).join(LIBRARY).exists() {
+        return Ok(None);
+    }
+    let cached = cache().join("rust-src").join(LIBRARY);
+    if cached.exists() { Ok(Some(cached)) } else { Err(format!("rust-src is not installed: {ADVICE}").into()) }
+}

@@ -1,0 +1,226 @@
+//! The task that feeds the table and the directory, and publishes each census.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::cgroup_tree::NodeRoot;
+use super::directory::{Directory, News};
+use super::owners::Lookup;
+use super::table::Table;
+use super::{Census, Discovery, cgroup_path, cgroup_tree, cri, owners, pods};
+use crate::kernel::{CgroupEvent, CgroupEvents, Kernel, KernelError};
+
+const TICK: Duration = Duration::from_millis(500);
+/// The least time between two censuses, which gathers a burst of changes into one.
+const GATHER: Duration = Duration::from_millis(10);
+const REPAIR_EVERY: Duration = Duration::from_secs(50);
+const QUEUE: usize = 64;
+
+pub struct Options {
+    pub client: kube::Client,
+    pub node: String,
+    /// Where the node's `/run` and `/sys/fs/cgroup` are mounted.
+    pub host_root: PathBuf,
+    /// As the node sees it. `None` tries the usual places.
+    pub cri_socket: Option<PathBuf>,
+    pub kernel: Arc<Kernel>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum IndexError {
+    #[error(
+        "no CRI socket at {}: mount the node's /run into the agent, or name the runtime's socket with --cri-socket",
+        tried.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ")
+    )]
+    NoRuntimeSocket { tried: Vec<PathBuf> },
+    #[error(
+        "{} does not answer as a CRI v1 runtime ({cause}): name the kubelet's runtime socket with --cri-socket",
+        socket.display()
+    )]
+    RuntimeRefuses { socket: PathBuf, cause: String },
+    #[error("cannot read {} ({cause}): mount the node's /sys/fs/cgroup there", folder.display())]
+    Cgroups { folder: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Kernel(#[from] KernelError),
+    #[error("the container index stopped while starting")]
+    Stopped,
+}
+
+/// Follows the node until the last clone is dropped.
+#[derive(Clone)]
+pub struct Index {
+    census: watch::Receiver<Arc<Census>>,
+
+    discovery: Discovery,
+    _tasks: Arc<JoinSet<()>>,
+}
+
+impl Index {
+    /// Returns once the runtime and the pods have been listed.
+    pub async fn start(options: Options) -> Result<Self, IndexError> {
+        let Options { client, node, host_root, cri_socket, kernel } = options;
+        let runtime = cri::Client::find(&host_root, cri_socket.as_deref()).await?;
+        tracing::info!(runtime = runtime.runtime, socket = %runtime.socket.display(), "found the container runtime");
+
+        let folder = host_root.join("sys/fs/cgroup");
+        let unreadable = |cause| IndexError::Cgroups { folder: folder.clone(), cause };
+        let (send_news, news) = mpsc::channel(QUEUE);
+        let (send_lookups, lookups) = mpsc::channel(QUEUE);
+        // Attach, scan what exists, then replay what arrived meanwhile.
+        let mut feeder = Feeder {
+            events: CgroupEvents::attach(&kernel)?,
+            root: NodeRoot::open(&folder).map_err(unreadable)?,
+            folder: folder.clone(),
+            table: Table::new(folder.clone(), runtime.runtime),
+            directory: Directory::new(node.clone()),
+            now: Duration::ZERO,
+            repaired: Instant::now(),
+            news,
+            lookups: send_lookups,
+            demand: watch::Sender::default(),
+            census: watch::Sender::default(),
+            synced: watch::Sender::default(),
+        };
+        feeder.scan().await.map_err(unreadable)?;
+        feeder.publish();
+
+        let discovery = Discovery::new(client.clone());
+        let (census, mut synced) = (feeder.census.subscribe(), feeder.synced.subscribe());
+        let mut tasks = JoinSet::new();
+        tasks.spawn(cri::follow(runtime, feeder.demand.subscribe(), send_news.clone()));
+        tasks.spawn(pods::follow(client.clone(), node, send_news.clone()));
+        tasks.spawn(owners::serve(client, discovery.clone(), lookups, send_news));
+        tasks.spawn(feeder.run());
+        synced.wait_for(|synced| *synced).await.map_err(|_| IndexError::Stopped)?;
+        Ok(Self { census, discovery, _tasks: Arc::new(tasks) })
+    }
+
+    pub fn census(&self) -> watch::Receiver<Arc<Census>> {
+        self.census.clone()
+    }
+
+    pub fn discovery(&self) -> Discovery {
+        self.discovery.clone()
+    }
+}
+
+struct Feeder {
+    events: CgroupEvents,
+    root: NodeRoot,
+    folder: PathBuf,
+    table: Table,
+    directory: Directory,
+    /// The time for which the agent has been awake.
+    now: Duration,
+    repaired: Instant,
+    news: mpsc::Receiver<News>,
+    lookups: mpsc::Sender<Lookup>,
+    demand: watch::Sender<cri::Demand>,
+    census: watch::Sender<Arc<Census>>,
+    synced: watch::Sender<bool>,
+}
+
+impl Feeder {
+    async fn run(mut self) {
+        let mut last_turn = Instant::now();
+        loop {
+            let ticking = self.table.has_timers() || self.directory.has_timers(self.now);
+            let (mut batch, mut first_news) = (None, None);
+            tokio::select! {
+                events = self.events.next_batch() => batch = Some(events),
+                Some(news) = self.news.recv() => first_news = Some(news),
+                () = sleep(TICK), if ticking => {}
+            }
+            // A late tick means that the agent was frozen or starved. No time-out runs meanwhile.
+            let elapsed = std::mem::replace(&mut last_turn, Instant::now()).elapsed();
+            self.now += if ticking { elapsed.min(TICK * 2) } else { elapsed };
+
+            if let Some(batch) = batch {
+                self.apply(batch).await;
+            }
+            let mut listed = false;
+            let queued = std::iter::from_fn(|| self.news.try_recv().ok()).take(QUEUE);
+            for news in first_news.into_iter().chain(queued) {
+                listed |= matches!(news, News::Runtime(_));
+                self.directory.hear(news, self.now);
+            }
+            if self.table.has_gap() {
+                self.rescan().await;
+            }
+            self.publish();
+            if listed && self.repaired.elapsed() >= REPAIR_EVERY && !self.table.agrees_with(&self.directory) {
+                self.repaired = Instant::now();
+                self.rescan().await;
+                self.publish();
+            }
+            sleep(GATHER).await;
+        }
+    }
+
+    async fn apply(&mut self, batch: io::Result<Vec<CgroupEvent>>) {
+        let events = match batch {
+            Ok(events) => events,
+            Err(error) => {
+                tracing::warn!(%error, "cannot read cgroup events; scanning instead");
+                sleep(TICK).await;
+                vec![CgroupEvent::Lost]
+            }
+        };
+        for event in &events {
+            if let CgroupEvent::Created { id, path } = event {
+                self.root.learn(*id, path);
+            }
+        }
+        for event in events {
+            match event {
+                CgroupEvent::Created { id, path } => self.table.created(id, self.root.claim(&path), self.now),
+                CgroupEvent::Removed { id } => self.table.removed(id, self.now),
+                CgroupEvent::Lost => self.table.lost_records(),
+            }
+        }
+    }
+
+    async fn scan(&mut self) -> io::Result<()> {
+        let folder = self.folder.clone();
+        let scan = tokio::task::spawn_blocking(move || {
+            cgroup_tree::scan(&folder, |path| cgroup_path::parse(&path.to_string_lossy()))
+        })
+        .await??;
+        self.table.scanned(scan, self.now);
+        // The watermark must not be seen to pass a cgroup that came and went during the scan.
+        if let Some(batch) = self.events.next_batch().now_or_never() {
+            self.apply(batch).await;
+        }
+        Ok(())
+    }
+
+    async fn rescan(&mut self) {
+        if let Err(error) = self.scan().await {
+            tracing::warn!(%error, "cannot scan the node's cgroups; retrying");
+        }
+    }
+
+    fn publish(&mut self) {
+        let census = self.table.census(&mut self.directory, self.now);
+        self.census.send_if_modified(|published| {
+            let changed = published.watermark != census.watermark || published.cgroups != census.cgroups;
+            if changed {
+                *published = Arc::new(census);
+            }
+            changed
+        });
+        let demand = self.table.demand();
+        self.demand.send_if_modified(|published| std::mem::replace(published, demand) != demand);
+        self.directory.request_owners(self.now, |lookup| self.lookups.try_send(lookup.clone()).is_ok());
+        if !*self.synced.borrow() && self.directory.in_sync() {
+            self.synced.send_replace(true);
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Watches this node's pods, and decodes only what names and selects them.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use futures::StreamExt;
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::ObjectMeta;
+use kube::runtime::watcher;
+use kube::runtime::watcher::Event;
+use kube::{Api, Client, Resource};
+use serde::Deserialize;
+use tokio::sync::mpsc;
+use tracelet_core::apiserver::watch_objects;
+use tracelet_core::containers::Pod;
+
+use super::cri::Facts;
+use super::directory::News;
+use super::owners;
+
+/// On a mirror pod: the UID under which the kubelet runs the static pod.
+const MIRROR_OF: &str = "kubernetes.io/config.mirror";
+
+#[derive(Clone, Debug, Default)]
+pub struct PodRecord {
+    /// `owners` holds the nearest one only.
+    pub pod: Pod,
+    pub mirror_of: Option<String>,
+    /// By container id: a second source, for containers that the runtime has forgotten.
+    pub containers: Vec<(String, Facts)>,
+}
+
+/// Reports pods until the index is gone. An absent API server is waited for.
+pub async fn follow(client: Client, node: String, news: mpsc::Sender<News>) {
+    // From the API server's cache, which is indexed by node; etcd is not.
+    let config = watcher::Config::default().fields(&format!("spec.nodeName={node}")).any_semantic();
+    let mut events = watch_objects(Api::<SlimPod>::all(client), config).boxed();
+    let mut listed = Vec::new();
+    while let Some(event) = events.next().await {
+        let report = match event {
+            Event::Init => {
+                listed.clear();
+                continue;
+            }
+            Event::InitApply(pod) => {
+                listed.push(pod.into());
+                continue;
+            }
+            Event::InitDone => News::AllPods(std::mem::take(&mut listed)),
+            Event::Apply(pod) => News::Pod(pod.into()),
+            Event::Delete(pod) => News::PodDeleted(pod.into()),
+        };
+        if news.send(report).await.is_err() {
+            return;
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct SlimPod {
+    #[serde(deserialize_with = "slim_metadata")]
+    metadata: ObjectMeta,
+    spec: Spec,
+    status: Status,
+}
+
+/// Leaves out managed fields and annotations, which are most of a pod's metadata.
+fn slim_metadata<'de, D: serde::Deserializer<'de>>(input: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Metadata {
+        uid: Option<String>,
+        namespace: Option<String>,
+        name: Option<String>,
+        resource_version: Option<String>,
+        labels: Option<BTreeMap<String, String>>,
+        annotations: Option<Annotations>,
+        owner_references: Option<Vec<owners::OwnerReference>>,
+    }
+    #[derive(Deserialize)]
+    struct Annotations {
+        #[serde(rename = "kubernetes.io/config.mirror")]
+        mirror_of: Option<String>,
+    }
+    let slim = Metadata::deserialize(input)?;
+    let mirror_of = slim.annotations.and_then(|annotations| annotations.mirror_of);
+    Ok(ObjectMeta {
+        uid: slim.uid,
+        namespace: slim.namespace,
+        name: slim.name,
+        resource_version: slim.resource_version,
+        labels: slim.labels,
+        annotations: mirror_of.map(|uid| [(MIRROR_OF.to_owned(), uid)].into()),
+        owner_references: slim.owner_references,
+        ..ObjectMeta::default()
+    })
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: String,
+    host_network: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    #[serde(rename = "hostIP")]
+    host_ip: String,
+    #[serde(rename = "podIPs")]
+    pod_ips: Vec<Address>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
+    ephemeral_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Address {
+    ip: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: String,
+    image: String,
+    #[serde(rename = "imageID")]
+    image_id: String,
+    #[serde(rename = "containerID")]
+    container_id: String,
+    last_state: LastState,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct LastState {
+    terminated: Terminated,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Terminated {
+    #[serde(rename = "containerID")]
+    container_id: String,
+}
+
+impl From<SlimPod> for PodRecord {
+    fn from(SlimPod { metadata, spec, status }: SlimPod) -> Self {
+        let statuses =
+            [&status.init_container_statuses, &status.container_statuses, &status.ephemeral_container_statuses];
+        let mut containers = Vec::new();
+        for container in statuses.into_iter().flatten() {
+            for url in [&container.container_id, &container.last_state.terminated.container_id] {
+                if let Some((_, id)) = url.split_once("://") {
+                    let facts = Facts::new(&container.name, &container.image, &container.image_id);
+                    containers.push((id.to_owned(), facts));
+                }
+            }
+        }
+        Self {
+            pod: Pod {
+                owners: owners::nearest(&metadata).into_iter().collect(),
+                uid: metadata.uid.unwrap_or_default(),
+                node: spec.node_name,
+                namespace: metadata.namespace.unwrap_or_default(),
+                name: metadata.name.unwrap_or_default(),
+                labels: metadata.labels.unwrap_or_default(),
+                host_network: spec.host_network,
+                ips: status.pod_ips.iter().filter_map(|address| address.ip.parse().ok()).collect(),
+                host_ip: status.host_ip.parse().ok(),
+            },
+            mirror_of: metadata.annotations.and_then(|mut all| all.remove(MIRROR_OF)),
+            containers,
+        }
+    }
+}
+
+impl Resource for SlimPod {
+    type DynamicType = ();
+    type Scope = NamespaceResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        "Pod".into()
+    }
+    fn group((): &()) -> Cow<'_, str> {
+        "".into()
+    }
+    fn version((): &()) -> Cow<'_, str> {
+        "v1".into()
+    }
+    fn plural((): &()) -> Cow<'_, str> {
+        "pods".into()
+    }
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_names_the_current_and_the_previous_container() {
+        let pod: SlimPod = serde_json::from_value(serde_json::json!({
+            "metadata": {"name": "web", "annotations": {MIRROR_OF: "hash", "other": "x"}},
+            "status": {"podIPs": [{"ip": "10.0.0.7"}], "initContainerStatuses": [{
+                "name": "prepare", "image": "web:1", "imageID": "example.test/web@sha256:12",
+                "containerID": "cri-o://new", "lastState": {"terminated": {"containerID": "cri-o://old"}},
+            }]},
+        }))
+        .unwrap();
+        let record = PodRecord::from(pod);
+        let facts = Facts { name: "prepare".into(), image: "web:1".into(), image_digest: "sha256:12".into() };
+        assert_eq!(record.containers, [("new".into(), facts.clone()), ("old".into(), facts)]);
+        assert_eq!(record.mirror_of.as_deref(), Some("hash"));
+        assert_eq!(record.pod.ips[0].to_string(), "10.0.0.7");
+    }
+}

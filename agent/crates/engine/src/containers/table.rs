@@ -1,0 +1,260 @@
+//! The node's cgroups, and the container that each belongs to. Plain and synchronous: time is an argument.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tracelet_core::containers::{Container, Occupant, Pod};
+
+use super::cgroup_path::Claim;
+use super::cri::{Demand, Facts};
+use super::directory::{API_PATIENCE, Directory, RuntimeSays};
+use super::{Census, CgroupId, Scan};
+
+/// After this, a container without a name is unidentified. It is still looked for. A runtime may list a
+/// container or sandbox only once it is made, and the kubelet allows that two minutes.
+pub const IDENTIFY_WITHIN: Duration = Duration::from_secs(120);
+/// The same from the container's end, so that it is settled before it is forgotten.
+const IDENTIFY_ENDED_WITHIN: Duration = Duration::from_secs(20);
+/// How long a removed cgroup can still name its last events.
+pub const LINGER: Duration = Duration::from_secs(30);
+/// For each of the two queues of removed cgroups.
+pub const MAX_LINGERING: usize = 4096;
+
+pub struct Table {
+    cgroup_root: PathBuf,
+    runtime: &'static str,
+    watermark: CgroupId,
+    /// Records of new cgroups were lost, so the watermark stays until a scan.
+    has_gap: bool,
+    cgroups: FxHashMap<CgroupId, Cgroup>,
+    sites: FxHashMap<Arc<Claim>, Site>,
+    newest_site: CgroupId,
+    /// Containers' last cgroups queue apart, so that a pod churning nested ones cannot push them out.
+    ended: VecDeque<(Duration, CgroupId)>,
+    other_removed: VecDeque<(Duration, CgroupId)>,
+}
+
+struct Cgroup {
+    claim: Option<Arc<Claim>>,
+    removed: bool,
+}
+
+/// The cgroups of one supposed container: its top one and all below.
+struct Site {
+    first_cgroup: CgroupId,
+    since: Duration,
+    pending_until: Duration,
+    live_cgroups: usize,
+    all_cgroups: usize,
+    facts: Option<Facts>,
+    occupant: Occupant,
+}
+
+impl Table {
+    pub fn new(cgroup_root: PathBuf, runtime: &'static str) -> Self {
+        Self {
+            cgroup_root,
+            runtime,
+            watermark: 0,
+            has_gap: true,
+            cgroups: FxHashMap::default(),
+            sites: FxHashMap::default(),
+            newest_site: 0,
+            ended: VecDeque::new(),
+            other_removed: VecDeque::new(),
+        }
+    }
+
+    /// Must be called in the kernel's order of creation.
+    pub fn created(&mut self, id: CgroupId, claim: Option<Claim>, now: Duration) {
+        self.insert(id, claim, now);
+        if !self.has_gap {
+            self.watermark = self.watermark.max(id);
+        }
+    }
+
+    fn insert(&mut self, id: CgroupId, claim: Option<Claim>, now: Duration) {
+        if self.cgroups.contains_key(&id) {
+            return;
+        }
+        let claim = claim.map(|claim| {
+            let entry = self.sites.entry(Arc::new(claim));
+            let shared = entry.key().clone();
+            let site = entry.or_insert(Site {
+                first_cgroup: id,
+                since: now,
+                pending_until: now + IDENTIFY_WITHIN,
+                live_cgroups: 0,
+                all_cgroups: 0,
+                facts: None,
+                occupant: Occupant::Pending(None),
+            });
+            site.live_cgroups += 1;
+            site.all_cgroups += 1;
+            self.newest_site = self.newest_site.max(site.first_cgroup);
+            shared
+        });
+        self.cgroups.insert(id, Cgroup { claim, removed: false });
+    }
+
+    pub fn removed(&mut self, id: CgroupId, now: Duration) {
+        let Some(cgroup) = self.cgroups.get_mut(&id).filter(|cgroup| !cgroup.removed) else {
+            return;
+        };
+        cgroup.removed = true;
+        let mut queue = &mut self.other_removed;
+        if let Some(site) = cgroup.claim.as_ref().and_then(|claim| self.sites.get_mut(claim)) {
+            site.live_cgroups -= 1;
+            if site.live_cgroups == 0 {
+                site.pending_until = site.pending_until.min(now + IDENTIFY_ENDED_WITHIN);
+                queue = &mut self.ended;
+            }
+        }
+        queue.push_back((now + LINGER, id));
+    }
+
+    pub fn lost_records(&mut self) {
+        self.has_gap = true;
+    }
+
+    pub fn has_gap(&self) -> bool {
+        self.has_gap
+    }
+
+    /// No cgroup event may be applied between the scan's start and this call.
+    pub fn scanned(&mut self, scan: Scan<Option<Claim>>, now: Duration) {
+        let live: FxHashSet<CgroupId> = scan.cgroups.iter().map(|(id, _)| *id).collect();
+        let gone: Vec<CgroupId> = self.cgroups.keys().filter(|id| !live.contains(id)).copied().collect();
+        for (id, claim) in scan.cgroups {
+            self.insert(id, claim, now);
+        }
+        for id in gone {
+            self.removed(id, now);
+        }
+        // Otherwise the events advance it, and they also tell of cgroups too short-lived for a scan.
+        if std::mem::take(&mut self.has_gap) {
+            let youngest = self.cgroups.keys().copied().filter(|id| !live.contains(id)).max();
+            self.watermark = self.watermark.max(scan.complete_up_to).max(youngest.unwrap_or(0));
+        }
+    }
+
+    /// Lets time pass, names what can be named, and returns the outcome.
+    pub fn census(&mut self, directory: &mut Directory, now: Duration) -> Census {
+        self.expire(now);
+        let in_use: FxHashSet<&str> = self.sites.keys().map(|claim| claim.pod_uid.as_str()).collect();
+        directory.expire(now, |uid| in_use.contains(uid));
+        self.identify(directory, now);
+        let occupant = |cgroup: &Cgroup| match cgroup.claim.as_ref().and_then(|claim| self.sites.get(claim)) {
+            Some(site) => site.occupant.clone(),
+            None => Occupant::Host,
+        };
+        Census {
+            watermark: self.watermark,
+            cgroups: self.cgroups.iter().map(|(id, cgroup)| (*id, occupant(cgroup))).collect(),
+        }
+    }
+
+    fn expire(&mut self, now: Duration) {
+        for queue in [&mut self.ended, &mut self.other_removed] {
+            let due = queue.partition_point(|(until, _)| *until <= now);
+            for (_, id) in queue.drain(..due.max(queue.len().saturating_sub(MAX_LINGERING))) {
+                let claim = self.cgroups.remove(&id).and_then(|cgroup| cgroup.claim);
+                if let Some(site) = claim.and_then(|claim| self.sites.get_mut(&claim)) {
+                    site.all_cgroups -= 1;
+                }
+            }
+        }
+        self.sites.retain(|_, site| site.all_cgroups > 0);
+    }
+
+    fn identify(&mut self, directory: &Directory, now: Duration) {
+        let mut pods: FxHashMap<&str, Arc<Pod>> = FxHashMap::default();
+        for (claim, site) in &mut self.sites {
+            if site.occupant == Occupant::Host {
+                continue;
+            }
+            match directory.confirm(claim) {
+                RuntimeSays::Container(facts) => site.facts = Some(facts.clone()),
+                RuntimeSays::Nothing if site.facts.is_some() => {}
+                RuntimeSays::Nothing
+                    if !(claim.enclosed && directory.is_stranger(&claim.pod_uid, site.first_cgroup)) =>
+                {
+                    site.facts = directory.facts_from_status(claim).cloned();
+                }
+                RuntimeSays::Sandbox | RuntimeSays::Nothing => {
+                    site.occupant = Occupant::Host;
+                    continue;
+                }
+            }
+            let age = now.saturating_sub(site.since);
+            let pod = pods.get(claim.pod_uid.as_str()).cloned().or_else(|| {
+                let known = site.pod();
+                let Some(pod) = directory.pod(&claim.pod_uid, age >= API_PATIENCE) else {
+                    return known.cloned();
+                };
+                let pod = known.filter(|known| ***known == pod).cloned().unwrap_or_else(|| Arc::new(pod));
+                pods.insert(&claim.pod_uid, pod.clone());
+                Some(pod)
+            });
+            site.occupant = match (pod, &site.facts) {
+                (Some(pod), Some(facts)) => {
+                    let fresh = Container {
+                        id: claim.container_id.clone(),
+                        name: facts.name.clone(),
+                        runtime: self.runtime.to_owned(),
+                        image: facts.image.clone(),
+                        image_digest: facts.image_digest.clone(),
+                        cgroup_folder: self.cgroup_root.join(&claim.top),
+                        pod,
+                    };
+                    let container = match &site.occupant {
+                        Occupant::Container { container, .. } if **container == fresh => container.clone(),
+                        _ => Arc::new(fresh),
+                    };
+                    Occupant::Container { container, ended: site.live_cgroups == 0 }
+                }
+                (pod, _) if now < site.pending_until => Occupant::Pending(pod),
+                (pod, _) => Occupant::Unidentified(pod),
+            };
+        }
+    }
+
+    pub fn demand(&self) -> Demand {
+        Demand { newest: self.newest_site, waiting: self.pending().any(|site| site.facts.is_none()) }
+    }
+
+    /// Whether the mere passing of time will change something.
+    pub fn has_timers(&self) -> bool {
+        self.has_gap || !self.ended.is_empty() || !self.other_removed.is_empty() || self.pending().next().is_some()
+    }
+
+    /// Whether the containers with a live cgroup are just the ones that the runtime runs.
+    pub fn agrees_with(&self, directory: &Directory) -> bool {
+        let live = self.sites.iter().filter(|(_, site)| site.live_cgroups > 0 && site.facts.is_some());
+        let live: FxHashSet<&str> = live.map(|(claim, _)| claim.container_id.as_str()).collect();
+        live == directory.running_containers().collect()
+    }
+
+    /// Cgroups and containers, lingering ones included.
+    #[cfg(test)]
+    pub fn size(&self) -> (usize, usize) {
+        (self.cgroups.len(), self.sites.values().filter(|site| site.occupant != Occupant::Host).count())
+    }
+
+    fn pending(&self) -> impl Iterator<Item = &Site> {
+        self.sites.values().filter(|site| matches!(site.occupant, Occupant::Pending(_)))
+    }
+}
+
+impl Site {
+    fn pod(&self) -> Option<&Arc<Pod>> {
+        match &self.occupant {
+            Occupant::Host => None,
+            Occupant::Pending(pod) | Occupant::Unidentified(pod) => pod.as_ref(),
+            Occupant::Container { container, .. } => Some(&container.pod),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Pieces of records that several gadgets share.
+
+use tracelet_core::event::json::{Object, Word};
+use tracelet_core::text::until_nul;
+use tracelet_records::{Header, Process};
+
+/// Writes `mountnsid`, `pid`, `tid`, `comm`, `uid` and `gid`.
+#[inline]
+pub fn write_process(header: &Header, process: &Process, object: &mut Object<'_>) {
+    object
+        .put_some("mountnsid", header.mount_namespace)
+        .put_some("pid", process.pid)
+        .put_some("tid", process.tid)
+        .put_some("comm", until_nul(&process.comm))
+        .put("uid", process.uid)
+        .put("gid", process.gid);
+}
+
+/// The names of the flags that are set, in the table's order.
+pub fn flag_names(bits: u64, table: &[(u64, &'static str)]) -> impl Iterator<Item = Word<'static>> {
+    table.iter().filter(move |(mask, _)| bits & mask == *mask).map(|(_, name)| Word(name))
+}
+
+/// A path from the components that a probe walked, innermost first. One that was cut starts with `...`.
+pub fn walked_path(components: &[u8], cut: bool) -> Vec<u8> {
+    let mut path = Vec::from(if cut { &b"..."[..] } else { b"" });
+    for component in
+        components.rsplit(|&byte| byte == 0).filter(|component| !component.is_empty() && *component != b"/")
+    {
+        path.push(b'/');
+        path.extend_from_slice(component);
+    }
+    if path.is_empty() { b"/".into() } else { path }
+}
+
+/// `text` within `limit` bytes, and whether that cut it.
+#[inline]
+pub fn limited(text: &[u8], limit: usize) -> (&[u8], bool) {
+    (text.get(..limit).unwrap_or(text), text.len() > limit)
+}
+
+/// The name of a syscall of this machine's architecture, or of its 32-bit mode.
+pub fn syscall_name(number: i64, is_32_bit: bool) -> Option<&'static str> {
+    #[cfg(target_arch = "aarch64")]
+    use syscalls::{aarch64 as native, arm as compat};
+    #[cfg(not(target_arch = "aarch64"))]
+    use syscalls::{x86 as compat, x86_64 as native};
+    let number = usize::try_from(number).ok().filter(|&number| number <= i32::MAX as usize)?;
+    if is_32_bit {
+        compat::Sysno::new(number).map(|call| call.name())
+    } else {
+        // The crate gives arm64's call the name of the C function.
+        native::Sysno::new(number).map(|call| if call.name() == "fstatat" { "newfstatat" } else { call.name() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn walked_components_are_put_back_in_order() {
+        assert_eq!(walked_path(b"passwd\0etc\0", false), b"/etc/passwd");
+        assert_eq!(walked_path(b"c\0b\0", true), b".../b/c");
+        assert_eq!(walked_path(b"", false), b"/");
+    }
+}

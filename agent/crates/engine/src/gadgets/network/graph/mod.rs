@@ -1,0 +1,243 @@
+//! Each new edge waits for its peer's name, then becomes an event and a rule of the policy.
+
+mod rules;
+
+use std::collections::VecDeque;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+use tracelet_core::containers::Pod;
+use tracelet_core::event::json::{Object, Word};
+use tracelet_core::gadgets::Operation;
+use tracelet_core::gadgets::network_graph::GADGET;
+use tracelet_core::output::network_policy;
+use tracelet_core::output::network_policy::Policies;
+use tracelet_records::Header;
+use tracelet_records::network::{PACKET_OUTGOING, Packet};
+use zerocopy::FromBytes as _;
+
+use super::endpoint::{address, version};
+use super::packets::{Tap, protocol_name, write_origin};
+use super::{SECOND, packets};
+use crate::kernel::clock;
+use crate::output::{Output, Source};
+use crate::probe_object;
+use crate::tracer::{Context, Departure, Handler, Implementation, Peer, PeerKind, PeerLookup};
+
+const MAX_EDGES: usize = 16_384;
+const WAITING_EDGES: usize = 2048;
+/// How long an edge waits for its peer's name, and how long `generate` and `stop` wait for all.
+const NAME_WAIT: u64 = 30 * SECOND;
+const LAST_WAIT: u64 = 6 * SECOND;
+
+const GAP: &str = "The recording has a gap, so the policy may lack rules";
+const LOSS: &str = "Events were lost, so the policy may lack rules";
+const UNNAMED: &str = "Some peers could not be looked up in time, and appear by address";
+
+pub static IMPLEMENTATION: Implementation = Implementation {
+    object: probe_object!("network_graph"),
+    hooks: packets::HOOKS,
+    handler: &|setup| {
+        let edges = Edges {
+            peers: setup.node.peers.clone(),
+            tenant: setup.tenant.map(String::from),
+            has_gap: setup.resumed,
+            ..Edges::default()
+        };
+        Ok(Box::new(Graph { tap: Tap::attach(setup)?, edges }))
+    },
+    // A rule for each edge, and two more copies during `generate`.
+    handler_bytes: 32 << 20,
+    ..Implementation::of(&GADGET)
+};
+
+struct Graph {
+    tap: Tap,
+    edges: Edges,
+}
+
+impl Handler for Graph {
+    fn record(&mut self, source: &Source, _: &Header, record: &[u8], output: &mut Output) {
+        match Packet::read_from_bytes(record) {
+            Ok(packet) => self.edges.add(source, packet, output),
+            Err(_) => output.omit(1),
+        }
+    }
+
+    fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        self.edges.report_named(NAME_WAIT, context.output);
+        self.tap.tick(context)
+    }
+
+    fn container_joined(&mut self, _: &Source, _: &mut Context<'_>) -> anyhow::Result<()> {
+        self.tap.container_joined();
+        Ok(())
+    }
+
+    fn container_left(&mut self, _: &Source, why: Departure, _: &mut Context<'_>) -> anyhow::Result<()> {
+        self.edges.has_gap |= why == Departure::Deselected;
+        Ok(())
+    }
+
+    fn operate(&mut self, _: Operation, context: &mut Context<'_>) -> anyhow::Result<()> {
+        self.edges.generate(context.output)
+    }
+
+    fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        self.edges.report_all(context.output);
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Edge {
+    outgoing: bool,
+    peer: IpAddr,
+    protocol: &'static str,
+    port: u16,
+}
+
+impl Edge {
+    fn of(packet: &Packet) -> Self {
+        let outgoing = packet.packet_type == PACKET_OUTGOING;
+        let port = if outgoing { packet.ends.remote_port } else { packet.ends.local_port };
+        Self { outgoing, peer: address(packet.ends.remote), protocol: protocol_name(packet.protocol), port }
+    }
+
+    fn stays_within(&self, pod: &Pod) -> bool {
+        self.peer.is_loopback() || pod.ips.contains(&self.peer)
+    }
+}
+
+#[derive(Default)]
+struct Edges {
+    peers: Option<Arc<dyn PeerLookup>>,
+    tenant: Option<String>,
+    /// With the pod's uid. Without pods, the network namespace tells them apart.
+    known: FxHashSet<(String, u32, Edge)>,
+    waiting: VecDeque<(Source, Packet)>,
+    policies: Policies,
+    has_gap: bool,
+    has_unnamed: bool,
+}
+
+impl Edges {
+    fn add(&mut self, source: &Source, packet: Packet, output: &mut Output) {
+        let key = (source.container().pod.uid.clone(), packet.ends.namespace, Edge::of(&packet));
+        if self.known.contains(&key) {
+            return;
+        }
+        if self.known.len() >= MAX_EDGES {
+            output.warn("edges", format!("A run holds {MAX_EDGES} edges; further ones are counted as lost"));
+            return output.lose(1);
+        }
+        self.known.insert(key);
+        if self.waiting.len() < WAITING_EDGES {
+            self.waiting.push_back((source.clone(), packet));
+        } else {
+            self.report(source, &packet, self.peer(source, &packet), output);
+        }
+    }
+
+    /// As much as this Trace may know of the peer.
+    fn peer(&self, source: &Source, packet: &Packet) -> Poll<Option<Arc<Peer>>> {
+        let remote = address(packet.ends.remote);
+        let is_host = source.container().pod.host_ip == Some(remote);
+        let Some(peers) = self.peers.as_ref().filter(|_| !is_host) else { return Poll::Ready(None) };
+        let is_visible = |peer: &Arc<Peer>| self.tenant.as_ref().is_none_or(|tenant| *tenant == peer.namespace);
+        peers.peer(remote).map(|peer| peer.filter(is_visible))
+    }
+
+    fn report_named(&mut self, longest_wait: u64, output: &mut Output) {
+        let now = clock::since_boot();
+        for (source, packet) in std::mem::take(&mut self.waiting) {
+            match self.peer(&source, &packet) {
+                Poll::Pending if now.saturating_sub(packet.header.time) < longest_wait => {
+                    self.waiting.push_back((source, packet));
+                }
+                peer => self.report(&source, &packet, peer, output),
+            }
+        }
+    }
+
+    fn report_all(&mut self, output: &mut Output) {
+        let deadline = clock::since_boot() + LAST_WAIT;
+        self.report_named(NAME_WAIT, output);
+        while !self.waiting.is_empty() && clock::since_boot() < deadline {
+            std::thread::sleep(Duration::from_millis(50));
+            self.report_named(NAME_WAIT, output);
+        }
+        self.report_named(0, output);
+    }
+
+    fn report(&mut self, source: &Source, packet: &Packet, peer: Poll<Option<Arc<Peer>>>, output: &mut Output) {
+        let peer = match peer {
+            Poll::Ready(peer) => peer,
+            Poll::Pending => {
+                self.has_unnamed = true;
+                output.warn("unnamed", UNNAMED.into());
+                None
+            }
+        };
+        let (edge, pod) = (Edge::of(packet), &source.container().pod);
+        output.event(source, packet.header.time, |object| {
+            write_origin(packet, object);
+            write_edge(&edge, pod, peer.as_deref(), object);
+        });
+        rules::allow(&mut self.policies, pod, &edge, peer.as_deref());
+    }
+
+    fn generate(&mut self, output: &mut Output) -> anyhow::Result<()> {
+        self.report_all(output);
+        let doubts = [(self.has_gap, GAP), (output.lost() > 0, LOSS), (self.has_unnamed, UNNAMED)];
+        let mut policies = self.policies.clone();
+        doubts.iter().filter(|(holds, _)| *holds).for_each(|(_, doubt)| policies.warn_all(doubt));
+        let text = network_policy::render(&policies).map_err(anyhow::Error::msg)?;
+        let mut warnings: Vec<&str> = policies.warnings().filter(|warning| *warning != UNNAMED).collect();
+        if policies.subjects.is_empty() {
+            warnings.push("No traffic was seen that a policy could describe");
+        }
+        match warnings.as_slice() {
+            [] => output.clear_warning("policy"),
+            warnings => output.warn("policy", warnings.join("; ")),
+        }
+        output.answer(text);
+        Ok(())
+    }
+}
+
+fn write_edge(edge: &Edge, pod: &Pod, peer: Option<&Peer>, object: &mut Object<'_>) {
+    object.put("proto", Word(edge.protocol)).put("port", edge.port).object("dst", |end| {
+        end.put("addr", edge.peer).put("version", version(edge.peer));
+        match peer {
+            Some(peer) => end
+                .put("kind", Word(if peer.kind == PeerKind::Pod { "pod" } else { "svc" }))
+                .put("namespace", &peer.namespace)
+                .put("podname", &peer.name)
+                .put_some("podlabels", &peer.labels),
+            None => end.put("kind", Word("raw")),
+        };
+    });
+    let same_version = pod.ips.iter().find(|own| own.is_ipv4() == edge.peer.is_ipv4());
+    for (key, address) in [("podIP", same_version.or(pod.ips.first())), ("podHostIP", pod.host_ip.as_ref())] {
+        if let Some(address) = address {
+            object.put(key, address);
+        }
+    }
+    object.put_some("podLabels", &pod.labels).put_some("podOwner", pod.owners.last().map_or("", |owner| &owner.name));
+}
+
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(records: &[&[u8]], source: &Source, output: &mut Output) {
+    let mut edges = Edges { peers: Some(Arc::new(crate::gadgets::replay::Peers)), ..Edges::default() };
+    crate::gadgets::replay::each(records).for_each(|packet| edges.add(source, packet, output));
+    if let Err(too_large) = edges.generate(output) {
+        output.warn("policy", too_large.to_string());
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,88 @@
+//! What the gadgets that watch packets share: their hooks, and the process behind a packet.
+
+use std::fs::File;
+
+use anyhow::Context as _;
+use aya::programs::{CgroupAttachMode, CgroupSkb, CgroupSkbAttachType};
+use tracelet_core::event::json::{Object, Word};
+use tracelet_records::network::{Packet, TCP};
+
+use super::SECOND;
+use crate::gadgets::decode::write_process;
+use crate::kernel::{Hook, clock};
+use crate::output::Output;
+use crate::tracer::{Context, Setup};
+
+const RECEIVED: &str = "packet_received";
+const SENT: &str = "packet_sent";
+const FIND_OWNERS: &str = "find_owners";
+/// A search for owners visits every open file of the node.
+const SEARCH_PAUSE: u64 = 10 * SECOND;
+
+pub const HOOKS: &[Hook] = &[
+    Hook::new("owner_connects", &["tcp_connect"]),
+    Hook::new("owner_sends4", &["udp_sendmsg"]),
+    Hook::new("owner_sends6", &["udpv6_sendmsg"]).optional(),
+    Hook::new("owner_bound4", &["inet_bind"]),
+    Hook::new("owner_bound6", &["inet6_bind"]).optional(),
+    Hook::new(FIND_OWNERS, &["task_file"]),
+    Hook::new(RECEIVED, &["cgroup ingress"]),
+    Hook::new(SENT, &["cgroup egress"]),
+];
+
+/// The packet programs, attached for as long as their probe is.
+#[derive(Default)]
+pub struct Tap {
+    search_wanted: bool,
+    next_search: u64,
+}
+
+impl Tap {
+    pub fn attach(setup: &mut Setup<'_>) -> anyhow::Result<Self> {
+        let folder = &setup.node.cgroup_root;
+        let root = File::open(folder).with_context(|| format!("opening {}", folder.display()))?;
+        for (name, direction) in [(RECEIVED, CgroupSkbAttachType::Ingress), (SENT, CgroupSkbAttachType::Egress)] {
+            // This makes a link, which takes no flags and always runs beside other programs.
+            let program: &mut CgroupSkb = setup.probe.program(name)?;
+            program.attach(&root, direction, CgroupAttachMode::Single).context("attaching to the root cgroup")?;
+        }
+        Ok(Self::default())
+    }
+
+    /// Its processes may have sockets already.
+    pub fn container_joined(&mut self) {
+        self.search_wanted = true;
+    }
+
+    pub fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        if self.search_wanted && clock::since_boot() >= self.next_search {
+            context.probe.iterate(FIND_OWNERS).context("finding the owners of sockets")?;
+            *self = Self { search_wanted: false, next_search: clock::since_boot() + SEARCH_PAUSE };
+        }
+        Ok(())
+    }
+}
+
+pub fn protocol_name(protocol: u8) -> &'static str {
+    if protocol == TCP { "TCP" } else { "UDP" }
+}
+
+/// Writes `netnsid`, `pktType`, and the process if it is known.
+pub fn write_origin(packet: &Packet, object: &mut Object<'_>) {
+    const TYPES: [&str; 8] = ["HOST", "BROADCAST", "MULTICAST", "OTHERHOST", "OUTGOING", "LOOPBACK", "USER", "KERNEL"];
+    let packet_type = TYPES.get(usize::from(packet.packet_type)).unwrap_or(&"UNKNOWN");
+    object.put_some("netnsid", packet.ends.namespace).put("pktType", Word(packet_type));
+    write_process(&packet.header, &packet.owner.process, object);
+}
+
+/// Counts the packets that could not be parsed.
+#[derive(Default)]
+pub struct Unreadable(u64);
+
+impl Unreadable {
+    pub fn count(&mut self, what: &str, output: &mut Output) {
+        self.0 += 1;
+        output.omit(1);
+        output.warn("unreadable", format!("Malformed or incomplete {what}, counted as omitted: {}", self.0));
+    }
+}

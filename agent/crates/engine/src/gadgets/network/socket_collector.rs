@@ -1,0 +1,127 @@
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::fd::AsFd as _;
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use tracelet_core::containers::Pod;
+use tracelet_core::event::json::Word;
+use tracelet_core::gadgets::Operation;
+use tracelet_core::gadgets::socket_collector::{GADGET, ONLY_PROTOCOL};
+use tracelet_records::network::{ListingSettings, LiveSocket, TCP, state};
+use zerocopy::FromBytes as _;
+
+use super::endpoint::write_ends;
+use super::namespaces::Namespace;
+use super::tcp;
+use crate::gadgets::snapshot::Snapshot;
+use crate::kernel::{Hook, Probe};
+use crate::output::Source;
+use crate::probe_object;
+use crate::tracer::{Attribution, Context, Handler, Implementation};
+
+pub static IMPLEMENTATION: Implementation = Implementation {
+    object: probe_object!("socket_collector"),
+    hooks: &[Hook::new("list_tcp", &["tcp"]), Hook::new("list_udp", &["udp"])],
+    handler: &|_| Ok(Box::new(Collector)),
+    ..Implementation::of(&GADGET)
+};
+
+struct Collector;
+
+impl Handler for Collector {
+    fn operate(&mut self, _: Operation, context: &mut Context<'_>) -> anyhow::Result<()> {
+        let programs: &[&str] = match context.params.text(ONLY_PROTOCOL) {
+            Some("tcp") => &["list_tcp"],
+            Some("udp") => &["list_udp"],
+            _ => &["list_tcp", "list_udp"],
+        };
+        let mut listing = Listing { snapshot: Snapshot::sized_for(context.output), sources: BTreeMap::new() };
+        for (namespace, owner) in namespaces_to_visit(context)? {
+            let Some(file) = namespace.open() else { continue };
+            context.probe.write_settings(ListingSettings { whole_namespace: owner.is_some().into() })?;
+            for program in programs {
+                let records = iterate_within(&file, context.probe, program)?;
+                let records = records.chunks_exact(size_of::<LiveSocket>());
+                for socket in records.filter_map(|record| LiveSocket::read_from_bytes(record).ok()) {
+                    match (&owner, context.attribute(socket.cgroup)) {
+                        (Some(pod), _) => listing.add(pod, &socket),
+                        (None, Attribution::Selected(source)) => listing.add(&source.container().pod, &socket),
+                        (None, _) => {}
+                    }
+                }
+            }
+        }
+        listing.snapshot.write(context.output);
+        Ok(())
+    }
+}
+
+/// Each namespace once, in the order of the pods' names, with the pod that all of it belongs to.
+fn namespaces_to_visit(context: &Context<'_>) -> anyhow::Result<Vec<(Namespace, Option<Arc<Pod>>)>> {
+    let node = Namespace::of_node()?;
+    let mut found = BTreeMap::new();
+    for container in context.selection.running().map(Source::container) {
+        for namespace in Namespace::all_of(container) {
+            let owner = namespace.belongs_to(&container.pod, node).then(|| Arc::clone(&container.pod));
+            let (_, known) = found.entry(namespace.id).or_insert((namespace, None));
+            *known = known.take().or(owner);
+        }
+    }
+    let mut found: Vec<_> = found.into_values().collect();
+    found.sort_by_cached_key(|(_, owner)| owner.as_ref().map(|pod| (pod.namespace.clone(), pod.name.clone())));
+    Ok(found)
+}
+
+/// The kernel lists the sockets of the reader's namespace. A thread enters it, and ends there.
+fn iterate_within(namespace: &File, probe: &mut Probe, program: &str) -> anyhow::Result<Vec<u8>> {
+    std::thread::scope(|scope| {
+        let reader = std::thread::Builder::new().spawn_scoped(scope, || {
+            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))
+                .context("entering a pod's network namespace")?;
+            probe.iterate(program)
+        })?;
+        reader.join().ok().context("listing sockets")?
+    })
+}
+
+struct Listing {
+    snapshot: Snapshot,
+    /// By pod uid.
+    sources: BTreeMap<String, Source>,
+}
+
+impl Listing {
+    fn add(&mut self, pod: &Pod, socket: &LiveSocket) {
+        let without_labels = || Source::of_pod(Arc::new(Pod { labels: BTreeMap::new(), ..pod.clone() }));
+        let source = self.sources.entry(pod.uid.clone()).or_insert_with(without_labels);
+        let (protocol, status) = if socket.protocol == u32::from(TCP) {
+            ("TCP", tcp::state_name(socket.state))
+        } else {
+            ("UDP", Word(if socket.state == u32::from(state::ESTABLISHED) { "ACTIVE" } else { "INACTIVE" }))
+        };
+        self.snapshot.add(source, |object| {
+            write_ends(&socket.ends, object.put("protocol", Word(protocol)));
+            object.put("status", status).put("inodeNumber", socket.inode);
+        });
+    }
+}
+
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(records: &[&[u8]], source: &Source, output: &mut crate::output::Output) {
+    let mut listing = Listing { snapshot: Snapshot::sized_for(output), sources: BTreeMap::new() };
+    crate::gadgets::replay::each(records).for_each(|socket| listing.add(&source.container().pod, &socket));
+    listing.snapshot.write(output);
+}
+
+#[cfg(test)]
+mod tests {
+    use tracelet_core::gadgets::socket_collector::GADGET;
+
+    #[test]
+    fn an_unknown_protocol_gets_the_trace_apis_message() {
+        let given = [("protocol".into(), "sctp".into())].into();
+        assert_eq!(GADGET.parse_parameters(Some(&given)).unwrap_err(), r#""sctp" is not a valid protocol value"#);
+    }
+}

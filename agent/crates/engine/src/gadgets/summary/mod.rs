@@ -1,0 +1,38 @@
+//! Gadgets that aggregate in the kernel, so that their cost in the agent follows the number of keys and
+//! not the number of events. Each probe counts in a [`table`], which [`draining`] empties.
+
+pub(super) mod biolatency;
+mod biotop;
+mod draining;
+pub(super) mod ebpftop;
+mod filetop;
+pub(crate) mod profile;
+mod table;
+mod tcptop;
+pub(super) mod top;
+
+use crate::output::Output;
+use crate::tracer::Implementation;
+
+pub const GADGETS: &[&Implementation] = &[
+    &filetop::IMPLEMENTATION,
+    &tcptop::IMPLEMENTATION,
+    &biotop::IMPLEMENTATION,
+    &ebpftop::IMPLEMENTATION,
+    &biolatency::IMPLEMENTATION,
+    &profile::IMPLEMENTATION,
+];
+
+/// For a result that is written at `stop`, and was until then only in the agent's memory.
+fn warn_of_restart(output: &mut Output) {
+    output.warn("restart", "The agent restarted during this run; the result covers only the time since".into());
+}
+
+/// Checked parameters, for tests.
+#[cfg(test)]
+fn params(
+    gadget: &tracelet_core::gadgets::Gadget,
+    given: &[(&str, &str)],
+) -> Result<tracelet_core::parameters::Params, String> {
+    gadget.parse_parameters(Some(&given.iter().map(|&(key, value)| (key.into(), value.into())).collect()))
+}

@@ -1,0 +1,178 @@
+//! The CPU profiler. The probe counts raw stacks; several times a second they are named ([`symbols`]),
+//! while their processes still live, and summed ([`stacks`]). `stop` writes the document.
+
+mod stacks;
+pub(crate) mod symbols;
+mod timers;
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt as _;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use aya::maps::{HashMap, MapData};
+use stacks::Stacks;
+use symbols::{KernelSymbols, Request, UserSymbols};
+use timers::Timers;
+use tracelet_core::gadgets::profile::{FREQUENCY, GADGET, KERNEL, USER};
+use tracelet_core::output::profile::Format;
+use tracelet_records::summary::{ProfileSettings, ProgramKey, ProgramPath, Stack, StackKey};
+
+use super::draining;
+use super::draining::Summary;
+use super::table::{Row, Tally};
+use crate::gadgets::decode::walked_path;
+use crate::kernel::{Hook, Plain};
+use crate::output::Source;
+use crate::tracer::{Context, Handler, Implementation, Setup};
+use crate::{kernel, probe_object};
+
+const PROGRAM: &str = "profile_sample";
+
+pub static IMPLEMENTATION: Implementation = Implementation {
+    object: probe_object!("profile"),
+    hooks: &[Hook::new(PROGRAM, &["cpu-clock"])],
+    handler: &Profiler::start,
+    // The stacks, the symbols of the kernel and of files, and the rows of undecided cgroups.
+    handler_bytes: 64 << 20,
+    ..Implementation::of(&GADGET)
+};
+
+impl Tally for Stack {
+    type Key = StackKey;
+
+    fn samples(&self) -> u64 {
+        self.count
+    }
+}
+
+/// Where each frame is executing. An outer frame holds the address after its call, which may lie in
+/// the next function.
+fn addresses(frames: &[u64]) -> impl Iterator<Item = u64> {
+    frames
+        .iter()
+        .take_while(|&&address| address != 0)
+        .enumerate()
+        .map(|(depth, address)| address - u64::from(depth > 0))
+}
+
+struct Profiler {
+    programs: HashMap<MapData, Plain<ProgramKey>, Plain<ProgramPath>>,
+    timers: Timers,
+    kernel_symbols: Option<KernelSymbols>,
+    user_symbols: UserSymbols,
+    stacks: Stacks,
+    resumed: bool,
+}
+
+impl Profiler {
+    fn start(setup: &mut Setup<'_>) -> anyhow::Result<Box<dyn Handler>> {
+        let profiler = Self {
+            programs: setup.probe.take_map("PROGRAMS")?,
+            timers: Timers::default(),
+            kernel_symbols: None,
+            user_symbols: UserSymbols::start()?,
+            stacks: Stacks::default(),
+            resumed: setup.resumed,
+        };
+        draining::handler(setup, profiler)
+    }
+
+    fn program_path(&self, row: &Row<Stack>) -> Option<PathBuf> {
+        let key = ProgramKey { cgroup: row.key.slot.cgroup, inode: row.value.image.program_inode };
+        let Plain(path) = kernel::without_preemption(|| self.programs.get(&Plain(key), 0)).ok()?;
+        let components = path.components.get(..usize::try_from(path.len).ok()?)?;
+        Some(OsString::from_vec(walked_path(components, false)).into())
+    }
+
+    fn keep_timers(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        self.timers.keep(context.params.number(FREQUENCY), context.probe.program(PROGRAM)?)
+    }
+}
+
+impl Summary for Profiler {
+    type Value = Stack;
+
+    /// Short, so that most processes are still there to be looked at.
+    const DRAIN_PERIOD: Duration = Duration::from_millis(250);
+
+    fn add(&mut self, rows: Vec<Row<Stack>>, context: &mut Context<'_>) {
+        let request = |row: &Row<Stack>| Request {
+            container: row.source.container().clone(),
+            image: row.value.image,
+            program: self.program_path(row),
+            addresses: addresses(&row.value.user).collect(),
+        };
+        let user_stacks = self.user_symbols.name(rows.iter().map(request).collect());
+        if self.user_symbols.has_stalled() {
+            let warning = "Some user frames have no names, because a container's files could not be read in time";
+            context.output.warn("user symbols", warning.into());
+        }
+        for (row, user) in rows.iter().zip(user_stacks) {
+            let name = |address| self.kernel_symbols.as_ref().and_then(|symbols| symbols.name(address));
+            let kernel = addresses(&row.value.kernel).map(|address| name(address).unwrap_or(symbols::UNKNOWN));
+            self.stacks.add(&row.source, &row.value.actor, user.iter().map(|name| &**name), kernel, row.value.count);
+        }
+        context.output.summarise(self.stacks.kept(), self.stacks.omitted());
+    }
+
+    fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        if self.resumed {
+            super::warn_of_restart(context.output);
+        }
+        let (with_user, with_kernel) = (!context.params.flag(KERNEL), !context.params.flag(USER));
+        if with_kernel && self.kernel_symbols.is_none() {
+            match KernelSymbols::load() {
+                Ok(symbols) => self.kernel_symbols = Some(symbols),
+                Err(error) => context.output.warn("kernel symbols", format!("Kernel frames have no names: {error:#}")),
+            }
+        }
+        let settings =
+            ProfileSettings { user: with_user.into(), kernel: with_kernel.into(), pid_level: kernel::own_pid_level() };
+        context.probe.write_settings(settings)?;
+        self.keep_timers(context)
+    }
+
+    fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<bool> {
+        self.keep_timers(context).map(|()| false)
+    }
+
+    fn container_left(&mut self, source: &Source) {
+        self.user_symbols.close_files_of(&source.container().id);
+    }
+
+    fn finish(&mut self, context: &mut Context<'_>) {
+        let (text, omitted) = self.stacks.document(Format::of(context.params), context.output.budget());
+        context.output.summarise(self.stacks.kept() - omitted, self.stacks.omitted() + omitted);
+        context.output.document(text);
+    }
+}
+
+/// Frames are named after their addresses.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay(
+    records: &[&[u8]],
+    params: &tracelet_core::parameters::Params,
+    source: &Source,
+    output: &mut crate::output::Output,
+) {
+    let mut stacks = Stacks::default();
+    for stack in crate::gadgets::replay::each::<Stack>(records) {
+        let names =
+            |frames: &[u64]| -> Vec<String> { addresses(frames).map(|address| format!("f{address:x}")).collect() };
+        let (user, kernel) = (names(&stack.user), names(&stack.kernel));
+        let count: u64 = stack.count % (1 << 32);
+        stacks.add(source, &stack.actor, user.iter().map(String::as_str), kernel.iter().map(String::as_str), count);
+    }
+    output.document(stacks.document(Format::of(params), output.budget()).0);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn outer_frames_are_looked_up_at_their_call() {
+        assert_eq!(addresses(&[100, 200, 0, 7]).collect::<Vec<_>>(), [100, 199]);
+    }
+}

@@ -1,0 +1,199 @@
+//! A top whose probe counts in a table.
+
+use std::collections::BTreeMap;
+
+use tracelet_core::api::total;
+use tracelet_core::event::json::Object;
+use tracelet_core::output::top::Ranking;
+use tracelet_core::parameters::Params;
+use tracelet_core::text::until_nul;
+use tracelet_records::summary::{Actor, Slot};
+use zerocopy::IntoBytes as _;
+
+use super::Intervals;
+use crate::gadgets::summary::draining;
+use crate::gadgets::summary::draining::Summary;
+use crate::gadgets::summary::table::{Row, Tally};
+use crate::kernel::Probe;
+use crate::output::Output;
+use crate::tracer::{Context, Handler, Setup};
+
+/// At this many rows in one interval, the lower-ranked half is omitted.
+const MAX_GATHERED: usize = 20_000;
+
+pub trait Counted: Tally {
+    /// The field of each counter.
+    const COUNTERS: &[&str];
+
+    fn counters(&self) -> &[u64];
+
+    fn counters_mut(&mut self) -> &mut [u64];
+
+    /// Writes every field but the counters and the container's.
+    fn describe(&self, key: &Self::Key, object: &mut Object<'_>);
+
+    /// Passes the gadget's own parameters to its probe.
+    fn configure(_probe: &mut Probe, _params: &Params) -> anyhow::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn write_actor(actor: &Actor, object: &mut Object<'_>) {
+    object.put_some("mountnsid", actor.mount_namespace).put("pid", actor.pid).put_some("comm", until_nul(&actor.comm));
+}
+
+pub fn handler<V: Counted>(setup: &mut Setup<'_>) -> anyhow::Result<Box<dyn Handler>> {
+    draining::handler(setup, Top::<V>::new())
+}
+
+/// An interval's rows so far: one for each key and container, whichever of its cgroups counted it.
+struct Gathered<V: Counted>(BTreeMap<Vec<u8>, Row<V>>);
+
+impl<V: Counted> Gathered<V> {
+    fn add(&mut self, row: Row<V>) {
+        let own_key = row.key.as_bytes().get(size_of::<Slot>()..).unwrap_or_default();
+        let identity = [own_key, row.source.container().id.as_bytes()].concat();
+        let Some(earlier) = self.0.get_mut(&identity) else {
+            self.0.insert(identity, row);
+            return;
+        };
+        for (sum, count) in earlier.value.counters_mut().iter_mut().zip(row.value.counters()) {
+            *sum = sum.saturating_add(*count);
+        }
+    }
+
+    fn take_ranked(&mut self, params: &Params) -> Vec<Row<V>> {
+        let mut rows: Vec<Row<V>> = std::mem::take(&mut self.0).into_values().collect();
+        let counter = |row: &Row<V>, field: &str| {
+            V::COUNTERS.iter().zip(row.value.counters()).find_map(|(name, count)| (*name == field).then_some(*count))
+        };
+        Ranking::of(params).sort(&mut rows, counter, json);
+        rows
+    }
+
+    /// Keeps the first `keep` rows in rank, and gives the samples of the others.
+    fn trim(&mut self, keep: usize, params: &Params) -> u64 {
+        let mut rows = self.take_ranked(params).into_iter();
+        rows.by_ref().take(keep).for_each(|row| self.add(row));
+        total(rows.map(|row| row.value.samples()))
+    }
+}
+
+fn json<V: Counted>(row: &Row<V>) -> Vec<u8> {
+    let mut text = Vec::new();
+    Object::write(&mut text, |object| {
+        row.value.describe(&row.key, object.splice(row.source.members()));
+        for (field, count) in V::COUNTERS.iter().zip(row.value.counters()) {
+            object.put(field, count);
+        }
+    });
+    text
+}
+
+struct Top<V: Counted> {
+    gathered: Gathered<V>,
+    /// The samples of the rows that were trimmed in this interval.
+    trimmed: u64,
+    intervals: Intervals,
+}
+
+impl<V: Counted> Top<V> {
+    fn new() -> Self {
+        Self { trimmed: 0, gathered: Gathered(BTreeMap::new()), intervals: Intervals::begin() }
+    }
+
+    fn write_interval(&mut self, params: &Params, output: &mut Output) {
+        let rows = self.gathered.take_ranked(params);
+        let samples = total(rows.iter().map(|row| row.value.samples()));
+        let rows = rows.iter().map(|row| (json(row), row.value.samples()));
+        self.intervals.write(rows, samples, params, output);
+        output.omit(std::mem::take(&mut self.trimmed));
+    }
+}
+
+impl<V: Counted> Summary for Top<V> {
+    type Value = V;
+
+    const HAS_INTERVALS: bool = true;
+
+    fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        V::configure(context.probe, context.params)
+    }
+
+    fn add(&mut self, rows: Vec<Row<V>>, context: &mut Context<'_>) {
+        rows.into_iter().for_each(|row| self.gathered.add(row));
+        if self.gathered.0.len() > MAX_GATHERED {
+            self.trimmed = self.trimmed.saturating_add(self.gathered.trim(MAX_GATHERED / 2, context.params));
+        }
+    }
+
+    fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<bool> {
+        Ok(self.intervals.has_ended(context.params))
+    }
+
+    fn end_interval(&mut self, context: &mut Context<'_>) {
+        self.write_interval(context.params, context.output);
+    }
+
+    fn finish(&mut self, context: &mut Context<'_>) {
+        if !self.gathered.0.is_empty() || !self.intervals.has_written() {
+            self.end_interval(context);
+        }
+    }
+}
+
+/// Each record is a key and its value.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn replay<V: Counted>(records: &[&[u8]], params: &Params, source: &crate::output::Source, output: &mut Output) {
+    use zerocopy::FromBytes as _;
+
+    let mut top = Top::<V>::new();
+    for record in records {
+        if let Ok((key, rest)) = V::Key::read_from_prefix(record)
+            && let Ok((value, _)) = V::read_from_prefix(rest)
+        {
+            top.gathered.add(Row { source: source.clone(), key, value });
+        }
+    }
+    top.write_interval(params, output);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tracelet_core::containers::Container;
+    use tracelet_core::gadgets::biotop;
+    use tracelet_records::summary::{DiskKey, DiskUse};
+
+    use super::*;
+    use crate::gadgets::summary::params;
+    use crate::output::Source;
+
+    fn row(container: &str, slot: Slot, pid: u32, requests: u64) -> Row<DiskUse> {
+        Row {
+            source: Source::new(Arc::new(Container { id: container.into(), ..Container::default() })),
+            key: DiskKey { slot, pid, major: 8, minor: 0, write: 1 },
+            value: DiskUse { counters: [requests, 512, u64::MAX], actor: Actor::default(), disk: [0; 32] },
+        }
+    }
+
+    #[test]
+    fn a_containers_epochs_and_nested_cgroups_make_one_row() {
+        let mut gathered = Gathered(BTreeMap::new());
+        gathered.add(row("a", Slot { cgroup: 1, epoch: 1 }, 7, 1));
+        gathered.add(row("a", Slot { cgroup: 2, epoch: 2 }, 7, 2));
+        gathered.add(row("b", Slot { cgroup: 3, epoch: 2 }, 7, 4));
+        let rows = gathered.take_ranked(&params(&biotop::GADGET, &[]).unwrap());
+        let counters: Vec<_> = rows.iter().map(|row| row.value.counters).collect();
+        assert_eq!(counters, [[4, 512, u64::MAX], [3, 1024, u64::MAX]]);
+    }
+
+    #[test]
+    fn trimming_keeps_the_highest_ranked_and_counts_the_rest() {
+        let (mut gathered, params) = (Gathered(BTreeMap::new()), params(&biotop::GADGET, &[]).unwrap());
+        (1..=4).for_each(|pid| gathered.add(row("a", Slot::default(), pid, pid.into())));
+        assert_eq!(gathered.trim(2, &params), 1 + 2);
+        assert_eq!(gathered.take_ranked(&params).iter().map(|row| row.key.pid).collect::<Vec<_>>(), [4, 3]);
+    }
+}

@@ -1,0 +1,8 @@
+//! Gadgets that record syscalls.
+
+pub(super) mod seccomp;
+pub(crate) mod traceloop;
+
+use crate::tracer::Implementation;
+
+pub const GADGETS: &[&Implementation] = &[&seccomp::IMPLEMENTATION, &traceloop::IMPLEMENTATION];

@@ -1,0 +1,280 @@
+//! Which containers have a recording, and the operations on them.
+
+use std::cmp::Reverse;
+use std::time::{Duration, Instant};
+
+use anyhow::{bail, ensure};
+use rustc_hash::FxHashMap;
+use tracelet_core::event::json::Object;
+use tracelet_core::gadgets::Operation;
+use tracelet_core::gadgets::traceloop::{CONTAINER_ID, FILTERS, POD_NAME, RECORDER_NAME};
+use tracelet_core::output::budget::fit_array;
+use tracelet_core::parameters::Params;
+use tracelet_core::text::quoted;
+use tracelet_records::recorder::{CALLS_PER_LOOP, Call, LOOPS};
+
+use super::events::Answer;
+use super::loops::Loops;
+use super::signatures;
+use crate::containers::CgroupId;
+use crate::output::{Output, Source};
+use crate::tracer::{Attribution, Context, Departure, Handler, Setup};
+
+const ENDED_CONTAINERS: usize = 64;
+/// So that a pod cannot take every loop by making cgroups.
+const LOOPS_PER_CONTAINER: usize = 16;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// How many ids an error message lists.
+const IDS_SHOWN: usize = 32;
+
+// Topics of warnings.
+const CUT: &str = "cut";
+const FULL: &str = "full";
+
+pub struct FlightRecorder {
+    loops: Loops,
+    /// In the order in which they began or, if they have, ended.
+    recordings: Vec<Recording>,
+    /// Calls taken by loops that have since been freed.
+    retired: u64,
+    standalone: bool,
+    list_changed: bool,
+    /// The status shows the answer to `collect`, which the list must not replace.
+    shows_calls: bool,
+    next_sweep: Instant,
+}
+
+struct Recording {
+    source: Source,
+    /// What its loops held when it ended or was last deselected, newest first.
+    saved: Vec<Call>,
+    running: bool,
+}
+
+impl Recording {
+    fn id(&self) -> &str {
+        &self.source.container().id
+    }
+}
+
+/// The cgroups that have a loop, by container id.
+type Owners<'a> = FxHashMap<&'a str, Vec<CgroupId>>;
+
+impl FlightRecorder {
+    pub fn new(setup: &mut Setup<'_>) -> anyhow::Result<Self> {
+        Ok(Self {
+            loops: Loops::take_from(setup.probe)?,
+            recordings: Vec::new(),
+            retired: 0,
+            standalone: setup.node.name.is_empty(),
+            list_changed: true,
+            shows_calls: false,
+            next_sweep: Instant::now(),
+        })
+    }
+
+    fn owners<'a>(&self, context: &Context<'a>) -> Owners<'a> {
+        let mut owners = Owners::default();
+        for cgroup in self.loops.cgroups() {
+            if let Attribution::Selected(source) = context.attribute(cgroup) {
+                owners.entry(&source.container().id).or_default().push(cgroup);
+            }
+        }
+        owners
+    }
+
+    /// The latest calls of all of a container's cgroups, newest first.
+    fn calls(&self, recording: &Recording, owners: &Owners<'_>) -> anyhow::Result<Vec<Call>> {
+        let mut calls = recording.saved.clone();
+        for &cgroup in owners.get(recording.id()).into_iter().flatten() {
+            calls.extend(self.loops.read(cgroup)?);
+            calls.sort_by_key(|call| Reverse(call.time));
+            calls.truncate(CALLS_PER_LOOP as usize);
+        }
+        calls.shrink_to_fit();
+        Ok(calls)
+    }
+
+    /// Frees the loops that have turned out to be strangers', and those that are no longer wanted.
+    fn sweep(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        let cgroups = self.loops.cgroups();
+        if cgroups.len() >= LOOPS as usize {
+            let warning = format!("A Trace records at most {LOOPS} cgroups at one time; the calls of others are lost");
+            context.output.warn(FULL, warning);
+        }
+        for cgroup in cgroups {
+            match context.attribute(cgroup) {
+                Attribution::Rejected => drop(self.loops.free(cgroup)?),
+                Attribution::Unknown => context.output.leave_unattributed(self.loops.free(cgroup)?),
+                Attribution::Selected(_) | Attribution::Undecided => {}
+            }
+        }
+        for (id, mut cgroups) in self.owners(context) {
+            let is_deleted = !self.recordings.iter().any(|recording| recording.id() == id);
+            let surplus = if self.standalone { 0 } else { cgroups.len().saturating_sub(LOOPS_PER_CONTAINER) };
+            // The container's own cgroup, which has the lowest id, stays with the newest nested ones.
+            cgroups.sort_unstable();
+            for (index, cgroup) in cgroups.into_iter().enumerate() {
+                if (1..=surplus).contains(&index) {
+                    self.retired += self.loops.free(cgroup)?;
+                } else if is_deleted {
+                    self.retired += self.loops.close(cgroup)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Not on every tick, or a recorder that nobody reads would write its status for ever.
+    fn count(&self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        let owners = self.owners(context);
+        let (mut seen, mut kept) = (self.retired, 0);
+        for recording in &self.recordings {
+            let cgroups = owners.get(recording.id()).into_iter().flatten();
+            let recorded = cgroups.map(|&cgroup| self.loops.recorded(cgroup)).sum::<anyhow::Result<u64>>()?;
+            seen += recorded;
+            kept += CALLS_PER_LOOP.min(recorded + recording.saved.len() as u64);
+        }
+        context.output.summarise(kept, seen.saturating_sub(kept));
+        Ok(())
+    }
+
+    fn publish_list(&mut self, output: &mut Output) {
+        if self.shows_calls || !output.is_status() || !std::mem::take(&mut self.list_changed) {
+            return;
+        }
+        let items = self.recordings.iter().map(|recording| {
+            let (container, mut item) = (recording.source.container(), Vec::new());
+            Object::write(&mut item, |object| {
+                object.put("node", &container.pod.node).put("namespace", &container.pod.namespace);
+                object.put("podname", &container.pod.name).put("containername", &container.name);
+                object.put("containerID", &container.id).put_some("ended", !recording.running);
+            });
+            item
+        });
+        let (list, shown) = fit_array(items, output.budget());
+        output.answer(list);
+        warn_of_cut(self.recordings.len() - shown, "recorded containers", output);
+    }
+
+    /// The places of the recordings that an operation is for.
+    fn chosen(&self, operation: Operation, params: &Params) -> anyhow::Result<Vec<usize>> {
+        // As a pod's status gives it, an id has the runtime's name in front.
+        let id = params.text(CONTAINER_ID).map(|id| id.split_once("://").map_or(id, |(_, bare)| bare));
+        let (pod, is_helper) = (params.text(POD_NAME), params.text(RECORDER_NAME).is_some());
+        let is_chosen = |recording: &Recording| match (id, pod) {
+            (None, None) => !is_helper && (operation == Operation::Collect || !recording.running),
+            _ => {
+                id.is_none_or(|id| id == recording.id())
+                    && pod.is_none_or(|pod| pod == recording.source.container().pod.name)
+            }
+        };
+        let chosen: Vec<usize> =
+            (0..).zip(&self.recordings).filter(|(_, it)| is_chosen(it)).map(|(at, _)| at).collect();
+        if let (true, Some(pod)) = (chosen.is_empty(), pod) {
+            bail!("This trace has no such recording of a pod named {}", quoted(pod));
+        }
+        let mut valid: Vec<&str> = self.recordings.iter().rev().take(IDS_SHOWN).map(Recording::id).collect();
+        valid.reverse();
+        ensure!(
+            !chosen.is_empty() || (id.is_none() && !is_helper),
+            "{} is not a valid ID for this trace, valid IDs are: {}",
+            quoted(id.unwrap_or_default()),
+            valid.join(",")
+        );
+        Ok(chosen)
+    }
+
+    fn collect(&mut self, chosen: &[usize], context: &mut Context<'_>) -> anyhow::Result<()> {
+        let is_helper = context.params.text(RECORDER_NAME).is_some();
+        // A helper's answer goes to a stream, and one container's calls have a bound of their own.
+        let budget = if is_helper && chosen.len() == 1 { usize::MAX } else { context.output.budget() };
+        let (owners, mut answer) = (self.owners(context), Answer::new(budget, chosen.len()));
+        for recording in chosen.iter().filter_map(|&at| self.recordings.get(at)) {
+            answer.add(&recording.source, &self.calls(recording, &owners)?);
+        }
+        if !is_helper {
+            self.shows_calls = true;
+            warn_of_cut(answer.left_out, "older calls", context.output);
+        }
+        context.output.answer(answer.into_json());
+        // The answer may have taken the place of a list that was not reported yet.
+        self.list_changed = true;
+        Ok(())
+    }
+
+    fn delete(&mut self, chosen: &[usize], context: &mut Context<'_>) -> anyhow::Result<()> {
+        for &at in chosen.iter().rev() {
+            self.recordings.remove(at);
+        }
+        self.sweep(context)?;
+        (self.list_changed, self.shows_calls) = (true, false);
+        // What is written now would be the helper's result.
+        if context.params.text(RECORDER_NAME).is_none() {
+            self.publish_list(context.output);
+        }
+        Ok(())
+    }
+}
+
+fn warn_of_cut(left_out: usize, what: &str, output: &mut Output) {
+    match left_out {
+        0 => output.clear_warning(CUT),
+        _ => output.warn(CUT, format!("{left_out} {what} did not fit in the output")),
+    }
+}
+
+impl Handler for FlightRecorder {
+    fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        context.probe.write_settings(signatures::rules(&context.params.list(FILTERS).collect::<Vec<_>>()))
+    }
+
+    fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        if Instant::now() >= self.next_sweep {
+            self.next_sweep = Instant::now() + SWEEP_INTERVAL;
+            self.sweep(context)?;
+        }
+        self.publish_list(context.output);
+        Ok(())
+    }
+
+    fn container_joined(&mut self, source: &Source, _: &mut Context<'_>) -> anyhow::Result<()> {
+        let earlier = self.recordings.iter().position(|recording| recording.id() == source.container().id);
+        let saved = earlier.map(|at| self.recordings.remove(at).saved).unwrap_or_default();
+        self.recordings.push(Recording { source: source.clone(), saved, running: true });
+        self.list_changed = true;
+        Ok(())
+    }
+
+    fn container_left(&mut self, source: &Source, _: Departure, context: &mut Context<'_>) -> anyhow::Result<()> {
+        let (owners, id) = (self.owners(context), source.container().id.as_str());
+        if let Some(at) = self.recordings.iter().position(|recording| recording.id() == id) {
+            let recording = self.recordings.remove(at);
+            let saved = self.calls(&recording, &owners)?;
+            self.recordings.push(Recording { source: source.clone(), saved, running: false });
+        }
+        for &cgroup in owners.get(id).into_iter().flatten() {
+            self.retired += self.loops.free(cgroup)?;
+        }
+        let mut ended = self.recordings.iter().enumerate().rev().filter(|(_, recording)| !recording.running);
+        if let Some((oldest, _)) = ended.nth(ENDED_CONTAINERS) {
+            self.recordings.remove(oldest);
+        }
+        self.list_changed = true;
+        self.count(context)
+    }
+
+    fn operate(&mut self, operation: Operation, context: &mut Context<'_>) -> anyhow::Result<()> {
+        let chosen = self.chosen(operation, context.params)?;
+        match operation {
+            Operation::Delete => self.delete(&chosen, context)?,
+            _ => self.collect(&chosen, context)?,
+        }
+        self.count(context)
+    }
+
+    fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        self.publish_list(context.output);
+        self.count(context)
+    }
+}

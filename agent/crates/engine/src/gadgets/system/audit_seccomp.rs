@@ -1,0 +1,38 @@
+use tracelet_core::event::json::{Object, Word};
+use tracelet_core::gadgets::audit_seccomp::GADGET;
+use tracelet_records::Process;
+use tracelet_records::system::SeccompVerdict;
+use zerocopy::FromBytes as _;
+
+use super::write_syscall;
+use crate::gadgets::decode::write_process;
+use crate::kernel::Hook;
+use crate::probe_object;
+use crate::tracer::Implementation;
+
+pub static IMPLEMENTATION: Implementation = Implementation {
+    object: probe_object!("audit_seccomp"),
+    hooks: &[Hook::new("verdict_logged", &["audit_seccomp"])],
+    format: Some(format),
+    ..Implementation::of(&GADGET)
+};
+
+fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+    let (verdict, _) = SeccompVerdict::read_from_prefix(record).ok()?;
+    // In this gadget alone, the Trace API's `pid` is the thread.
+    write_process(&verdict.header, &Process { pid: verdict.process.tid, ..verdict.process }, object);
+    write_syscall(verdict.syscall, verdict.is_32_bit != 0, object);
+    let code = match verdict.action & libc::SECCOMP_RET_ACTION_FULL {
+        libc::SECCOMP_RET_KILL_PROCESS => "kill_process",
+        libc::SECCOMP_RET_KILL_THREAD => "kill_thread",
+        libc::SECCOMP_RET_TRAP => "trap",
+        libc::SECCOMP_RET_ERRNO => "errno",
+        libc::SECCOMP_RET_USER_NOTIF => "user_notif",
+        libc::SECCOMP_RET_TRACE => "trace",
+        libc::SECCOMP_RET_LOG => "log",
+        libc::SECCOMP_RET_ALLOW => "allow",
+        _ => "unknown",
+    };
+    object.put("code", Word(code)).put("processId", verdict.process.pid);
+    Some(())
+}

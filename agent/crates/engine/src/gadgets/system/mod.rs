@@ -1,0 +1,30 @@
+//! Gadgets that follow signals, mounts, permissions and files.
+
+mod audit_seccomp;
+mod capabilities;
+mod fsslower;
+mod mount_flags;
+mod mountsnoop;
+mod oomkill;
+mod sigsnoop;
+
+use tracelet_core::event::json::{Object, Word};
+
+use super::decode::syscall_name;
+use crate::tracer::Implementation;
+
+pub const GADGETS: &[&Implementation] = &[
+    &sigsnoop::IMPLEMENTATION,
+    &oomkill::IMPLEMENTATION,
+    &mountsnoop::IMPLEMENTATION,
+    &capabilities::IMPLEMENTATION,
+    &audit_seccomp::IMPLEMENTATION,
+    &fsslower::IMPLEMENTATION,
+];
+
+fn write_syscall(number: i64, is_32_bit: bool, object: &mut Object<'_>) {
+    match syscall_name(number, is_32_bit) {
+        Some(name) => object.put("syscall", Word(name)),
+        None => object.put("syscall", format!("syscall{number}")),
+    };
+}

@@ -1,0 +1,147 @@
+//! The running kernel: whether it can be traced, its types, and loading BPF objects into it.
+
+pub mod btf;
+mod cgroup_events;
+pub mod clock;
+mod filesystems;
+mod heap;
+mod hook;
+mod kprobe;
+mod layout;
+mod loader;
+pub(crate) mod maps;
+mod object;
+mod preemption;
+mod probe;
+mod program;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::{fs, io};
+
+pub use cgroup_events::{CgroupEvent, CgroupEvents};
+pub use heap::{release_free_memory, use_one_heap};
+pub use hook::Hook;
+use loader::Loader;
+pub use maps::Cpus;
+use object::Build;
+use parking_lot::Mutex;
+pub(crate) use preemption::without_preemption;
+pub use probe::{Plain, Probe};
+pub use program::NoTrampolines;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::thread::CapabilitySet;
+use tracelet_records::selection::Mode;
+
+const BTF_FOLDER: &str = "/sys/kernel/btf";
+const CGROUP2_MAGIC: rustix::fs::FsWord = 0x6367_7270;
+
+/// The BPF object that `ebpf/probes/src/bin/<name>.rs` compiles to, in both its builds.
+#[macro_export]
+macro_rules! probe_object {
+    ($name:literal) => {
+        include_bytes!(concat!(env!("OUT_DIR"), "/", $name))
+    };
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum KernelError {
+    #[error("this kernel has no BTF ({BTF_FOLDER}/vmlinux: {0}): use one built with CONFIG_DEBUG_INFO_BTF=y")]
+    NoBtf(io::Error),
+    #[error("{0} is not cgroup v2: boot the node with systemd.unified_cgroup_hierarchy=1")]
+    NotCgroup2(String),
+    #[error("cannot read {0} ({1}): mount the node's /sys/fs/cgroup there")]
+    NoCgroups(String, io::Error),
+    #[error("not allowed to load BPF programs: run as root, in a pod with securityContext.privileged: true")]
+    NotPrivileged,
+    #[error("cannot follow cgroups: {0:#}; Tracelet needs Linux 5.10 or later")]
+    Probe(anyhow::Error),
+}
+
+pub struct Kernel {
+    /// Loads take turns, which also keeps their passing memory from adding up.
+    loader: Mutex<Loader>,
+}
+
+impl Kernel {
+    /// Checks what every probe needs. `cgroup_root` is where the node's cgroups are mounted.
+    pub fn open(cgroup_root: &Path) -> Result<Arc<Self>, KernelError> {
+        fs::metadata(Path::new(BTF_FOLDER).join("vmlinux")).map_err(KernelError::NoBtf)?;
+        let shown = || cgroup_root.display().to_string();
+        let mount = rustix::fs::statfs(cgroup_root).map_err(|error| KernelError::NoCgroups(shown(), error.into()))?;
+        if mount.f_type != CGROUP2_MAGIC {
+            return Err(KernelError::NotCgroup2(shown()));
+        }
+        let held = rustix::thread::capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
+        if !held.contains(CapabilitySet::SYS_ADMIN) && !held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON) {
+            return Err(KernelError::NotPrivileged);
+        }
+        raise_limits();
+        kprobe::remove_abandoned();
+        Ok(Arc::new(Self { loader: Mutex::new(Loader::new()) }))
+    }
+
+    /// Loads an object and the programs of its hooks. Nothing runs until [`Probe::attach`].
+    pub fn load(&self, object: &[u8], hooks: &[Hook], mode: Mode) -> anyhow::Result<Probe> {
+        let probe = self.loader.lock().load(object, hooks, mode);
+        release_free_memory();
+        probe
+    }
+
+    /// The other build of an object, once [`Probe::attach`] has failed with `refusal`.
+    pub(crate) fn load_instead_of(
+        &self,
+        refused: Build,
+        refusal: anyhow::Error,
+        object: &[u8],
+        hooks: &[Hook],
+        mode: Mode,
+    ) -> anyhow::Result<Probe> {
+        let mut loader = self.loader.lock();
+        loader.lacks_trampolines |= refusal.is::<NoTrampolines>();
+        let probe = loader.load_after(refused, refusal, object, hooks, mode);
+        release_free_memory();
+        probe
+    }
+
+    /// Finds out by attaching, for a moment, to a function that only the kernel's own tests call.
+    pub fn lacks_trampolines(&self) -> bool {
+        const HOOKS: &[Hook] = &[Hook::new("nothing", &["bpf_fentry_test1"])];
+        let attached =
+            self.load(probe_object!("trampoline"), HOOKS, Mode::default()).and_then(|mut probe| probe.attach());
+        let lacks_them: bool = attached.is_err_and(|error| error.is::<NoTrampolines>());
+        self.loader.lock().lacks_trampolines = lacks_them;
+        lacks_them
+    }
+}
+
+/// A Trace takes dozens of descriptors, and containerd 2 allows 1,024 unless asked. Before Linux 5.11, maps count
+/// as locked memory, of which a container may have 64 KiB. A limit that stays shows as the error of a start.
+fn raise_limits() {
+    let most: Option<u64> = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let _ = setrlimit(Resource::Memlock, Rlimit { current: None, maximum: None });
+}
+
+/// How many PID namespaces lie above this process's own; 0 except on a node that is itself a container.
+pub fn own_pid_level() -> u32 {
+    /// The kernel's fixed inode number for the first PID namespace.
+    const FIRST_NAMESPACE: u64 = 0xEFFF_FFFC;
+    // A nested namespace cannot see how deep it is. One level covers kind, k3d and minikube.
+    let nested = rustix::fs::stat("/proc/self/ns/pid").is_ok_and(|namespace| namespace.st_ino != FIRST_NAMESPACE);
+    nested.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_that_is_not_cgroup_v2_or_a_kernel_without_btf_is_named() {
+        let folder = tempfile::tempdir().unwrap();
+        let message = Kernel::open(folder.path()).err().unwrap().to_string();
+        let has_btf = Path::new("/sys/kernel/btf/vmlinux").exists();
+        let advice = if has_btf { "unified_cgroup_hierarchy=1" } else { "CONFIG_DEBUG_INFO_BTF=y" };
+        assert!(message.contains(advice) && !message.contains('\n'), "{message}");
+    }
+}

@@ -1,0 +1,270 @@
+//! The newest events that fit `status.output`, with the room shared fairly among containers.
+//!
+//! Records are kept raw and formatted only when published, so a flood costs one copy for each event.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use tracelet_core::output::budget::{into_text, stored_size};
+use tracelet_core::output::take_turns;
+
+use super::{Format, Source, write_event};
+
+/// The least that an event's line adds to its container's identity.
+const LINE_OVERHEAD: usize = 64;
+
+/// How a stored item becomes a line.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Record(Format),
+    /// A whole line, which stands for this many events.
+    Line(u64),
+}
+
+impl Form {
+    fn events(self) -> u64 {
+        match self {
+            Self::Record(_) => 1,
+            Self::Line(events) => events,
+        }
+    }
+}
+
+struct Item {
+    time: u64,
+    len: usize,
+    form: Form,
+}
+
+struct Line {
+    time: u64,
+    text: Vec<u8>,
+    events: u64,
+}
+
+struct Queue {
+    source: Source,
+    items: VecDeque<Item>,
+    bytes: Vec<u8>,
+}
+
+impl Queue {
+    /// An estimate of what an item takes when published, and no less than it takes in memory.
+    fn weight_of(&self, len: usize) -> usize {
+        len + self.source.members().len() + LINE_OVERHEAD
+    }
+
+    fn weight(&self) -> usize {
+        self.bytes.len() + self.items.len() * self.weight_of(0)
+    }
+
+    /// Drops the oldest items until the rest weigh at most `share`, but never the newest. Gives their events.
+    fn trim_to(&mut self, share: usize) -> u64 {
+        let (mut weight, mut dropped_bytes, mut dropped_events) = (self.weight(), 0, 0_u64);
+        while weight > share && self.items.len() > 1 {
+            let Some(Item { len, form, .. }) = self.items.pop_front() else { break };
+            dropped_events = dropped_events.saturating_add(form.events());
+            weight -= self.weight_of(len);
+            dropped_bytes += len;
+        }
+        self.bytes.drain(..dropped_bytes);
+        self.bytes.shrink_to(4 * self.bytes.len());
+        self.items.shrink_to(4 * self.items.len());
+        dropped_events
+    }
+
+    fn events(&self) -> u64 {
+        self.items.iter().map(|item| item.form.events()).fold(0, u64::saturating_add)
+    }
+
+    fn newest_time(&self) -> Option<u64> {
+        self.items.back().map(|item| item.time)
+    }
+
+    fn newest_first(&self) -> impl Iterator<Item = (&Item, &[u8])> {
+        self.items.iter().rev().scan(self.bytes.as_slice(), |rest, item| {
+            let (older, own) = rest.split_at_checked(rest.len().checked_sub(item.len)?)?;
+            *rest = older;
+            Some((item, own))
+        })
+    }
+
+    /// Newest first, each with its stored size, and formatted only when asked for.
+    fn sized_lines(&self) -> impl Iterator<Item = (usize, Line)> {
+        self.newest_first().map(|(item, bytes)| {
+            let mut text: Vec<u8> = Vec::new();
+            let events: u64 = match item.form {
+                Form::Record(format) => {
+                    write_event(&mut text, &self.source, item.time, |object| format(bytes, object)).map_or(0, |()| 1)
+                }
+                Form::Line(events) => {
+                    text.extend(bytes.iter().chain(b"\n"));
+                    events
+                }
+            };
+            (stored_size(&text), Line { time: item.time, text, events })
+        })
+    }
+}
+
+pub struct Recent {
+    budget: usize,
+    queues: FxHashMap<usize, Queue>,
+    weight: usize,
+    /// Events that newer ones have pushed out.
+    dropped: u64,
+}
+
+impl Recent {
+    pub fn new(budget: usize) -> Self {
+        Self { budget, queues: FxHashMap::default(), weight: 0, dropped: 0 }
+    }
+
+    pub fn set_budget(&mut self, budget: usize) {
+        self.budget = budget;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queues.is_empty()
+    }
+
+    pub fn push(&mut self, source: &Source, time: u64, bytes: &[u8], form: Form) {
+        let new_queue = || Queue { source: source.clone(), items: VecDeque::new(), bytes: Vec::new() };
+        let queue = self.queues.entry(source.key()).or_insert_with(new_queue);
+        queue.items.push_back(Item { time, len: bytes.len(), form });
+        queue.bytes.extend_from_slice(bytes);
+        self.weight += queue.weight_of(bytes.len());
+        if self.weight > 4 * self.budget {
+            self.trim();
+        }
+    }
+
+    /// Trims to twice the budget, since weights are estimates: first the heaviest containers, then, if
+    /// even one item of each is too much, those that have been quiet the longest.
+    #[cold]
+    fn trim(&mut self) {
+        let target = 2 * self.budget;
+        let share = fair_share(self.queues.values().map(Queue::weight).collect(), target);
+        self.dropped =
+            self.queues.values_mut().map(|queue| queue.trim_to(share)).fold(self.dropped, u64::saturating_add);
+        self.weight = self.queues.values().map(Queue::weight).sum();
+        let mut by_age: Vec<(Option<u64>, usize)> =
+            self.queues.iter().map(|(key, queue)| (queue.newest_time(), *key)).collect();
+        by_age.sort_unstable();
+        for (_, key) in by_age {
+            if self.weight <= 3 * self.budget {
+                break;
+            }
+            if let Some(queue) = self.queues.remove(&key) {
+                self.weight -= queue.weight();
+                self.dropped = self.dropped.saturating_add(queue.events());
+            }
+        }
+    }
+
+    /// The events that were dropped or are held, other than the `published` ones.
+    pub fn omitted_beside(&self, published: u64) -> u64 {
+        self.queues.values().map(Queue::events).fold(self.dropped, u64::saturating_add).saturating_sub(published)
+    }
+
+    /// JSON Lines in order of time, and how many events they stand for.
+    pub fn publish(&self) -> (String, u64) {
+        let mut queues: Vec<&Queue> = self.queues.values().collect();
+        queues.sort_by_key(|queue| Reverse(queue.newest_time()));
+        let mut lines: Vec<Line> = take_turns(queues.into_iter().map(Queue::sized_lines), self.budget);
+        let kept = lines.iter().fold(0, |kept: u64, line| kept.saturating_add(line.events));
+        lines.reverse();
+        lines.sort_by_key(|line| line.time);
+        (into_text(lines.into_iter().flat_map(|line| line.text).collect()), kept)
+    }
+}
+
+/// The largest share such that the weights, each capped at it, total no more than `total`.
+fn fair_share(mut weights: Vec<usize>, mut total: usize) -> usize {
+    weights.sort_unstable();
+    for (waiting, weight) in (1..=weights.len()).rev().zip(weights) {
+        if weight > total / waiting {
+            return total / waiting;
+        }
+        total -= weight;
+    }
+    usize::MAX
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use proptest::prelude::*;
+    use tracelet_core::containers::Container;
+    use tracelet_core::event::json::Object;
+
+    use super::*;
+
+    fn source(name: &str) -> Source {
+        Source::new(Arc::new(Container { name: name.into(), ..Container::default() }))
+    }
+
+    fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+        object.put("text", record);
+        Some(())
+    }
+
+    fn texts(recent: &Recent) -> Vec<String> {
+        let parse =
+            |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["text"].as_str().unwrap().to_owned();
+        recent.publish().0.lines().map(parse).collect()
+    }
+
+    #[test]
+    fn a_noisy_container_does_not_crowd_out_a_quiet_one() {
+        let (quiet, noisy) = (source("quiet"), source("noisy"));
+        let mut recent = Recent::new(4096);
+        recent.push(&quiet, 0, b"rare", Form::Record(format));
+        for time in 1..=10_000_u64 {
+            recent.push(&noisy, time, time.to_string().as_bytes(), Form::Record(format));
+        }
+        let texts = texts(&recent);
+        assert_eq!(texts[0], "rare");
+        let newest: Vec<String> = (10_002 - texts.len()..=10_000).map(|time| time.to_string()).collect();
+        assert_eq!(texts[1..], newest);
+        assert!(stored_size(recent.publish().0.as_bytes()) > 3800, "the room is used");
+    }
+
+    #[test]
+    fn a_line_too_large_for_the_output_hides_no_other() {
+        let (only, mut recent) = (source("a"), Recent::new(1000));
+        recent.push(&only, 1, b"small", Form::Record(format));
+        recent.push(&only, 2, &[b'x'; 1500], Form::Record(format));
+        assert_eq!(texts(&recent), ["small"]);
+    }
+
+    #[test]
+    fn many_short_lived_containers_stay_within_the_bound_and_the_newest_win() {
+        let mut recent = Recent::new(2048);
+        for time in 0..5000_u64 {
+            recent.push(&source("a"), time, time.to_string().as_bytes(), Form::Record(format));
+        }
+        assert!(recent.weight <= 4 * 2048);
+        assert_eq!(texts(&recent).last().unwrap(), "4999");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases())]
+        #[test]
+        fn output_is_valid_counted_and_within_the_cap(
+            events in prop::collection::vec((0_usize..4, any::<Vec<u8>>()), 0..60),
+            budget in 0_usize..5000,
+        ) {
+            let sources = ["a", "b", "c", "d"].map(source);
+            let mut recent = Recent::new(budget);
+            for (time, (index, bytes)) in events.iter().enumerate() {
+                recent.push(&sources[*index], time as u64, bytes, Form::Record(format));
+            }
+            let (text, kept) = recent.publish();
+            prop_assert!(serde_json::to_string(&text).unwrap().len() - 2 <= budget);
+            prop_assert_eq!(texts(&recent).len() as u64, kept);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! A stream's newest records, numbered from the first that it ever had.
+
+use std::collections::VecDeque;
+
+use tracelet_core::stream::{Cursor, Start};
+
+/// How many records a new reader gets first.
+pub const REPLAY: u64 = 100;
+/// How far a connected reader may fall behind.
+pub const BACKLOG_BYTES: usize = 4 << 20;
+/// Ends a record that is a YAML document.
+const DOCUMENT_END: &[u8] = b"---\n";
+
+pub struct Log {
+    /// Tells this log's numbers from those of an earlier agent, or an earlier Trace of the same name.
+    epoch: u32,
+    bytes: VecDeque<u8>,
+    /// Where each record ends, counted like `dropped_bytes`.
+    ends: VecDeque<u64>,
+    dropped_bytes: u64,
+    dropped_records: u64,
+    run_start: u64,
+    runs: usize,
+    readers: usize,
+    idle_bytes: usize,
+    pub closed: bool,
+}
+
+impl Default for Log {
+    fn default() -> Self {
+        Self {
+            epoch: fastrand::u32(..),
+            bytes: VecDeque::new(),
+            ends: VecDeque::new(),
+            dropped_bytes: 0,
+            dropped_records: 0,
+            run_start: 0,
+            runs: 0,
+            readers: 0,
+            idle_bytes: 0,
+            closed: false,
+        }
+    }
+}
+
+impl Log {
+    /// The number of the oldest record that is still here.
+    pub fn first(&self) -> u64 {
+        self.dropped_records
+    }
+
+    /// The number that the next record will get.
+    pub fn end(&self) -> u64 {
+        self.dropped_records + self.ends.len() as u64
+    }
+
+    pub fn cursor(&self, next: u64) -> Cursor {
+        Cursor { epoch: self.epoch, next }
+    }
+
+    /// The first record that a reader is owed. It may be gone already.
+    pub fn position(&self, start: Start) -> u64 {
+        match start {
+            Start::Recent => self.end().saturating_sub(REPLAY).max(self.run_start).max(self.first()),
+            Start::After(cursor) if cursor.epoch == self.epoch => cursor.next.min(self.end()),
+            Start::Run | Start::After(_) => self.run_start,
+        }
+    }
+
+    pub fn begin_run(&mut self) {
+        self.run_start = self.end();
+        self.runs += 1;
+    }
+
+    pub fn end_run(&mut self) {
+        self.runs = self.runs.saturating_sub(1);
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.runs > 0
+    }
+
+    pub fn readers(&self) -> usize {
+        self.readers
+    }
+
+    pub fn set_readers(&mut self, readers: usize) {
+        self.readers = readers;
+        self.make_room(0);
+    }
+
+    pub fn keep_while_idle(&mut self, bytes: usize) {
+        self.idle_bytes = bytes;
+        self.make_room(0);
+    }
+
+    /// A record is a line of JSON, or else the lines of a YAML document.
+    pub fn append(&mut self, mut lines: &[u8]) {
+        while let Some((record, rest)) = lines.split_at_checked(record_length(lines)).filter(|_| !lines.is_empty()) {
+            self.make_room(record.len());
+            // Doubling would pass the limit, and a ring comes to touch all that it has.
+            let needed = self.bytes.len() + record.len();
+            if needed > self.bytes.capacity() {
+                self.bytes.reserve_exact((2 * needed).min(BACKLOG_BYTES).max(needed) - self.bytes.len());
+            }
+            self.bytes.extend(record);
+            self.ends.push_back(self.dropped_bytes + self.bytes.len() as u64);
+            lines = rest;
+        }
+    }
+
+    /// The newest record stays whatever its size, so that a large result can be read at all.
+    fn make_room(&mut self, incoming: usize) {
+        let limit = if self.readers > 0 { BACKLOG_BYTES } else { self.idle_bytes };
+        while self.bytes.len() + incoming > limit
+            && (incoming > 0 || self.ends.len() > 1)
+            && let Some(end) = self.ends.pop_front()
+        {
+            self.bytes.drain(..(end - self.dropped_bytes) as usize);
+            self.dropped_bytes = end;
+            self.dropped_records += 1;
+        }
+        if incoming == 0 {
+            self.bytes.shrink_to(limit);
+            self.ends.shrink_to_fit();
+        }
+    }
+
+    /// Appends the record of that number, if it is here.
+    pub fn copy(&self, number: u64, into: &mut Vec<u8>) -> Option<()> {
+        let index = usize::try_from(number.checked_sub(self.dropped_records)?).ok()?;
+        let offset = |index: usize| self.ends.get(index).map(|end| (end - self.dropped_bytes) as usize);
+        let (start, end) = (index.checked_sub(1).map_or(Some(0), offset)?, offset(index)?);
+        let (front, back) = self.bytes.as_slices();
+        into.extend(front.get(start.min(front.len())..end.min(front.len()))?);
+        into.extend(back.get(start.saturating_sub(front.len())..end.saturating_sub(front.len()))?);
+        Some(())
+    }
+}
+
+fn record_length(lines: &[u8]) -> usize {
+    if matches!(lines.first(), Some(b'{' | b'[')) {
+        // This search for the newline is the standard library's fast one.
+        return std::io::BufRead::skip_until(&mut &*lines, b'\n').unwrap_or(lines.len());
+    }
+    let mut length = 0;
+    for line in lines.split_inclusive(|&byte| byte == b'\n') {
+        length += line.len();
+        if line == DOCUMENT_END {
+            break;
+        }
+    }
+    length
+}

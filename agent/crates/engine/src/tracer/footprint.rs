@@ -1,0 +1,36 @@
+//! The most memory that a run can take, whatever its pods do.
+
+use tracelet_core::gadgets::{OutputMode, Scope};
+
+use super::{Implementation, held};
+use crate::kernel::{Cpus, maps};
+use crate::output::stream::BACKLOG_BYTES;
+
+/// Its programs, its thread, its selection and a batch of lines.
+const FIXED_BYTES: u64 = 768 << 10;
+/// Records of up to four times the cap wait for their turn, beside the output on its way to the API server.
+const COPIES_OF_STATUS: u64 = 5;
+
+pub fn footprint(
+    implementation: &Implementation,
+    mode: OutputMode,
+    ring_bytes: u32,
+    output_bytes: usize,
+    cpus: Cpus,
+) -> anyhow::Result<u64> {
+    let maps = match implementation.gadget.scope {
+        Scope::Cluster => 0,
+        _ => maps::bytes_when_full(implementation.object, cpus)?,
+    };
+    let rings = u64::from(ring_bytes) + u64::from(undecided_ring_bytes(ring_bytes)) + held::TOTAL_BYTES as u64;
+    let output = match mode {
+        OutputMode::Status | OutputMode::ExternalResource => COPIES_OF_STATUS * output_bytes as u64,
+        OutputMode::Stream => BACKLOG_BYTES as u64,
+        OutputMode::File => 0,
+    };
+    Ok(FIXED_BYTES + maps + if implementation.uses_ring { rings } else { 0 } + implementation.handler_bytes + output)
+}
+
+pub const fn undecided_ring_bytes(ring_bytes: u32) -> u32 {
+    ring_bytes / 4
+}

@@ -1,0 +1,110 @@
+//! The part of a gadget that runs, and what the tracer gives it. Every call is on the run's own thread.
+
+use tracelet_core::containers::Selector;
+use tracelet_core::gadgets::Operation;
+use tracelet_core::parameters::Params;
+use tracelet_records::Header;
+
+use super::{Attribution, NodeContext, Selection};
+use crate::containers::CgroupId;
+use crate::kernel::Probe;
+use crate::output::{Output, Source};
+
+/// An error from any method ends the run, except from `configure` on an edit and from `operate`: there
+/// it is the message for the user, and the run goes on.
+pub trait Handler {
+    /// Applies `context.params`: before the hooks are attached, and again after each edit. Hooks never
+    /// depend on parameters, so that an edit leaves no gap.
+    fn configure(&mut self, _context: &mut Context<'_>) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// A ring record of a selected container, for a gadget without a decoder. `record` starts with `header`.
+    fn record(&mut self, _source: &Source, _header: &Header, _record: &[u8], output: &mut Output) {
+        output.omit(1);
+    }
+
+    /// About ten times a second, after the rings were read.
+    fn tick(&mut self, _context: &mut Context<'_>) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// A container now matches; also called at the start for those that run already.
+    fn container_joined(&mut self, _source: &Source, _context: &mut Context<'_>) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// A container has ended or no longer matches. Its cgroups are still attributed to it during this call.
+    fn container_left(&mut self, _source: &Source, _why: Departure, _context: &mut Context<'_>) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// `generate`, `collect` or `delete`, with that operation's parameters in `context.params`.
+    fn operate(&mut self, operation: Operation, _context: &mut Context<'_>) -> anyhow::Result<()> {
+        anyhow::bail!("Unsupported operation \"{operation}\"")
+    }
+
+    /// After `stop`: whether its maps hold data of undecided cgroups, which is worth a short wait.
+    fn is_waiting(&mut self, _context: &mut Context<'_>) -> anyhow::Result<bool> {
+        Ok(false)
+    }
+
+    /// The hooks are detached and the rings are empty: write what is left.
+    fn finish(&mut self, _context: &mut Context<'_>) -> anyhow::Result<()> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Departure {
+    Ended,
+    Deselected,
+}
+
+/// What a handler is built from.
+pub struct Setup<'a> {
+    pub probe: &'a mut Probe,
+    pub node: &'a NodeContext,
+    /// The namespace that confines a Trace outside the admin namespaces.
+    pub tenant: Option<&'a str>,
+    /// Whether the run goes on after an agent restart, so that what it records has a gap.
+    pub resumed: bool,
+}
+
+pub struct Context<'a> {
+    pub probe: &'a mut Probe,
+    pub output: &'a mut Output,
+    pub params: &'a Params,
+    pub selector: &'a Selector,
+    pub selection: &'a Selection,
+}
+
+impl<'a> Context<'a> {
+    /// Whose a cgroup in a map key is.
+    pub fn attribute(&self, cgroup: CgroupId) -> Attribution<'a> {
+        self.selection.attribute(cgroup)
+    }
+
+    /// For data that cannot wait: the selected container, or `None` after counting `events` if need be.
+    pub fn attribute_now(&mut self, cgroup: CgroupId, events: u64) -> Option<&'a Source> {
+        match self.attribute(cgroup) {
+            Attribution::Selected(source) => return Some(source),
+            Attribution::Undecided | Attribution::Unknown => self.output.leave_unattributed(events),
+            Attribution::Rejected => {}
+        }
+        None
+    }
+}
+
+/// The handler of a gadget whose records are events by themselves. `configure` passes the parameters
+/// to the probe.
+pub fn plain_events(configure: fn(&mut Probe, &Params) -> anyhow::Result<()>) -> Box<dyn Handler> {
+    struct PlainEvents(fn(&mut Probe, &Params) -> anyhow::Result<()>);
+
+    impl Handler for PlainEvents {
+        fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+            (self.0)(context.probe, context.params)
+        }
+    }
+    Box::new(PlainEvents(configure))
+}

@@ -1,0 +1,38 @@
+//! All that the tracer needs to run a gadget.
+
+use tracelet_core::gadgets::{Gadget, Scope, Shape};
+
+use super::{Handler, Setup, plain_events};
+use crate::kernel::Hook;
+use crate::output::Format;
+
+/// Makes a run's handler.
+pub type NewHandler = dyn Fn(&mut Setup<'_>) -> anyhow::Result<Box<dyn Handler>> + Sync;
+
+/// The Linux side of a gadget.
+pub struct Implementation {
+    /// Its description.
+    pub gadget: &'static Gadget,
+    /// From [`probe_object!`](crate::probe_object).
+    pub object: &'static [u8],
+    /// Where the object's programs are attached, in this order.
+    pub hooks: &'static [Hook],
+    /// False for a probe that only fills maps, which spares the memory of the rings.
+    pub uses_ring: bool,
+    /// Formats a ring record that is one event by itself. Without it, records go to the handler.
+    pub format: Option<Format>,
+    /// Called once the object is loaded, before its hooks are attached.
+    pub handler: &'static NewHandler,
+    /// The most that the handler keeps in the agent's memory, which is set aside when the run starts.
+    pub handler_bytes: u64,
+}
+
+impl Implementation {
+    /// The base of an implementation, with no probe and a handler that does nothing.
+    pub const fn of(gadget: &'static Gadget) -> Self {
+        const IDLE: &NewHandler = &|_| Ok(plain_events(|_, _| Ok(())));
+        let uses_ring: bool =
+            matches!(gadget.shape, Shape::Events | Shape::Policy) && !matches!(gadget.scope, Scope::Cluster);
+        Self { gadget, object: &[], hooks: &[], uses_ring, format: None, handler: IDLE, handler_bytes: 0 }
+    }
+}

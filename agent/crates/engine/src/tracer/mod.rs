@@ -1,0 +1,196 @@
+//! The tracer manager. Each run has its own programs, selector map, rings and thread, so a flood in one
+//! starves no other and never blocks the reconciler. A [`Run`] is the handle to that thread.
+
+mod feed;
+mod feed_worker;
+mod footprint;
+mod handler;
+mod held;
+mod implementation;
+mod intake;
+mod node;
+mod selection;
+mod worker;
+
+use std::sync::Arc;
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+pub use feed::{Change, Feed, FeedHealth, ObjectSource};
+use feed_worker::FeedWorker;
+pub use footprint::footprint;
+pub use handler::{Context, Departure, Handler, Setup, plain_events};
+pub use implementation::{Implementation, NewHandler};
+pub use node::{NodeContext, Peer, PeerKind, PeerLookup};
+use rustix::event::{EventfdFlags, eventfd};
+use rustix::fd::OwnedFd;
+pub use selection::{Attribution, Selection};
+use tokio::sync::{oneshot, watch};
+use tracelet_core::containers::Selector;
+use tracelet_core::gadgets::{Operation, Scope};
+use tracelet_core::parameters::Params;
+use worker::{Command, Worker};
+
+use crate::containers::Census;
+use crate::kernel::Kernel;
+use crate::output::{Destination, Earlier, Report};
+
+/// Calls whose callers gave up may still be queued.
+const QUEUED_COMMANDS: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RunError {
+    /// The run did not start, or has failed and is over.
+    #[error("{0}")]
+    Ended(String),
+    /// The request was not carried out, and the run goes on.
+    #[error("{0}")]
+    Refused(String),
+}
+
+/// What can change while a run goes on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    pub selector: Selector,
+    pub params: Params,
+    /// The cap on `status.output`.
+    pub output_bytes: usize,
+}
+
+pub struct RunSpec {
+    pub implementation: &'static Implementation,
+    pub settings: Settings,
+    pub destination: Destination,
+    /// A power of two.
+    pub ring_bytes: u32,
+    /// The namespace that confines a Trace outside the admin namespaces.
+    pub tenant: Option<String>,
+    /// Set when the run goes on after an agent restart.
+    pub earlier: Option<Earlier>,
+}
+
+/// Whom runs can select.
+#[derive(Clone)]
+pub enum Population {
+    /// A node's containers, without their runtime's set-up.
+    Containers(watch::Receiver<Arc<Census>>),
+    /// The census's cgroups, with everything in them.
+    Cgroups(watch::Receiver<Arc<Census>>),
+    /// Every process but this one.
+    Host,
+}
+
+#[derive(Clone)]
+pub struct Tracer {
+    kernel: Arc<Kernel>,
+    population: Population,
+    node: NodeContext,
+}
+
+impl Tracer {
+    pub fn new(kernel: Arc<Kernel>, census: watch::Receiver<Arc<Census>>, node: NodeContext) -> Self {
+        Self::of(kernel, Population::Containers(census), node)
+    }
+
+    pub fn of(kernel: Arc<Kernel>, population: Population, node: NodeContext) -> Self {
+        Self { kernel, population, node }
+    }
+
+    /// Returns once the probes are attached and recording.
+    pub async fn start(&self, spec: RunSpec) -> Result<Run, RunError> {
+        let gadget = spec.implementation.gadget;
+        let failure = |cause: String| RunError::Ended(format!("{}: {cause}", gadget.start_failure));
+        let wake =
+            eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|error| failure(error.to_string()))?;
+        let wake = Arc::new(wake);
+        let (commands, queue) = sync_channel(QUEUED_COMMANDS);
+        let (started_sender, started) = oneshot::channel();
+        let (ended_sender, ended) = watch::channel(None);
+        let (tracer, worker_wake) = (self.clone(), Arc::clone(&wake));
+        let work = move || {
+            if gadget.scope == Scope::Cluster {
+                return match FeedWorker::start(&tracer.node, spec) {
+                    Ok(worker) => {
+                        let _ = started_sender.send(Ok(()));
+                        worker.serve(&queue);
+                    }
+                    Err(error) => drop(started_sender.send(Err(format!("{error:#}")))),
+                };
+            }
+            match Worker::start(&tracer, spec, worker_wake) {
+                Ok(worker) => {
+                    // If the caller has gone, so has the sender of commands, which ends the worker.
+                    let _ = started_sender.send(Ok(()));
+                    worker.serve(&queue, &ended_sender);
+                }
+                Err(error) => drop(started_sender.send(Err(format!("{error:#}")))),
+            }
+            crate::kernel::release_free_memory();
+        };
+        std::thread::Builder::new().name(gadget.name.into()).spawn(work).map_err(|error| failure(error.to_string()))?;
+        started.await.unwrap_or_else(|_| Err("its thread ended".into())).map_err(failure)?;
+        Ok(Run { commands, wake, ended })
+    }
+
+    /// Takes a snapshot gadget's snapshot.
+    pub async fn collect(&self, spec: RunSpec) -> Result<Report, RunError> {
+        let params = spec.settings.params.clone();
+        let run = self.start(spec).await?;
+        let report = run.operate(Operation::Collect, params).await;
+        run.stop().await?;
+        report
+    }
+}
+
+/// A running gadget. Dropping it detaches everything.
+pub struct Run {
+    commands: SyncSender<Command>,
+    wake: Arc<OwnedFd>,
+    /// Why it failed, if it has.
+    ended: watch::Receiver<Option<String>>,
+}
+
+impl Run {
+    /// Takes effect with no gap and no duplicate.
+    pub async fn update(&self, settings: Settings) -> Result<(), RunError> {
+        self.call(|reply| Command::Update(settings, reply)).await
+    }
+
+    pub async fn report(&self) -> Result<Report, RunError> {
+        self.call(Command::Report).await
+    }
+
+    pub async fn operate(&self, operation: Operation, params: Params) -> Result<Report, RunError> {
+        self.call(|reply| Command::Operate(operation, params, reply)).await
+    }
+
+    /// Detaches, reads what is left, and gives the final output.
+    pub async fn stop(self) -> Result<Report, RunError> {
+        self.call(Command::Stop).await
+    }
+
+    async fn call<T>(
+        &self,
+        command: impl FnOnce(oneshot::Sender<Result<T, RunError>>) -> Command,
+    ) -> Result<T, RunError> {
+        let (reply, answer) = oneshot::channel();
+        if let Err(std::sync::mpsc::TrySendError::Full(_)) = self.commands.try_send(command(reply)) {
+            return Err(RunError::Refused("The tracer is not answering".into()));
+        }
+        // Fails only when the counter is full, which wakes the thread as well.
+        let _ = rustix::io::write(&*self.wake, &1_u64.to_ne_bytes());
+        match answer.await {
+            Ok(result) => result,
+            Err(_) => Err(self.cause_of_end()),
+        }
+    }
+
+    /// Waits until the run ends by itself, which only a failure makes it do.
+    pub async fn failure(&self) -> RunError {
+        let _ = self.ended.clone().wait_for(Option::is_some).await;
+        self.cause_of_end()
+    }
+
+    fn cause_of_end(&self) -> RunError {
+        RunError::Ended(self.ended.borrow().clone().unwrap_or_else(|| "The tracer has ended".into()))
+    }
+}

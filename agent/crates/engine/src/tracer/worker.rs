@@ -1,0 +1,325 @@
+//! A run's thread. It alone touches the run's probe, selection and output, so the order of its steps is
+//! all the synchronisation there is.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, TryRecvError};
+use std::time::{Duration, Instant};
+
+use rustix::event::{Timespec, epoll};
+use rustix::fd::{AsFd as _, OwnedFd};
+use tokio::sync::{oneshot, watch};
+use tracelet_core::containers::Container;
+use tracelet_core::gadgets::{Operation, Scope};
+use tracelet_core::messages::NO_MATCH;
+use tracelet_core::parameters::Params;
+use tracelet_records::selection::Mode;
+
+use super::footprint::undecided_ring_bytes;
+use super::intake::{Delivery, Intake};
+use super::selection::MAX_CONTAINERS;
+use super::{
+    Context, Departure, Handler, Implementation, Population, RunError, RunSpec, Selection, Settings, Setup, Tracer,
+};
+use crate::containers::Census;
+use crate::kernel;
+use crate::kernel::{Probe, clock};
+use crate::output::{Output, Report, Source};
+
+/// The longest that an event waits in a ring, and a change of the census waits to be applied.
+const TICK: Duration = Duration::from_millis(100);
+/// How long `stop` waits for containers to be identified whose events it holds.
+const LAST_WAIT: Duration = Duration::from_secs(3);
+
+/// The topic of a warning.
+const SHORTFALLS: &str = "shortfalls";
+
+type Reply<T> = oneshot::Sender<Result<T, RunError>>;
+
+pub enum Command {
+    Update(Settings, Reply<()>),
+    Report(Reply<Report>),
+    Operate(Operation, Params, Reply<Report>),
+    Stop(Reply<Report>),
+}
+
+pub struct Worker {
+    implementation: &'static Implementation,
+    settings: Settings,
+    probe: Probe,
+    handler: Box<dyn Handler>,
+    intake: Intake,
+    output: Output,
+    census: Option<watch::Receiver<Arc<Census>>>,
+    selection: Selection,
+    poller: OwnedFd,
+    /// Never read: the poller is edge-triggered, so each write wakes it.
+    _wake: Arc<OwnedFd>,
+}
+
+/// What a worker is assembled from, which is done twice if the kernel refuses to attach the first probe.
+struct Plan<'a> {
+    tracer: &'a Tracer,
+    implementation: &'static Implementation,
+    settings: Settings,
+    mode: Mode,
+    tenant: Option<String>,
+    resumed: bool,
+    census: Option<watch::Receiver<Arc<Census>>>,
+    wake: Arc<OwnedFd>,
+}
+
+/// Borrows the fields that a handler's call needs, which a method could not do beside `handler`.
+macro_rules! context {
+    ($worker:ident, $params:expr) => {
+        &mut Context {
+            probe: &mut $worker.probe,
+            output: &mut $worker.output,
+            params: $params,
+            selector: &$worker.settings.selector,
+            selection: &$worker.selection,
+        }
+    };
+    ($worker:ident) => {
+        context!($worker, &$worker.settings.params)
+    };
+}
+
+impl Worker {
+    pub fn start(tracer: &Tracer, spec: RunSpec, wake: Arc<OwnedFd>) -> anyhow::Result<Self> {
+        let RunSpec { implementation, settings, destination, ring_bytes, tenant, earlier } = spec;
+        let mut output = Output::open(destination, settings.output_bytes)?;
+        if let Some(earlier) = &earlier {
+            output.resume(earlier, implementation.gadget.shape.is_lines());
+        }
+        let ring_bytes = if implementation.uses_ring { ring_bytes } else { 0 };
+        let mut mode = Mode { ring_bytes, undecided_ring_bytes: undecided_ring_bytes(ring_bytes), ..Mode::default() };
+        let census = match &tracer.population {
+            Population::Containers(census) => {
+                (mode.hide_runtime, mode.node_pid_level) = (1, kernel::own_pid_level());
+                Some(census.clone())
+            }
+            Population::Cgroups(census) => Some(census.clone()),
+            Population::Host => {
+                (mode.all_but_pid, mode.undecided_ring_bytes) = (std::process::id(), 0);
+                None
+            }
+        };
+        let plan = Plan { tracer, implementation, settings, mode, tenant, resumed: earlier.is_some(), census, wake };
+        let mut worker =
+            Self::assemble(&plan, tracer.kernel.load(implementation.object, implementation.hooks, mode)?, output)?;
+        if let Err(refusal) = worker.probe.attach() {
+            let (refused, output) = (worker.probe.build(), worker.into_output());
+            let probe: Probe =
+                tracer.kernel.load_instead_of(refused, refusal, implementation.object, implementation.hooks, mode)?;
+            worker = Self::assemble(&plan, probe, output)?;
+            worker.probe.attach()?;
+        }
+        if !worker.probe.shortfalls().is_empty() {
+            worker.output.warn(SHORTFALLS, worker.probe.shortfalls().join("; "));
+        }
+        Ok(worker)
+    }
+
+    fn into_output(self) -> Output {
+        self.output
+    }
+
+    /// Everything but attaching the hooks.
+    fn assemble(plan: &Plan<'_>, mut probe: Probe, output: Output) -> anyhow::Result<Self> {
+        let Plan { tracer, implementation, ref settings, mode, ref tenant, resumed, ref census, ref wake } = *plan;
+        let intake = Intake::take_from(&mut probe, &mode)?;
+        let setup = &mut Setup { probe: &mut probe, node: &tracer.node, tenant: tenant.as_deref(), resumed };
+        let handler = (implementation.handler)(setup)?;
+
+        // A ring is readable whenever it holds anything. Edges leave it to the probe when to wake us.
+        let poller = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        for source in intake.rings().into_iter().chain([wake.as_fd()]) {
+            epoll::add(&poller, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN | epoll::EventFlags::ET)?;
+        }
+        let host = Container { cgroup_folder: tracer.node.cgroup_root.clone(), ..Container::default() };
+        let selection = if census.is_some() { Selection::default() } else { Selection::everything(host) };
+        let mut worker = Self {
+            implementation,
+            settings: settings.clone(),
+            probe,
+            handler,
+            intake,
+            output,
+            census: census.clone(),
+            selection,
+            poller,
+            _wake: Arc::clone(wake),
+        };
+        worker.handler.configure(context!(worker))?;
+        if let Some(host) = worker.selection.running().next() {
+            worker.handler.container_joined(host, context!(worker))?;
+        }
+        worker.reselect()?;
+        Ok(worker)
+    }
+
+    /// Runs until it is stopped, dropped or fails.
+    pub fn serve(mut self, commands: &Receiver<Command>, ended: &watch::Sender<Option<String>>) {
+        let stopped = self.serve_until_stop(commands).and_then(|reply| Ok((reply, self.finish()?)));
+        // Before the answer, so that a stopped Trace has nothing loaded.
+        drop(self);
+        match stopped {
+            Ok((Some(reply), report)) => drop(reply.send(Ok(report))),
+            Ok((None, _)) => {}
+            Err(error) => drop(ended.send(Some(format!("{error:#}")))),
+        }
+    }
+
+    fn serve_until_stop(&mut self, commands: &Receiver<Command>) -> anyhow::Result<Option<Reply<Report>>> {
+        let mut next_tick = Instant::now();
+        loop {
+            let more = self.with_intake(Intake::drain);
+            if Instant::now() >= next_tick {
+                self.tick()?;
+                next_tick = Instant::now() + TICK;
+            }
+            // A caller that has gone is no reason to end the run.
+            match commands.try_recv() {
+                Ok(Command::Update(settings, reply)) => drop(reply.send(self.update(settings)?)),
+                Ok(Command::Report(reply)) => drop(reply.send(Ok(self.report()))),
+                Ok(Command::Operate(operation, params, reply)) => drop(reply.send(self.operate(operation, &params)?)),
+                Ok(Command::Stop(reply)) => return Ok(Some(reply)),
+                Err(TryRecvError::Disconnected) => return Ok(None),
+                Err(TryRecvError::Empty) if more => {}
+                Err(TryRecvError::Empty) => self.wait(next_tick.saturating_duration_since(Instant::now()))?,
+            }
+        }
+    }
+
+    fn wait(&self, longest: Duration) -> anyhow::Result<()> {
+        let mut events = [std::mem::MaybeUninit::uninit(); 3];
+        match epoll::wait(&self.poller, &mut events, Some(&Timespec::try_from(longest)?)) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn with_intake<T>(&mut self, step: impl FnOnce(&mut Intake, &mut Delivery<'_>) -> T) -> T {
+        let Self { implementation, handler, output, selection, intake, .. } = self;
+        step(intake, &mut Delivery { format: implementation.format, handler: handler.as_mut(), output, selection })
+    }
+
+    fn tick(&mut self) -> anyhow::Result<()> {
+        clock::synchronise();
+        // Before the selection changes: a probe that is running just then may still write to a ledger.
+        self.with_intake(|intake, delivery| intake.count_losses(delivery, false))?;
+        self.follow_census()?;
+        self.handler.tick(context!(self))?;
+        self.probe.flush_log();
+        self.output.flush();
+        Ok(())
+    }
+
+    fn follow_census(&mut self) -> anyhow::Result<()> {
+        let changed = self.census.as_ref().is_some_and(|census| census.has_changed().unwrap_or(false));
+        if changed { self.reselect() } else { Ok(()) }
+    }
+
+    fn reselect(&mut self) -> anyhow::Result<()> {
+        let Some(census) = &mut self.census else { return Ok(()) };
+        let census = Arc::clone(&census.borrow_and_update());
+        let next = self.selection.next(census, &self.settings.selector, self.implementation.gadget.scope);
+
+        // What a departing container did while it was selected is still shown.
+        self.intake.narrow(&self.selection, &next)?;
+        self.with_intake(Intake::drain);
+        for (source, _) in
+            self.selection.containers().filter(|(source, ended)| !ended && next.has_ended(source).is_none())
+        {
+            self.handler.container_left(source, Departure::Deselected, context!(self))?;
+        }
+
+        self.intake.widen(&self.selection, &next)?;
+        let previous = std::mem::replace(&mut self.selection, next);
+        for (source, _) in self.selection.containers().filter(|(source, _)| previous.has_ended(source).is_none()) {
+            // One that had ended before the run began has nothing to record.
+            if self.selection.has_ended(source) == Some(false) || previous.watermark() > 0 {
+                self.handler.container_joined(source, context!(self))?;
+            }
+        }
+        self.with_intake(|intake, delivery| {
+            intake.release(delivery, false);
+            intake.drain(delivery)
+        });
+        let has_just_ended = |(source, ended): &(&Source, bool)| *ended && previous.has_ended(source) != Some(true);
+        let mut ended =
+            self.selection.containers().filter(has_just_ended).filter(|_| previous.watermark() > 0).peekable();
+        if ended.peek().is_some() {
+            // What is written of a container now must say whether it may be incomplete.
+            self.output.note_skipped(self.probe.skipped_runs());
+        }
+        for (source, _) in ended {
+            self.handler.container_left(source, Departure::Ended, context!(self))?;
+        }
+        Ok(())
+    }
+
+    fn update(&mut self, settings: Settings) -> anyhow::Result<Result<(), RunError>> {
+        if settings.params != self.settings.params
+            && let Err(error) = self.handler.configure(context!(self, &settings.params))
+        {
+            self.handler.configure(context!(self))?;
+            return Ok(Err(RunError::Refused(format!("{error:#}"))));
+        }
+        self.output.set_budget(settings.output_bytes);
+        self.settings = settings;
+        self.reselect().map(Ok)
+    }
+
+    fn operate(&mut self, operation: Operation, params: &Params) -> anyhow::Result<Result<Report, RunError>> {
+        self.with_intake(Intake::drain);
+        self.tick()?;
+        self.count_skipped_runs();
+        let done = self.handler.operate(operation, context!(self, params));
+        Ok(done.map(|()| self.report()).map_err(|error| RunError::Refused(format!("{error:#}"))))
+    }
+
+    fn finish(&mut self) -> anyhow::Result<Report> {
+        self.count_skipped_runs();
+        self.probe.detach();
+        let submitted: u64 = self.intake.submitted()?;
+        let deadline = Instant::now() + LAST_WAIT;
+        loop {
+            while self.with_intake(Intake::drain) && Instant::now() < deadline {}
+            self.follow_census()?;
+            let is_waiting = self.intake.is_holding() || self.handler.is_waiting(context!(self))?;
+            if !is_waiting || Instant::now() >= deadline {
+                break;
+            }
+            self.wait(TICK)?;
+        }
+        self.with_intake(|intake, delivery| {
+            intake.release(delivery, true);
+            intake.count_losses(delivery, true)
+        })?;
+        self.output.lose(submitted.saturating_sub(self.intake.accounted_for()));
+        self.handler.finish(context!(self))?;
+        Ok(self.report())
+    }
+
+    fn count_skipped_runs(&mut self) {
+        self.output.note_skipped(self.probe.skipped_runs());
+    }
+
+    fn report(&mut self) -> Report {
+        self.count_skipped_runs();
+        self.output.flush();
+        let mut report = self.output.report();
+        let containers = self.selection.running().count();
+        report.containers = u32::try_from(containers).unwrap_or(u32::MAX);
+        // A run that recorded pods which have since ended did match.
+        if containers == 0 && report.events.seen == 0 && self.implementation.gadget.scope != Scope::Node {
+            report.warnings.push(NO_MATCH.into());
+        }
+        if let left_out @ 1.. = self.selection.left_out() {
+            let limit = format!("A Trace follows at most {MAX_CONTAINERS} containers and their nested cgroups");
+            report.warnings.push(format!("{limit}; {left_out} matching cgroups are not traced"));
+        }
+        report
+    }
+}

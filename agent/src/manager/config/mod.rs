@@ -1,0 +1,9 @@
+//! The GadgetConfig in force.
+//!
+//!  [`follow`] watches the object, reports on it,
+//! restores it when deleted, and publishes each good version to the rest of the agent.
+
+mod copy;
+mod keeper;
+
+pub use keeper::follow;

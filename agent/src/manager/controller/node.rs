@@ -1,0 +1,282 @@
+//! The real [`Effects`]: this node's tracer, and the API server.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde_json::Value;
+use tokio::sync::{Semaphore, watch};
+use tracelet_core::api::{Counts, Stored, Trace};
+use tracelet_core::apiserver::{Failure, timed};
+use tracelet_core::config::Config;
+use tracelet_core::gadgets::{Operation, OutputMode};
+use tracelet_core::messages::NOT_STARTED;
+use tracelet_core::parameters::Params;
+use tracelet_core::spec::{FILE_ROOT, Naming, file_path};
+use tracelet_engine::containers::Discovery;
+use tracelet_engine::gadgets::implementation;
+use tracelet_engine::output::stream::{Stream, Streams};
+use tracelet_engine::output::{Destination, Earlier, Report};
+use tracelet_engine::tracer::{RunError, RunSpec, Settings, Tracer};
+
+use super::assess::Plan;
+use super::effects::{Effects, Made, Now, Part, StartError};
+use super::notices::{Allowance, Notice, Notices};
+use super::registry::{Place, Registry, SharedRun};
+use super::{Metrics, resource};
+
+/// Snapshots and requests each hold an output in memory, so only so many go at once.
+const SNAPSHOTS_AT_ONCE: usize = 2;
+const REQUESTS_AT_ONCE: usize = 8;
+const LONGEST_QUEUE: Duration = Duration::from_secs(10);
+
+pub struct Options {
+    pub client: Client,
+    pub node: String,
+    pub config: watch::Receiver<Arc<Config>>,
+    pub tracer: Tracer,
+    pub discovery: Discovery,
+    pub streams: Streams,
+    pub metrics: Metrics,
+}
+
+/// What all of the node's Traces share.
+pub struct Node {
+    pub options: Options,
+    registry: Registry,
+    notices: Notices,
+    snapshots: Semaphore,
+    requests: Semaphore,
+}
+
+impl Node {
+    pub fn new(options: Options) -> Arc<Self> {
+        Arc::new(Self {
+            registry: Registry::default(),
+            notices: Notices::start(options.client.clone(), &options.node),
+            snapshots: Semaphore::new(SNAPSHOTS_AT_ONCE),
+            requests: Semaphore::new(REQUESTS_AT_ONCE),
+            options,
+        })
+    }
+}
+
+pub struct NodeEffects {
+    node: Arc<Node>,
+    api: Api<Stored<Trace>>,
+    namespace: String,
+    name: String,
+    allowance: Allowance,
+    attached: Option<Attached>,
+    stream: Option<Stream>,
+}
+
+struct Attached {
+    place: Place,
+    gadget: &'static str,
+    /// What the metrics have counted so far.
+    counted: Counts,
+}
+
+impl NodeEffects {
+    pub fn new(node: Arc<Node>, trace: &Trace) -> Self {
+        let namespace = trace.namespace().unwrap_or_default();
+        Self {
+            api: Api::namespaced(node.options.client.clone(), &namespace),
+            namespace,
+            name: trace.name_any(),
+            allowance: Allowance::for_trace(),
+            attached: None,
+            stream: None,
+            node,
+        }
+    }
+
+    async fn request<T>(
+        &self,
+        verb: &'static str,
+        request: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        // While the API server hangs, a long queue here would keep runs from ending on time.
+        let outcome = match tokio::time::timeout(LONGEST_QUEUE, self.node.requests.acquire()).await {
+            Ok(_turn) => request.await,
+            Err(_) => Err(Failure::Unavailable("earlier requests are still unanswered".into())),
+        };
+        self.node.options.metrics.count_request(verb, outcome.as_ref().err());
+        match &outcome {
+            Ok(_) | Err(Failure::Conflict | Failure::NotFound) => {}
+            Err(failure) => tracing::warn!(verb, "request failed: {failure}"),
+        }
+        outcome
+    }
+
+    fn file(&self, plan: &Plan) -> Result<Option<PathBuf>, String> {
+        let path = || file_path(Path::new(FILE_ROOT), &self.namespace, &self.name, plan.spec.output.as_deref());
+        (plan.spec.output_mode == OutputMode::File).then(path).transpose()
+    }
+
+    fn run_spec(&self, plan: &Plan, earlier: Option<Earlier>) -> Result<RunSpec, String> {
+        let destination = match (plan.spec.output_mode, self.file(plan)?) {
+            (_, Some(path)) => Destination::File(path),
+            (OutputMode::Stream, _) => Destination::Lines(self.stream.as_ref().ok_or("The stream is closed")?.sink()),
+            (OutputMode::ExternalResource, _) => Destination::Resource,
+            _ => Destination::Status,
+        };
+        Ok(RunSpec {
+            implementation: implementation(plan.spec.gadget)?,
+            settings: settings(plan),
+            destination,
+            ring_bytes: plan.ring_bytes,
+            tenant: plan.spec.tenant.clone(),
+            earlier,
+        })
+    }
+
+    fn own_run(&self) -> Result<SharedRun, RunError> {
+        self.attached.as_ref().map(|attached| attached.place.run.clone()).ok_or_else(not_running)
+    }
+
+    fn counted(&mut self, report: Report) -> Report {
+        if let Some(attached) = &mut self.attached {
+            self.node.options.metrics.count_events(attached.gadget, attached.counted, report.events);
+            attached.counted = report.events;
+        }
+        report
+    }
+}
+
+impl Effects for NodeEffects {
+    fn now(&self) -> Now {
+        Now { wall: Timestamp::now(), steady: Instant::now() }
+    }
+
+    fn runs_on_node(&self) -> usize {
+        self.node.registry.len()
+    }
+
+    fn announce(&mut self, trace: &Trace, notice: Notice) {
+        tracing::info!(reason = notice.reason, "{}", notice.note.replace(char::is_control, " "));
+        if self.allowance.take(Instant::now()) {
+            self.node.notices.send(trace.object_ref(&()), notice);
+        }
+    }
+
+    async fn get(&mut self) -> Result<Trace, Failure> {
+        Ok(self.request("get", timed(self.api.get(&self.name))).await?.0)
+    }
+
+    async fn patch(&mut self, part: Part, patch: Value) -> Result<Trace, Failure> {
+        let params = PatchParams { field_manager: Some("tracelet".into()), ..PatchParams::default() };
+        let patch = Patch::Merge(patch);
+        let request = async {
+            match part {
+                Part::Metadata => self.api.patch(&self.name, &params, &patch).await,
+                Part::Status => self.api.patch_status(&self.name, &params, &patch).await,
+            }
+        };
+        Ok(self.request("patch", timed(request)).await?.0)
+    }
+
+    async fn delete(&mut self, trace: &Trace) -> Result<(), Failure> {
+        let unchanged = Preconditions { uid: trace.uid(), resource_version: trace.resource_version() };
+        let params = DeleteParams::default().preconditions(unchanged);
+        self.request("delete", timed(self.api.delete(&self.name, &params))).await.map(drop)
+    }
+
+    async fn resolve_kind(&mut self, kind: &str) -> Result<String, String> {
+        self.node.options.discovery.resolve_kind(kind).await
+    }
+
+    async fn create(&mut self, trace: &Trace, made: &Made) -> Result<(), Failure> {
+        let naming = Naming::new(made.output.as_deref(), &self.namespace, made.tenant).map_err(Failure::Refused)?;
+        let request = resource::create(&self.node.options.client, trace, &made.resource, &naming, made.operation);
+        self.request("create", request).await
+    }
+
+    fn open_stream(&mut self, trace: &Trace) {
+        self.stream.get_or_insert_with(|| self.node.options.streams.open(&trace.stream_id()));
+    }
+
+    fn close_stream(&mut self) {
+        self.stream = None;
+    }
+
+    async fn start(&mut self, plan: &Plan, earlier: Option<Earlier>) -> Result<(), StartError> {
+        let key = format!("{}/{}", self.namespace, self.name);
+        let counted = earlier.as_ref().map(|earlier| earlier.events).unwrap_or_default();
+        let file = self.file(plan).map_err(StartError::Failed)?;
+        let place = self.node.registry.admit(key, plan, file, earlier.is_some()).map_err(StartError::NoRoom)?;
+        let spec = self.run_spec(plan, earlier).map_err(StartError::Failed)?;
+        let Options { tracer, metrics, .. } = &self.node.options;
+        let run = tracer.start(spec).await.map_err(|error| {
+            metrics.count_error("start");
+            StartError::Failed(error.to_string())
+        })?;
+        *place.run.lock().await = Some(run);
+        let gadget = plan.spec.gadget.name;
+        metrics.running(gadget).inc();
+        self.attached = Some(Attached { place, gadget, counted });
+        Ok(())
+    }
+
+    async fn update(&mut self, plan: &Plan) -> Result<(), RunError> {
+        let run = self.own_run()?.lock_owned().await;
+        run.as_ref().ok_or_else(not_running)?.update(settings(plan)).await
+    }
+
+    async fn report(&mut self) -> Result<Report, RunError> {
+        let run = self.own_run()?.lock_owned().await;
+        Ok(self.counted(run.as_ref().ok_or_else(not_running)?.report().await?))
+    }
+
+    async fn operate(&mut self, operation: Operation, params: Params) -> Result<Report, RunError> {
+        let run = self.own_run()?.lock_owned().await;
+        Ok(self.counted(run.as_ref().ok_or_else(not_running)?.operate(operation, params).await?))
+    }
+
+    async fn stop(&mut self) -> Result<Report, RunError> {
+        let run = self.own_run()?.lock().await.take();
+        let report = match run {
+            Some(run) => run.stop().await.map(|report| self.counted(report)),
+            None => Err(not_running()),
+        };
+        if let Some(attached) = self.attached.take() {
+            self.node.options.metrics.running(attached.gadget).dec();
+        }
+        report
+    }
+
+    async fn collect(&mut self, plan: &Plan) -> Result<Report, RunError> {
+        let spec = self.run_spec(plan, None).map_err(RunError::Refused)?;
+        let _turn = self.node.snapshots.acquire().await;
+        let report = self.node.options.tracer.collect(spec).await?;
+        self.node.options.metrics.count_events(plan.spec.gadget.name, Counts::default(), report.events);
+        Ok(report)
+    }
+
+    fn can_help(&self, plan: &Plan, target: &str) -> bool {
+        self.node.registry.find(target, plan.spec.gadget.name).is_some()
+    }
+
+    async fn help(&mut self, plan: &Plan, target: &str, operation: Operation) -> Result<Report, RunError> {
+        let run = self.node.registry.find(target, plan.spec.gadget.name).ok_or_else(not_running)?;
+        let run = run.lock().await;
+        let report = run.as_ref().ok_or_else(not_running)?.operate(operation, plan.params.clone()).await?;
+        if let (Some(stream), Some(output), OutputMode::Stream) = (&self.stream, &report.output, plan.spec.output_mode)
+        {
+            stream.publish(output);
+        }
+        Ok(report)
+    }
+}
+
+fn settings(plan: &Plan) -> Settings {
+    Settings { selector: plan.spec.selector.clone(), params: plan.params.clone(), output_bytes: plan.output_bytes }
+}
+
+fn not_running() -> RunError {
+    RunError::Refused(NOT_STARTED.into())
+}

@@ -1,0 +1,100 @@
+//! Reads a parent's children page by page, and merges their outputs within a bound on memory.
+
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+use tracelet_core::api::{PARENT_LABEL, Stored, Trace};
+use tracelet_core::apiserver::{Failure, timed};
+use tracelet_core::output::budget::stored_size;
+use tracelet_core::output::merge::Merged;
+
+use super::child::Child;
+use super::intent::Run;
+
+const PAGE_BYTES: usize = 2 << 20;
+/// A child without its output.
+const CHILD_BYTES: usize = 4 << 10;
+/// Beyond this, what has been read is merged before more is. 5,000 shares of events stay below it.
+const HELD_BYTES: usize = 24 << 20;
+const LARGEST_OUTPUT: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Gathered {
+    /// Those of the newest run.
+    pub children: Vec<Child>,
+    /// The names of earlier runs' children.
+    pub outdated: Vec<String>,
+    pub bytes_read: usize,
+    outputs: Vec<String>,
+    held_bytes: usize,
+    /// What merging part of the outputs has left out and warned of.
+    so_far: Merged,
+}
+
+/// `output_bytes` is the most that a child should hold. Runs before `first_run` are outdated.
+pub async fn gather(
+    api: &Api<Stored<Trace>>,
+    parent: &Trace,
+    run: &Run,
+    first_run: u64,
+    output_bytes: usize,
+) -> Result<Gathered, Failure> {
+    let page_size = u32::try_from(PAGE_BYTES / (CHILD_BYTES + output_bytes)).unwrap_or(1).max(1);
+    let selector = format!("{PARENT_LABEL}={}", parent.uid().unwrap_or_default());
+    let mut params = ListParams::default().labels(&selector).limit(page_size);
+    let mut gathered = Gathered::default();
+    loop {
+        let page = timed(api.list(&params)).await?;
+        for Stored(trace) in page.items {
+            gathered.add(trace, parent, run, first_run);
+        }
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(gathered);
+        }
+    }
+}
+
+impl Gathered {
+    pub fn add(&mut self, trace: Trace, parent: &Trace, run: &Run, first_run: u64) {
+        let deleting = trace.metadata.deletion_timestamp.is_some();
+        let Some((child, output)) = Child::read(trace, parent).filter(|_| !deleting) else {
+            return;
+        };
+        self.bytes_read += CHILD_BYTES + output.as_ref().map_or(0, String::len);
+        let newest = self.children.first().map_or(first_run, |child| child.told.run);
+        if child.told.run < newest {
+            return self.outdated.push(child.trace.name_any());
+        }
+        if child.told.run > newest {
+            self.outdated.extend(self.children.drain(..).map(|child| child.trace.name_any()));
+            (self.outputs, self.held_bytes, self.so_far) = Default::default();
+        }
+        self.children.push(child);
+        if let Some(output) = output.filter(|output| !output.is_empty()) {
+            self.held_bytes += output.len();
+            self.outputs.push(output);
+        }
+        if self.held_bytes > HELD_BYTES {
+            self.so_far = self.merge(run, HELD_BYTES / 4).unwrap_or_default();
+            self.held_bytes = self.so_far.output.len();
+            self.outputs.push(std::mem::take(&mut self.so_far.output));
+        }
+    }
+
+    /// Uses the outputs up. `None` when no child has any.
+    pub fn merge(&mut self, run: &Run, budget: usize) -> Option<Merged> {
+        let outputs = std::mem::take(&mut self.outputs);
+        let outputs: Vec<&str> = outputs.iter().map(String::as_str).collect();
+        let mut merged = (!outputs.is_empty()).then(|| (run.spec.gadget.merge)(&outputs, &run.params, budget))?;
+        merged.omitted = merged.omitted.saturating_add(self.so_far.omitted);
+        // A policy cannot be cut, and the API server would refuse the whole status.
+        if stored_size(merged.output.as_bytes()) > budget.max(LARGEST_OUTPUT) {
+            merged.output.clear();
+            merged.warnings.push("The merged result is over 1 MiB; each node's Trace has its part".into());
+        }
+        merged.warnings.append(&mut self.so_far.warnings);
+        merged.warnings.sort();
+        merged.warnings.dedup();
+        Some(merged)
+    }
+}

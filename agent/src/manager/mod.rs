@@ -1,0 +1,134 @@
+//! `tracelet agent`: starts the parts of the node's agent in order, and stops them on SIGTERM.
+//!
+//! They share one thread. Ring reading and loading run elsewhere, so nothing here waits on the kernel.
+
+mod args;
+pub mod config;
+pub mod controller;
+pub mod coordinator;
+mod endpoints;
+mod metrics;
+pub mod objects;
+pub mod peers;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Context;
+pub use args::Args;
+use kube::Client;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracelet_engine::containers;
+use tracelet_engine::containers::Index;
+use tracelet_engine::kernel::Kernel;
+use tracelet_engine::output::stream;
+use tracelet_engine::output::stream::Streams;
+use tracelet_engine::tracer::{NodeContext, Tracer};
+
+/// A little longer than the longest watch.
+const READ_TIMEOUT: Duration = Duration::from_secs(310);
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    args.start_logging();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(serve(args));
+    // Every result is written by now; a load that is still under way is not worth waiting for.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    outcome
+}
+
+async fn serve(args: Args) -> anyhow::Result<()> {
+    let shutdown = on_termination()?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), node = args.node_name, "starting");
+    let metrics = metrics::AgentMetrics::new();
+    let ready = Arc::new(AtomicBool::new(false));
+    let listener = endpoints::bind(args.listen).await?;
+    tokio::spawn(endpoints::serve(listener, ready.clone(), metrics.clone()));
+
+    let Some(parts) = shutdown.run_until_cancelled(start(&args, &metrics)).await else {
+        return Ok(());
+    };
+    let (_index, options) = parts?;
+    let coordinator = coordinator::Options {
+        client: options.client.clone(),
+        node: args.node_name.clone(),
+        namespace: args.namespace.clone(),
+        config: options.config.clone(),
+        discovery: options.discovery.clone(),
+    };
+    let synced = || {
+        if !ready.swap(true, Ordering::Relaxed) {
+            tracing::info!("ready");
+        }
+    };
+    tokio::join!(
+        controller::run(options, synced, shutdown.clone()),
+        coordinator::run(coordinator, shutdown.cancelled())
+    );
+    tracing::info!("stopped");
+    Ok(())
+}
+
+async fn start(args: &Args, metrics: &metrics::AgentMetrics) -> anyhow::Result<(Index, controller::Options)> {
+    let cgroup_root = args.host_root.join("sys/fs/cgroup");
+    let kernel = Kernel::open(&cgroup_root)?;
+    let client = connect(args).await?;
+    let index = Index::start(containers::Options {
+        client: client.clone(),
+        node: args.node_name.clone(),
+        host_root: args.host_root.clone(),
+        cri_socket: args.cri_socket.clone(),
+        kernel: kernel.clone(),
+    })
+    .await?;
+    metrics.follow(index.census());
+    let config = config::follow(client.clone(), &args.namespace, &args.state_dir).await;
+    let objects = objects::ObjectWatcher::new(client.clone(), index.discovery(), config.clone());
+    let peers = Some(peers::start(client.clone(), index.census()));
+    let context = NodeContext { name: args.node_name.clone(), cgroup_root, peers, objects: Some(Arc::new(objects)) };
+    let options = controller::Options {
+        config,
+        client,
+        node: args.node_name.clone(),
+        tracer: Tracer::new(kernel, index.census(), context),
+        discovery: index.discovery(),
+        streams: Streams::serve(Path::new(stream::SOCKET), &args.node_name)?,
+        metrics: metrics.controller.clone(),
+    };
+    Ok((index, options))
+}
+
+async fn connect(args: &Args) -> anyhow::Result<Client> {
+    let mut config = match &args.kubeconfig {
+        Some(path) => {
+            let context = || format!("cannot use the kubeconfig {}", path.display());
+            let file = Kubeconfig::read_from(path).with_context(context)?;
+            let options = KubeConfigOptions::default();
+            kube::Config::from_custom_kubeconfig(file, &options).await.with_context(context)?
+        }
+        None => kube::Config::infer()
+            .await
+            .context("no cluster is configured; run in a pod with a ServiceAccount, or pass --kubeconfig")?,
+    };
+    config.read_timeout = Some(READ_TIMEOUT);
+    Client::try_from(config).context("cannot set up the Kubernetes client")
+}
+
+fn on_termination() -> anyhow::Result<CancellationToken> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let shutdown = CancellationToken::new();
+    let cancel = shutdown.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        cancel.cancel();
+    });
+    Ok(shutdown)
+}
