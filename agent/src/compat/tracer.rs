@@ -26,7 +26,14 @@ pub struct RunSpec {
 impl RunSpec {
     fn upgrade(self) -> engine::RunSpec {
         let Self { gadget, settings, destination, ring_bytes, tenant, earlier } = self;
-        engine::RunSpec { implementation: gadget.implementation(), settings, destination, ring_bytes, tenant, earlier }
+        engine::RunSpec {
+            implementation: gadget.implementation(),
+            settings,
+            destination: destination.upgrade(),
+            ring_bytes,
+            tenant,
+            earlier,
+        }
     }
 }
 

@@ -18,7 +18,7 @@ use tracelet_core::gadgets::{Operation, Scope};
 use tracelet_core::messages::NO_MATCH;
 use tracelet_engine::gadgets::implementation;
 use tracelet_engine::kernel::Kernel;
-use tracelet_engine::output::{Destination, Report};
+use tracelet_engine::output::Report;
 use tracelet_engine::tracer::{NodeContext, Population, RunSpec, Settings, Tracer};
 
 const CGROUP_ROOT: &str = "/sys/fs/cgroup";
@@ -58,7 +58,7 @@ async fn trace(args: Args) -> anyhow::Result<()> {
     let spec = RunSpec {
         implementation: implementation(gadget).map_err(anyhow::Error::msg)?,
         settings: Settings { params: params.clone(), ..Settings::default() },
-        destination: Destination::Lines(Box::new(printer.clone())),
+        destination: printer.destination(),
         ring_bytes: DEFAULT_RING_BYTES,
         tenant: None,
         earlier: None,

@@ -1,4 +1,4 @@
-//! Hands a run's lines to the renderer.
+//! Hands a run's results to the renderer.
 
 use std::io;
 use std::sync::Arc;
@@ -7,7 +7,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tracelet_client::render::Renderer;
-use tracelet_engine::output::{LineSink, SinkError};
+use tracelet_core::event::Value;
+use tracelet_engine::output::{Destination, LineSink, SinkError, ValueSink};
 
 /// Shared by the run's thread, which writes, and the command, which ends the run once that fails.
 #[derive(Clone)]
@@ -31,8 +32,22 @@ impl Printer {
         }
     }
 
+    /// Text is made only where text is printed.
+    pub fn destination(&self) -> Destination {
+        let printer = Box::new(self.clone());
+        if self.0.renderer.lock().wants_text() { Destination::Lines(printer) } else { Destination::Values(printer) }
+    }
+
+    /// Keeps `error` for the end, and gives a copy.
+    fn fail(&self, error: io::Error) -> io::Error {
+        let copy = io::Error::new(error.kind(), error.to_string());
+        *self.0.failure.lock() = Some(error);
+        self.0.failed.notify_one();
+        copy
+    }
+
     pub fn print(&self, document: &str) -> io::Result<()> {
-        self.0.renderer.lock().show(document.as_bytes())
+        self.0.renderer.lock().show_text(document.as_bytes())
     }
 
     pub async fn failed(&self) {
@@ -48,11 +63,12 @@ impl Printer {
 
 impl LineSink for Printer {
     fn write(&mut self, lines: &[u8]) -> Result<(), SinkError> {
-        self.0.renderer.lock().show(lines).map_err(|error| {
-            let cause = io::Error::new(error.kind(), error.to_string());
-            *self.0.failure.lock() = Some(error);
-            self.0.failed.notify_one();
-            SinkError { written: 0, cause }
-        })
+        self.0.renderer.lock().show_text(lines).map_err(|error| SinkError { written: 0, cause: self.fail(error) })
+    }
+}
+
+impl ValueSink for Printer {
+    fn write(&mut self, values: &[Value]) -> io::Result<()> {
+        self.0.renderer.lock().show_values(values).map_err(|error| self.fail(error))
     }
 }

@@ -1,10 +1,11 @@
 //! The released gadgets, put together at compile time from today's descriptions and implementations.
 
+use tracelet_core::event::Event;
 use tracelet_engine::gadgets::named;
 use tracelet_engine::tracer::Implementation;
 
-use super::Gadget;
 use super::recorder::AsRecorder;
+use super::{Field, Gadget};
 
 /// The released shape has function pointers, which cannot capture, so each gadget gets functions of its own.
 macro_rules! released {
@@ -12,14 +13,17 @@ macro_rules! released {
         &[$({
             const TODAY: &Implementation = named($name).expect("a released gadget is never removed");
             static GADGET: Gadget = Gadget {
-                fields: TODAY.gadget.fields,
+                fields: &Field::all::<{ TODAY.gadget.fields.len() }>(TODAY.gadget.fields),
                 object: TODAY.object,
                 hooks: TODAY.hooks,
                 uses_ring: TODAY.uses_ring,
-                format: TODAY.format,
+                format: match TODAY.decode {
+                    Some(_) => Some(|record, object| Event::append_to(object, |event| TODAY.decode?(record, event))),
+                    None => None,
+                },
                 recorder: |setup| Ok(Box::new(AsRecorder((TODAY.handler)(setup)?))),
                 recorder_bytes: TODAY.handler_bytes,
-                merge: TODAY.gadget.merge,
+                merge: |outputs, params, budget| TODAY.gadget.merged(outputs, params, budget),
                 ..Gadget::described_by(TODAY.gadget)
             };
             &GADGET

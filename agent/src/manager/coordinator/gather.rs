@@ -5,7 +5,7 @@ use kube::{Api, ResourceExt};
 use tracelet_core::api::{PARENT_LABEL, Stored, Trace};
 use tracelet_core::apiserver::{Failure, timed};
 use tracelet_core::output::budget::stored_size;
-use tracelet_core::output::merge::Merged;
+use tracelet_core::output::{Merged, Merger};
 
 use super::child::Child;
 use super::intent::Run;
@@ -13,7 +13,7 @@ use super::intent::Run;
 const PAGE_BYTES: usize = 2 << 20;
 /// A child without its output.
 const CHILD_BYTES: usize = 4 << 10;
-/// Beyond this, what has been read is merged before more is. 5,000 shares of events stay below it.
+/// Beyond this, what has been read is compacted before more is. 5,000 shares of events stay below it.
 const HELD_BYTES: usize = 24 << 20;
 const LARGEST_OUTPUT: usize = 1 << 20;
 
@@ -24,10 +24,9 @@ pub struct Gathered {
     /// The names of earlier runs' children.
     pub outdated: Vec<String>,
     pub bytes_read: usize,
-    outputs: Vec<String>,
+    /// `None` until a child has output.
+    merger: Option<Box<dyn Merger>>,
     held_bytes: usize,
-    /// What merging part of the outputs has left out and warned of.
-    so_far: Merged,
 }
 
 /// `output_bytes` is the most that a child should hold. Runs before `first_run` are outdated.
@@ -67,34 +66,28 @@ impl Gathered {
         }
         if child.told.run > newest {
             self.outdated.extend(self.children.drain(..).map(|child| child.trace.name_any()));
-            (self.outputs, self.held_bytes, self.so_far) = Default::default();
+            (self.merger, self.held_bytes) = Default::default();
         }
         self.children.push(child);
         if let Some(output) = output.filter(|output| !output.is_empty()) {
+            let merger = self.merger.get_or_insert_with(|| run.spec.gadget.merge.begin(&run.params));
+            merger.add(&output);
             self.held_bytes += output.len();
-            self.outputs.push(output);
-        }
-        if self.held_bytes > HELD_BYTES {
-            self.so_far = self.merge(run, HELD_BYTES / 4).unwrap_or_default();
-            self.held_bytes = self.so_far.output.len();
-            self.outputs.push(std::mem::take(&mut self.so_far.output));
+            if self.held_bytes > HELD_BYTES {
+                self.held_bytes = merger.compact(HELD_BYTES / 4);
+            }
         }
     }
 
     /// Uses the outputs up. `None` when no child has any.
-    pub fn merge(&mut self, run: &Run, budget: usize) -> Option<Merged> {
-        let outputs = std::mem::take(&mut self.outputs);
-        let outputs: Vec<&str> = outputs.iter().map(String::as_str).collect();
-        let mut merged = (!outputs.is_empty()).then(|| (run.spec.gadget.merge)(&outputs, &run.params, budget))?;
-        merged.omitted = merged.omitted.saturating_add(self.so_far.omitted);
+    pub fn merge(&mut self, budget: usize) -> Option<Merged> {
+        let mut merged: Merged = self.merger.take()?.finish(budget);
         // A policy cannot be cut, and the API server would refuse the whole status.
         if stored_size(merged.output.as_bytes()) > budget.max(LARGEST_OUTPUT) {
             merged.output.clear();
             merged.warnings.push("The merged result is over 1 MiB; each node's Trace has its part".into());
         }
-        merged.warnings.append(&mut self.so_far.warnings);
         merged.warnings.sort();
-        merged.warnings.dedup();
         Some(merged)
     }
 }

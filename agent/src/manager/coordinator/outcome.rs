@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tracelet_core::api::{COMPLETE, RUNNING, State, Trace, TraceStatus, VALID};
 use tracelet_core::gadgets::{Operation, Shape};
-use tracelet_core::output::merge::Merged;
+use tracelet_core::output::Merged;
 
 use super::intent::{Intent, Order, Run};
 use super::tally::Tally;

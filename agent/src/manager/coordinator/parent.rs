@@ -147,7 +147,7 @@ impl Round<'_> {
         if intent.pending.is_some() && tally.awaited_until.is_some() {
             return Ok(None);
         }
-        let answers = Answers { run, tally: &tally, merged: gathered.merge(run, output_cap) };
+        let answers = Answers { run, tally: &tally, merged: gathered.merge(output_cap) };
         Ok(Some(outcome::status(parent, intent, Some(answers), Timestamp::now())))
     }
 

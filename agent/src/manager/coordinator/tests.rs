@@ -120,7 +120,7 @@ impl Cluster {
         }
         let tally = &Tally::of(&situation, &children, BTreeMap::new());
         if intent.pending.is_none() || tally.awaited_until.is_none() {
-            let answers = Answers { run, tally, merged: gathered.merge(run, 4096) };
+            let answers = Answers { run, tally, merged: gathered.merge(4096) };
             self.parent.status = Some(outcome::status(parent, intent, Some(answers), now));
         }
         changed.len()

@@ -1,11 +1,10 @@
-//! Which of a gadget's fields a table shows, and how a value reads in a cell.
+//! Which of a gadget's fields a table shows.
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-use serde_json::Value;
+use tracelet_core::event::{Field, Value, identity};
 use tracelet_core::gadgets::{Gadget, Scope, Shape};
 use tracelet_core::text::{nearest, quoted};
 
+use super::cell::Style;
 use super::{Format, Options, Place};
 
 /// Stands for a missing value, so that each row has as many words as the heading.
@@ -13,18 +12,18 @@ const ABSENT: &str = "-";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Column {
-    /// Dots lead into nested objects.
-    key: &'static str,
+    field: Field,
     /// The heading, and what `--columns` calls it.
     pub name: &'static str,
     pub width: usize,
 }
 
-const TIME: Column = Column { key: "timestamp", name: "time", width: 12 };
-const NODE: Column = Column { key: "k8s.node", name: "node", width: 0 };
-const NAMESPACE: Column = Column { key: "k8s.namespace", name: "namespace", width: 0 };
-const POD: Column = Column { key: "k8s.podName", name: "pod", width: 0 };
-const CONTAINER: Column = Column { key: "k8s.containerName", name: "container", width: 0 };
+const TIME: Column = Column { field: identity::TIMESTAMP.field(), name: "time", width: 12 };
+const NODE: Column = Column::named("node", identity::NODE.field());
+const NAMESPACE: Column = Column::named("namespace", identity::NAMESPACE.field());
+const POD: Column = Column::named("pod", identity::POD_NAME.field());
+const CONTAINER: Column = Column::named("container", identity::CONTAINER_NAME.field());
+
 /// What the lines of every gadget have.
 pub const COMMON: [Column; 9] = [
     TIME,
@@ -32,15 +31,15 @@ pub const COMMON: [Column; 9] = [
     NAMESPACE,
     POD,
     CONTAINER,
-    Column { key: "k8s.owner.name", name: "workload", width: 0 },
-    Column { key: "k8s.podLabels", name: "labels", width: 0 },
-    Column { key: "runtime.containerImageName", name: "image", width: 0 },
-    Column { key: "runtime.containerId", name: "containerId", width: 0 },
+    Column::named("workload", identity::OWNER_NAME.field()),
+    Column::named("labels", identity::POD_LABELS.field()),
+    Column::named("image", identity::IMAGE_NAME.field()),
+    Column::named("containerId", identity::CONTAINER_ID.field()),
 ];
 
 pub fn choose(gadget: &Gadget, options: &Options, place: Place) -> Result<Vec<Column>, String> {
     let own = gadget.fields.iter().map(|field| {
-        (Column { key: field.key, name: field.key, width: field.column_width.unwrap_or(0).into() }, field.column_width)
+        (Column { field: *field, name: field.key, width: field.column_width.unwrap_or(0).into() }, field.column_width)
     });
     let known: Vec<Column> = own.clone().map(|(column, _)| column).chain(COMMON).collect();
     let wide = options.output == Format::Wide;
@@ -54,12 +53,13 @@ pub fn choose(gadget: &Gadget, options: &Options, place: Place) -> Result<Vec<Co
     let mut chosen = if adjusts { usual } else { Vec::new() };
     for typed in &options.columns {
         let name = typed.trim().trim_start_matches(['+', '-']);
-        let is_it = |column: &&Column| [column.name, column.key].iter().any(|known| known.eq_ignore_ascii_case(name));
+        let is_it =
+            |column: &&Column| [column.name, column.field.key].iter().any(|known| known.eq_ignore_ascii_case(name));
         let Some(column) = known.iter().find(is_it) else {
             let nearest = nearest(name, known.iter().map(|column| column.name)).unwrap_or_default();
             return Err(format!("{} has no column {}; did you mean {nearest:?}?", gadget.name, quoted(name)));
         };
-        chosen.retain(|other| other.key != column.key);
+        chosen.retain(|other| other.field.key != column.field.key);
         if !typed.starts_with('-') {
             chosen.push(*column);
         }
@@ -85,50 +85,12 @@ impl Column {
         self.name.to_uppercase()
     }
 
-    pub fn cell(&self, row: &Value, zone: &TimeZone) -> String {
-        let Some(value) = self.key.split('.').try_fold(row, Value::get) else { return ABSENT.into() };
-        let time = value.as_i64().filter(|_| self.key == TIME.key);
-        match time.and_then(|time| Timestamp::from_nanosecond(time.into()).ok()) {
-            Some(time) => zone.to_datetime(time).strftime("%H:%M:%S%.3f").to_string(),
-            None => Some(words(value)).filter(|text| !text.is_empty()).unwrap_or_else(|| ABSENT.into()),
-        }
+    pub fn cell(&self, row: &Value, style: &Style) -> String {
+        let text: Option<String> = row.get(self.field).map(|value| style.cell(self.field.kind, value));
+        text.filter(|text| !text.is_empty()).unwrap_or_else(|| ABSENT.into())
     }
-}
 
-fn words(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Number(number) if number.is_f64() => format!("{:.3}", number.as_f64().unwrap_or_default()),
-        Value::Array(items) => items.iter().map(words).collect::<Vec<_>>().join(" "),
-        Value::Object(fields) => {
-            let field = |key: &str| fields.get(key).map(words);
-            if let Some(address) = field("addr") {
-                return endpoint(value, address);
-            }
-            // A syscall's argument, or a process.
-            let pair = field("name").zip(field("content").or(field("value"))).or(field("comm").zip(field("pid")));
-            let pairs = pair.map_or_else(
-                || fields.iter().map(|(key, value)| (key.clone(), words(value))).collect(),
-                |pair| vec![pair],
-            );
-            pairs.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
-        }
-        other => other.to_string(),
-    }
-}
-
-/// A pod or Service by name, and anything else by address.
-pub fn peer_name(endpoint: &Value) -> Option<String> {
-    let text = |key: &str| endpoint.get(key)?.as_str();
-    Some(format!("{}/{}/{}", text("kind")?, text("namespace")?, text("podname")?))
-}
-
-fn endpoint(value: &Value, address: String) -> String {
-    let host = peer_name(value).unwrap_or(address);
-    match value.get("port") {
-        Some(port) if host.contains(':') => format!("[{host}]:{port}"),
-        Some(port) => format!("{host}:{port}"),
-        None => host,
+    const fn named(name: &'static str, field: Field) -> Self {
+        Self { field, name, width: 0 }
     }
 }

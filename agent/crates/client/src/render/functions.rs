@@ -3,7 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use tracelet_core::event::Value;
+use tracelet_core::event::common::COMM;
+use tracelet_core::event::identity::{NAMESPACE, POD_NAME};
+use tracelet_core::output::profile::{COUNT, KERNEL_STACK, USER_STACK};
 
 use super::{Listing, Place};
 
@@ -18,20 +21,16 @@ struct Samples {
     total: u64,
 }
 
-fn frames<'a>(stack: &'a Value, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    stack[key].as_array().into_iter().flatten().filter_map(Value::as_str)
-}
-
 pub fn hottest(stacks: &[Value], place: Place, rows: usize) -> Listing {
     let mut functions = BTreeMap::<_, Samples>::new();
     let mut all = 0_u64;
     for stack in stacks {
-        let count = stack["count"].as_u64().unwrap_or(0);
+        let count: u64 = stack.get(COUNT).and_then(Value::as_integer).unwrap_or(0);
         all = all.saturating_add(count);
-        let process = [&stack["k8s"]["namespace"], &stack["k8s"]["podName"], &stack["comm"]];
-        let process = process.map(|name| name.as_str().unwrap_or("-"));
-        let kernel = frames(stack, "kernelStack").map(|name| (name, " [kernel]"));
-        let innermost_first = kernel.chain(frames(stack, "userStack").map(|name| (name, "")));
+        let process = [NAMESPACE, POD_NAME, COMM].map(|key| stack.text(key).unwrap_or("-"));
+        let frames = |key| stack.list(key).iter().filter_map(Value::as_str);
+        let kernel = frames(KERNEL_STACK).map(|name| (name, " [kernel]"));
+        let innermost_first = kernel.chain(frames(USER_STACK).map(|name| (name, "")));
         // A recursive function is counted once.
         let mut seen = BTreeSet::new();
         for (depth, function) in innermost_first.enumerate().filter(|(_, function)| seen.insert(*function)) {

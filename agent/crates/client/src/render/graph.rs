@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
 
-use serde_json::Value;
+use tracelet_core::event::identity::{NAMESPACE, POD_NAME};
+use tracelet_core::event::network::{DST_ADDR, PACKET_TYPE};
+use tracelet_core::event::{Field, Value};
 use tracelet_core::gadgets::Gadget;
+use tracelet_core::gadgets::network_graph::{DST_KIND, DST_NAMESPACE, DST_PODNAME, PORT, PROTO};
 
-use super::columns::peer_name;
+use super::cell::plain;
 use super::harmless;
 
 /// Graphviz cannot lay out more in useful time.
@@ -23,23 +26,25 @@ pub struct Graph {
 impl Graph {
     /// Whether its events name a peer, a port and a direction.
     pub fn suits(gadget: &Gadget) -> bool {
-        let has = |key: &str| gadget.fields.iter().any(|field| field.key.split('.').next() == Some(key));
-        has("dst") && has("port") && has("pktType")
+        let has = |needed: &Field| gadget.fields.iter().any(|field| field.key == needed.key);
+        [DST_ADDR.field(), PORT.field(), PACKET_TYPE.field()].iter().all(has)
     }
 
     pub fn add(&mut self, event: &Value) {
-        let Some(peer) = peer_name(&event["dst"]).or_else(|| event["dst"]["addr"].as_str().map(String::from)) else {
-            return;
-        };
-        let pod = event["k8s"]["namespace"].as_str().zip(event["k8s"]["podName"].as_str());
+        // A pod or Service goes by its name, and anything else by its address.
+        let name =
+            || Some(format!("{}/{}/{}", event.text(DST_KIND)?, event.text(DST_NAMESPACE)?, event.text(DST_PODNAME)?));
+        let Some(peer) = name().or_else(|| event.get(DST_ADDR).map(plain)) else { return };
+        let pod = event.text(NAMESPACE).zip(event.text(POD_NAME));
         let local = pod.map_or("this host".into(), |(namespace, name)| format!("pod/{namespace}/{name}"));
-        let edge = if event["pktType"] == "OUTGOING" { (local, peer) } else { (peer, local) };
+        let edge = if event.text(PACKET_TYPE) == Some("OUTGOING") { (local, peer) } else { (peer, local) };
         if self.edges.len() >= MOST_EDGES && !self.edges.contains_key(&edge) {
             self.left_out += 1;
             return;
         }
         let ports = self.edges.entry(edge).or_default();
-        let port = format!("{}/{}", event["port"], event["proto"].as_str().unwrap_or_default());
+        let port =
+            format!("{}/{}", event.get(PORT).map(plain).unwrap_or_default(), event.text(PROTO).unwrap_or_default());
         if !ports.contains(&port) {
             ports.insert(if ports.len() < PORTS_ON_AN_EDGE { port } else { "and more".into() });
         }

@@ -1,7 +1,9 @@
 //! Turns a gadget's output into what the user asked to see. Standalone mode and the plugin share it.
 //!
-//! A [`Renderer`] is fed JSON as the agent writes it, and knows a gadget only by its description.
+//! A [`Renderer`] is given an agent's JSON, or the values of a run in the same process. It knows a gadget only by
+//! its description.
 
+mod cell;
 mod columns;
 mod functions;
 mod graph;
@@ -11,6 +13,13 @@ mod objects;
 mod progress;
 mod table;
 mod terminal;
+/// The JSON values in an agent's text, or else the text itself.
+fn read(text: String) -> Vec<Value> {
+    let values =
+        serde_json::Deserializer::from_str(&text).into_iter::<serde_json::Value>().map(|json| json.map(Value::from));
+    values.collect::<Result<_, _>>().unwrap_or_else(|_| vec![Value::Text(text)])
+}
+
 #[cfg(test)]
 mod tests;
 
@@ -25,12 +34,15 @@ use graph::Graph;
 use indicatif::ProgressBar;
 pub use listing::Listing;
 pub use objects::{ObjectFormat, json, note, print, yaml};
-use serde_json::Value;
 use table::Table;
 pub use terminal::harmless;
 use terminal::{Terminal, harmless_lines};
+use tracelet_core::event::Value;
+use tracelet_core::gadgets::traceloop::{LISTED_CONTAINER, LISTED_ID, LISTED_NAMESPACE, LISTED_POD};
 use tracelet_core::gadgets::{Gadget, Operation, Shape};
-use tracelet_core::output::profile;
+use tracelet_core::output::Document;
+use tracelet_core::output::profile::Folded;
+use tracelet_core::output::top::STATS;
 
 use crate::Exit;
 
@@ -128,7 +140,7 @@ impl Renderer {
             _ if !options.columns.is_empty() => return Err("this output has no columns to choose from".into()),
             _ => {}
         }
-        let table = Table::new(columns::choose(gadget, options, place)?, terminal, with_heading);
+        let table = Table::new(gadget, columns::choose(gadget, options, place)?, terminal, with_heading);
         Ok(Self { shape, format, place, with_heading, terminal, table, graph: Graph::default(), progress: None, out })
     }
 
@@ -160,24 +172,54 @@ impl Renderer {
         }
     }
 
-    /// Takes whole lines, or a whole document.
-    pub fn show(&mut self, output: &[u8]) -> io::Result<()> {
+    /// Whether it prints the text that a run writes as it is, and so has no use for values.
+    pub fn wants_text(&self) -> bool {
+        self.format == Format::Json || (self.shape == Shape::Policy && self.format != Format::Yaml)
+    }
+
+    /// Prints whole lines, or a whole document, as they are but for what a terminal would act on.
+    pub fn show_text(&mut self, output: &[u8]) -> io::Result<()> {
         // The hot path of standalone mode.
         if self.format == Format::Json && !self.terminal.interactive && output.ends_with(b"\n") {
             return self.write(output);
         }
-        let text = String::from_utf8_lossy(output);
-        if text.trim().is_empty() {
-            return Ok(());
+        match String::from_utf8_lossy(output).trim_end() {
+            "" => Ok(()),
+            text => self.write(format!("{}\n", harmless_lines(text)).as_bytes()),
         }
-        let rendered = match self.format {
-            Format::Svg | Format::Pprof | Format::Folded => {
-                self.stacks(&text).map_err(|error| io::Error::other(format!("{error:#}")))?
-            }
-            // What is not JSON, such as folded stacks, is shown as it is.
-            _ => self.text(&text).unwrap_or_else(|| format!("{}\n", harmless_lines(text.trim_end()))).into_bytes(),
-        };
-        self.write(&rendered)
+    }
+
+    /// Takes what agents wrote. A document without a value is read here, unless its text is all that is wanted.
+    pub fn show_documents(&mut self, documents: Vec<Document>) -> io::Result<()> {
+        if self.wants_text() {
+            let lines: String = documents
+                .iter()
+                .map(|document| document.text.trim_end())
+                .filter(|text| !text.is_empty())
+                .flat_map(|text| [text, "\n"])
+                .collect();
+            return self.show_text(lines.as_bytes());
+        }
+        let values = documents
+            .into_iter()
+            .flat_map(|document| document.value.map_or_else(|| read(document.text), |value| vec![value]));
+        self.show_values(&values.collect::<Vec<Value>>())
+    }
+
+    /// Takes events or whole documents. One that is not JSON, such as folded stacks, is given as text.
+    pub fn show_values(&mut self, values: &[Value]) -> io::Result<()> {
+        for alike in values.chunk_by(|a, b| a.as_str().is_none() && b.as_str().is_none()) {
+            let rendered: anyhow::Result<Vec<u8>> = match (self.format, alike) {
+                (Format::Svg | Format::Pprof | Format::Folded, [profile, ..]) => self.stacks(profile),
+                (_, [Value::Text(text)]) => {
+                    self.show_text(text.as_bytes())?;
+                    continue;
+                }
+                _ => self.text(alike).map(String::into_bytes),
+            };
+            self.write(&rendered.map_err(|error| io::Error::other(format!("{error:#}")))?)?;
+        }
+        Ok(())
     }
 
     /// Writes what could not be written before the end.
@@ -199,40 +241,38 @@ impl Renderer {
         }
     }
 
-    fn stacks(&self, document: &str) -> anyhow::Result<Vec<u8>> {
+    fn stacks(&self, profile: &Value) -> anyhow::Result<Vec<u8>> {
+        let stacks: Folded = profile.as_str().map_or_else(|| Ok(Folded::of_stacks(profile.items())), Folded::parse)?;
         Ok(match self.format {
-            Format::Svg => profile::to_flame_graph(document, "CPU profile")?.into_bytes(),
-            Format::Pprof => profile::to_pprof(document)?,
-            _ => harmless_lines(&profile::to_folded(document)?).into_owned().into_bytes(),
+            Format::Svg => stacks.to_flame_graph("CPU profile")?.into_bytes(),
+            Format::Pprof => stacks.to_pprof()?,
+            _ => harmless_lines(&stacks.text()).into_owned().into_bytes(),
         })
     }
 
-    fn text(&mut self, output: &str) -> Option<String> {
-        if self.format == Format::Json {
-            return None;
-        }
-        let values = serde_json::Deserializer::from_str(output).into_iter().collect::<Result<Vec<Value>, _>>().ok()?;
-        let items = |value: &Value| value.as_array().cloned().unwrap_or_default();
-        let listed = || values.iter().flat_map(items).collect::<Vec<_>>();
-        Some(match (self.format, self.shape) {
+    fn text(&mut self, values: &[Value]) -> anyhow::Result<String> {
+        let listed: &[Value] = &values.iter().flat_map(Value::items).cloned().collect::<Vec<Value>>();
+        Ok(match (self.format, self.shape) {
             (Format::Yaml, shape) => {
-                let start = if shape.is_lines() { "---\n" } else { "" };
-                values.iter().map(|value| Some(format!("{start}{}", yaml(value).ok()?))).collect::<Option<_>>()?
+                let start: &str = if shape.is_lines() { "---\n" } else { "" };
+                values.iter().map(|value| Ok(format!("{start}{}", yaml(value)?))).collect::<anyhow::Result<_>>()?
             }
             (Format::Dot, Shape::Events) => {
                 values.iter().for_each(|event| self.graph.add(event));
                 String::new()
             }
-            (_, Shape::Events) => self.table.append(&values),
-            (_, Shape::Top) => values.iter().map(|interval| self.table.frame(&items(&interval["stats"]))).collect(),
-            (_, Shape::Snapshot) => self.table.whole(&listed()),
-            (_, Shape::Recorder) => recorded_containers(&listed()).unwrap_or_else(|| self.table.whole(&listed())),
-            (_, Shape::Histogram) => histogram::bars(values.first()?, self.terminal, self.with_heading)?,
-            (format, Shape::Stacks) => {
-                let rows = if format == Format::Wide { usize::MAX } else { functions::HOTTEST };
-                functions::hottest(&listed(), self.place, rows).text_for(self.terminal, self.with_heading)
+            (_, Shape::Events) => self.table.append(values),
+            (_, Shape::Top) => values.iter().map(|interval| self.table.frame(interval.list(STATS))).collect(),
+            (_, Shape::Snapshot) => self.table.whole(listed),
+            (_, Shape::Recorder) => recorded_containers(listed).unwrap_or_else(|| self.table.whole(listed)),
+            (_, Shape::Histogram) => {
+                values.iter().take(1).map(|value| histogram::bars(value, self.terminal, self.with_heading)).collect()
             }
-            (_, Shape::Policy) => return None,
+            (format, Shape::Stacks) => {
+                let rows: usize = if format == Format::Wide { usize::MAX } else { functions::HOTTEST };
+                functions::hottest(listed, self.place, rows).text_for(self.terminal, self.with_heading)
+            }
+            (_, Shape::Policy) => values.iter().map(json).collect::<anyhow::Result<_>>()?,
         })
     }
 }
@@ -243,11 +283,11 @@ pub fn has_columns(gadget: &Gadget) -> bool {
 
 /// Until it is asked for their events, a recorder lists its containers.
 fn recorded_containers(items: &[Value]) -> Option<String> {
-    items.first()?.get("containerID")?;
+    items.first()?.get(LISTED_ID)?;
     let mut listing = Listing::new(&["NAMESPACE", "POD", "CONTAINER", "ID"]);
     for item in items {
         listing
-            .row(["namespace", "podname", "containername", "containerID"].map(|key| item[key].as_str().unwrap_or("-")));
+            .row([LISTED_NAMESPACE, LISTED_POD, LISTED_CONTAINER, LISTED_ID].map(|key| item.text(key).unwrap_or("-")));
     }
     Some(listing.text())
 }

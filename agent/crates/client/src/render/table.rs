@@ -1,8 +1,10 @@
 //! A gadget's rows as a table: one that grows, for events, and one that is drawn whole, for the rest.
 
 use jiff::tz::TimeZone;
-use serde_json::Value;
+use tracelet_core::event::{Field, Type, Value};
+use tracelet_core::gadgets::{Gadget, capabilities, dns, traceloop};
 
+use super::cell::Style;
 use super::columns::Column;
 use super::terminal::{Colour, Terminal};
 use super::{Listing, terminal};
@@ -10,7 +12,9 @@ use super::{Listing, terminal};
 pub struct Table {
     columns: Vec<Column>,
     listing: Listing,
-    zone: TimeZone,
+    style: Style,
+    /// The fields whose value tells that a call failed.
+    errnos: Vec<Field>,
     terminal: Terminal,
     with_heading: bool,
     printed_heading: Option<String>,
@@ -19,14 +23,16 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(columns: Vec<Column>, terminal: Terminal, with_heading: bool) -> Self {
+    pub fn new(gadget: &Gadget, columns: Vec<Column>, terminal: Terminal, with_heading: bool) -> Self {
         let listing = Listing::new(&columns.iter().map(Column::heading).collect::<Vec<_>>());
-        Self { columns, listing, zone: TimeZone::system(), terminal, with_heading, printed_heading: None, drawn: 0 }
+        let style = Style { zone: TimeZone::system(), for_people: terminal.interactive };
+        let errnos: Vec<Field> = gadget.fields.iter().filter(|field| field.kind == Type::Errno).copied().collect();
+        Self { columns, listing, style, errnos, terminal, with_heading, printed_heading: None, drawn: 0 }
     }
 
     fn lines(&mut self, rows: &[Value]) -> Vec<String> {
         for row in rows {
-            self.listing.row(self.columns.iter().map(|column| column.cell(row, &self.zone)));
+            self.listing.row(self.columns.iter().map(|column| column.cell(row, &self.style)));
         }
         self.listing.take_lines()
     }
@@ -46,7 +52,7 @@ impl Table {
         self.printed_heading = heading.clone().or(self.printed_heading.take());
         let heading = heading.map(|heading| self.terminal.paint(Colour::Bold, &heading));
         let paint = |(line, row): (String, &Value)| {
-            if has_failed(row) { self.terminal.paint(Colour::Red, &line) } else { line }
+            if has_failed(row, &self.errnos) { self.terminal.paint(Colour::Red, &line) } else { line }
         };
         heading.into_iter().chain(lines.into_iter().zip(rows).map(paint)).map(|line| line + "\n").collect()
     }
@@ -84,12 +90,9 @@ impl Table {
     }
 }
 
-fn has_failed(row: &Value) -> bool {
-    let number = |key: &str| row.get(key).and_then(Value::as_i64).unwrap_or(0);
-    let text = |key: &str| row.get(key).and_then(Value::as_str);
-    number("ret") < 0
-        || number("err") != 0
-        || text("ret").is_some_and(|result| result.starts_with("-1 "))
-        || text("verdict") == Some("Deny")
-        || text("rcode").is_some_and(|code| code != "No Error")
+fn has_failed(row: &Value, errnos: &[Field]) -> bool {
+    errnos.iter().any(|field| row.get(*field).is_some_and(|errno| *errno != Value::Integer(0)))
+        || row.text(traceloop::RET).is_some_and(|result| result.starts_with("-1 "))
+        || row.text(capabilities::VERDICT) == Some("Deny")
+        || row.text(dns::RCODE).is_some_and(|code| code != "No Error")
 }

@@ -2,17 +2,17 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use proptest::prelude::*;
-use serde_json::json;
-use tracelet_core::event::Field;
+use serde_json::{Value, json};
 
 use super::*;
 
-const FIELDS: &[Field] = &[
-    Field::new("pid", "").column(5),
-    Field::new("uid", ""),
-    Field::new("ret", "").column(3),
-    Field::new("args", "").column(20),
-];
+tracelet_core::fields! {
+    FIELDS:
+    PID: Integer = "pid", "A column", column(5);
+    UID: Integer = "uid", "A column of wide tables";
+    RET: Errno = "ret", "An errno", column(3);
+    ARGS: Arguments = "args", "The last column", column(20);
+}
 const EVENTS: Gadget = Gadget { name: "test", fields: FIELDS, ..Gadget::EVENTS };
 const PIPE: Terminal = Terminal { interactive: false, colour: false };
 const SCREEN: Terminal = Terminal { interactive: true, colour: true };
@@ -37,7 +37,7 @@ fn options(output: Format, columns: &str) -> Options {
 fn render(gadget: &Gadget, options: &Options, terminal: Terminal, values: &[Value]) -> Result<String, String> {
     let out = Capture::default();
     let mut renderer = Renderer::writing_to(Box::new(out.clone()), terminal, gadget, options, Place::Namespace)?;
-    values.iter().for_each(|value| renderer.show(format!("{value}\n").as_bytes()).unwrap());
+    values.iter().for_each(|value| renderer.show_documents(vec![value.to_string().into()]).unwrap());
     renderer.finish().unwrap();
     Ok(String::from_utf8(out.0.lock().clone()).unwrap())
 }
@@ -55,7 +55,9 @@ web-0  -          7      -2   ls -l
 web-0  -          7      -2   -
 ";
     assert_eq!(render(&EVENTS, &usual, PIPE, &events).unwrap(), expected);
-    assert!(render(&EVENTS, &usual, SCREEN, &events).unwrap().contains("\x1b[31mweb-0"));
+    assert!(
+        render(&EVENTS, &usual, SCREEN, &events).unwrap().contains("\x1b[31mweb-0  -          7      ENOENT  ls -l")
+    );
 }
 
 #[test]
@@ -107,7 +109,6 @@ POD  COMM  SAMPLES  SELF    TOTAL   FUNCTION
 
 #[test]
 fn a_graph_points_from_client_to_server_and_quotes_names() {
-    const FIELDS: &[Field] = &[Field::new("dst", ""), Field::new("port", ""), Field::new("pktType", "")];
     let packet = |direction: &str, port: u16, peer: Value| {
         let pod = json!({ "namespace": "shop", "podName": "web" });
         json!({ "k8s": pod, "pktType": direction, "proto": "TCP", "port": port, "dst": peer })
@@ -118,7 +119,8 @@ fn a_graph_points_from_client_to_server_and_quotes_names() {
         packet("OUTGOING", 5433, database),
         packet("HOST", 80, json!({ "addr": "x\"\\", "kind": "raw" })),
     ];
-    let text = render(&Gadget { fields: FIELDS, ..EVENTS }, &options(Format::Dot, ""), PIPE, &packets).unwrap();
+    let text =
+        render(&tracelet_core::gadgets::network_graph::GADGET, &options(Format::Dot, ""), PIPE, &packets).unwrap();
     assert!(text.contains(r#""pod/shop/web" -> "svc/shop/db" [label="5432/TCP, 5433/TCP"];"#), "{text}");
     assert!(text.contains(r#""x\"\\" -> "pod/shop/web" [label="80/TCP"];"#), "{text}");
 }

@@ -1,15 +1,11 @@
-//! The fields that many gadgets share.
+//! The fields of the process behind an event, which most gadgets have.
 
-use super::Field;
-
-pub const MOUNT_NAMESPACE: Field = Field::new("mountnsid", "Inode number of the mount namespace");
-
-pub const PID: Field = Field::new("pid", "Process id, as the host sees it").column(7);
-
-pub const TID: Field = Field::new("tid", "Thread id, as the host sees it");
-
-pub const COMM: Field = Field::new("comm", "Task name, at most 15 bytes").column(15);
-
-pub const UID: Field = Field::new("uid", "User id, as the host sees it");
-
-pub const GID: Field = Field::new("gid", "Group id, as the host sees it");
+crate::fields! {
+    pub FIELDS:
+    MOUNT_NAMESPACE: Integer = "mountnsid", "Inode number of the mount namespace";
+    PID: Integer = "pid", "Process id, as the host sees it", column(7);
+    TID: Integer = "tid", "Thread id, as the host sees it";
+    COMM: Text = "comm", "Task name, at most 15 bytes", column(15);
+    UID: Integer = "uid", "User id, as the host sees it";
+    GID: Integer = "gid", "Group id, as the host sees it";
+}

@@ -3,8 +3,8 @@
 
 /// An open JSON object. Keys are the project's own literals, so they are not escaped.
 pub struct Object<'a> {
-    buffer: &'a mut Vec<u8>,
-    empty: bool,
+    pub(super) buffer: &'a mut Vec<u8>,
+    pub(super) empty: bool,
 }
 
 /// A value that [`Object::put`] can write.
@@ -44,6 +44,16 @@ impl Object<'_> {
         self.buffer.push(b'"');
         self.buffer.extend_from_slice(key.as_bytes());
         self.buffer.extend_from_slice(b"\":");
+    }
+
+    /// Begins a member, and gives the buffer for its value. `prefix` is `,"key":`.
+    #[inline(always)]
+    pub(super) fn begin(&mut self, prefix: &'static str) -> &mut Vec<u8> {
+        match prefix.as_bytes() {
+            [_, without_comma @ ..] if std::mem::take(&mut self.empty) => self.buffer.extend_from_slice(without_comma),
+            with_comma => self.buffer.extend_from_slice(with_comma),
+        }
+        self.buffer
     }
 
     #[inline(always)]
@@ -106,7 +116,7 @@ impl Object<'_> {
 }
 
 #[inline(always)]
-fn write_separated<T>(
+pub(super) fn write_separated<T>(
     buffer: &mut Vec<u8>,
     [open, close]: [u8; 2],
     items: impl IntoIterator<Item = T>,

@@ -1,7 +1,21 @@
 //! The description of `audit-seccomp`.
 
 use super::Gadget;
-use crate::event::{Field, common};
+use crate::event::common::{COMM, GID, MOUNT_NAMESPACE, PID, TID, UID};
+
+crate::fields! {
+    FIELDS:
+    PID, help("The thread's id, as the host sees it"), column(7);
+    COMM;
+    SYSCALL: Text = "syscall", "Its name, or `syscall<number>`", column(20);
+    CODE: Text = "code",
+        "`kill_process`, `kill_thread`, `trap`, `errno`, `user_notif`, `trace`, `log` or `allow`", column(12);
+    PROCESS_ID: Integer = "processId", "The thread's process";
+    TID;
+    UID;
+    GID;
+    MOUNT_NAMESPACE;
+}
 
 /// The description.
 pub static GADGET: Gadget = Gadget {
@@ -10,18 +24,7 @@ pub static GADGET: Gadget = Gadget {
     notes: "It shows what the kernel passes to its audit log, and needs no audit daemon. `SCMP_ACT_LOG` and the kill \
         actions are always passed on. `SCMP_ACT_ERRNO` and the others are only if the profile has \
         `\"flags\": [\"SECCOMP_FILTER_FLAG_LOG\"]`. The node's `kernel.seccomp.actions_logged` can turn each off.",
-    fields: &[
-        Field::new("pid", "The thread's id, as the host sees it").column(7),
-        common::COMM,
-        Field::new("syscall", "Its name, or `syscall<number>`").column(20),
-        Field::new("code", "`kill_process`, `kill_thread`, `trap`, `errno`, `user_notif`, `trace`, `log` or `allow`")
-            .column(12),
-        Field::new("processId", "The thread's process"),
-        common::TID,
-        common::UID,
-        common::GID,
-        common::MOUNT_NAMESPACE,
-    ],
+    fields: FIELDS,
     start_failure: "Failed to start audit seccomp tracer",
     ..Gadget::EVENTS
 };

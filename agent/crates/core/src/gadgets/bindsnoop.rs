@@ -1,7 +1,8 @@
 //! The description of `bindsnoop`.
 
 use super::Gadget;
-use crate::event::{Field, common, network};
+use crate::event::common::{COMM, GID, MOUNT_NAMESPACE, PID, TID, UID};
+use crate::event::network::NETWORK_NAMESPACE;
 use crate::parameters::{Kind, Parameter, Refusal, split_list};
 use crate::text::quoted;
 
@@ -13,6 +14,26 @@ pub const PORTS: &str = "ports";
 
 /// The key of the parameter `ignore_errors`.
 pub const IGNORE_ERRORS: &str = "ignore_errors";
+
+crate::fields! {
+    FIELDS:
+    PID;
+    COMM;
+    PROTO: Text = "proto", "Such as `TCP` or `UDP`", column(5);
+    ADDR: Address = "addr", "Local address", column(15);
+    PORT: Integer = "port", "Local port", column(5);
+    OPTS: Text = "opts",
+        "`rRNTF`, with `.` for each that is off: reuse port, reuse address, bind without port, \
+        transparent, free bind", column(5);
+    IF: Text = "if", "The device that the socket is bound to, if any", column(6);
+    RET: Errno = "ret", "0, or a negative errno", column(4);
+    IFINDEX: Integer = "ifindex", "That device's index";
+    TID;
+    UID;
+    GID;
+    MOUNT_NAMESPACE;
+    NETWORK_NAMESPACE;
+}
 
 /// The description.
 pub static GADGET: Gadget = Gadget {
@@ -31,26 +52,7 @@ pub static GADGET: Gadget = Gadget {
         ),
         Parameter::flag(IGNORE_ERRORS, "Leave out failed binds").refusal(Refusal::Named("ignore")),
     ],
-    fields: &[
-        common::PID,
-        common::COMM,
-        Field::new("proto", "Such as `TCP` or `UDP`").column(5),
-        Field::new("addr", "Local address").column(15),
-        Field::new("port", "Local port").column(5),
-        Field::new(
-            "opts",
-            "`rRNTF`, with `.` for each that is off: reuse port, reuse address, bind without port, transparent, free bind",
-        )
-        .column(5),
-        Field::new("if", "The device that the socket is bound to, if any").column(6),
-        Field::new("ret", "0, or a negative errno").column(4),
-        Field::new("ifindex", "That device's index"),
-        common::TID,
-        common::UID,
-        common::GID,
-        common::MOUNT_NAMESPACE,
-        network::NETWORK_NAMESPACE,
-    ],
+    fields: FIELDS,
     ..Gadget::EVENTS
 };
 

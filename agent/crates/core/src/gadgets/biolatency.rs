@@ -1,8 +1,7 @@
 //! The description of `biolatency`.
 
 use super::{Gadget, Shape};
-use crate::event::Field;
-use crate::output::histogram::merge;
+use crate::output::{Merge, histogram};
 use crate::parameters::{Kind, Parameter};
 
 /// The key of the parameter `disk`.
@@ -19,12 +18,7 @@ pub static GADGET: Gadget = Gadget {
         Otherwise it measures those that the selected containers caused, as `biotop` assigns them.",
     shape: Shape::Histogram,
     parameters: &[Parameter::new(ONLY_DISK, Kind::Text, "Only this whole disk, such as `nvme0n1`")],
-    fields: &[
-        Field::new("unit", "Always `µs`"),
-        Field::new("intervals.start", "The bucket's shortest time"),
-        Field::new("intervals.end", "Its longest time"),
-        Field::new("intervals.count", "Requests in it"),
-    ],
-    merge,
+    fields: histogram::FIELDS,
+    merge: Merge::Histogram,
     ..Gadget::EVENTS
 };

@@ -1,27 +1,31 @@
 //! The description of `biotop`.
 
 use super::{Gadget, Shape};
-use crate::event::{Field, common};
-use crate::output::top;
+use crate::event::common::{COMM, MOUNT_NAMESPACE, PID};
 use crate::output::top::Columns;
+use crate::output::{Merge, top};
 use crate::parameters::Refusal;
 
+crate::fields! {
+    FIELDS:
+    PID;
+    COMM;
+    DISK: Text = "disk", "The whole disk's name, such as `nvme0n1`", column(8);
+    WRITE: Flag = "write", "Whether the requests change the disk, as writes and discards do", column(5);
+    OPS: Integer = "ops", "Requests completed", column(7);
+    BYTES: Bytes = "bytes", "Their size", column(11);
+    US: Microseconds = "us", "Their summed time from issue to completion, in microseconds", column(10);
+    MAJOR: Integer = "major", "The whole disk's major number";
+    MINOR: Integer = "minor", "Its minor number";
+    MOUNT_NAMESPACE;
+}
+
+/// What its rows can be sorted by.
 pub const COLUMNS: Columns = Columns {
-    fields: &[
-        common::PID,
-        common::COMM,
-        Field::new("disk", "The whole disk's name, such as `nvme0n1`").column(8),
-        Field::new("write", "Whether the requests change the disk, as writes and discards do").column(5),
-        Field::new("ops", "Requests completed").column(7),
-        Field::new("bytes", "Their size").column(11),
-        Field::new("us", "Their summed time from issue to completion, in microseconds").column(10),
-        Field::new("major", "The whole disk's major number"),
-        Field::new("minor", "Its minor number"),
-        common::MOUNT_NAMESPACE,
-    ],
+    fields: FIELDS,
     aliases: &[("r/w", "write"), ("time", "us")],
     default_order: "-ops,-bytes,-us",
-    sample_fields: &["ops"],
+    sample_fields: &[OPS.field()],
 };
 
 /// The description.
@@ -39,8 +43,8 @@ pub static GADGET: Gadget = Gadget {
         top::max_rows(Refusal::QuotedKey),
         top::sort_by(&COLUMNS, |value| COLUMNS.accept(value)),
     ],
-    fields: COLUMNS.fields,
-    merge: |outputs, params, budget| top::merge(&COLUMNS, outputs, params, budget),
+    fields: FIELDS,
+    merge: Merge::Top(&COLUMNS),
     shape: Shape::Top,
     ..Gadget::EVENTS
 };

@@ -1,7 +1,7 @@
 //! The description of `capabilities`.
 
 use super::Gadget;
-use crate::event::{Field, common};
+use crate::event::common::{COMM, GID, MOUNT_NAMESPACE, PID, TID, UID};
 use crate::parameters::{Parameter, Refusal};
 
 /// The key of the parameter `audit-only`.
@@ -9,6 +9,26 @@ pub const AUDIT_ONLY: &str = "audit-only";
 
 /// The key of the parameter `unique`.
 pub const UNIQUE: &str = "unique";
+
+crate::fields! {
+    FIELDS:
+    PID;
+    COMM;
+    SYSCALL: Text = "syscall", "The call in progress; `syscall-1` outside one", column(16);
+    CAP: Integer = "cap", "The capability's number";
+    CAP_NAME: Text = "capName", "Its name without `CAP_`, or `UNKNOWN (<number>)`", column(18);
+    VERDICT: Text = "verdict", "`Allow` or `Deny`", column(7);
+    AUDIT: Integer = "audit", "1 when the check is audited";
+    INSETID: Flag = "insetid", "Whether a call such as `setuid` made the check";
+    CURRENTUSERNS: Integer = "currentuserns", "Inode number of the task's user namespace";
+    TARGETUSERNS: Integer = "targetuserns", "That of the user namespace in which the capability is needed";
+    CAPS: Integer = "caps", "The task's effective set, as a bit mask";
+    CAPS_NAMES: List = "capsNames", "The same as names, in lower case";
+    TID;
+    UID;
+    GID;
+    MOUNT_NAMESPACE;
+}
 
 /// The description.
 pub static GADGET: Gadget = Gadget {
@@ -22,23 +42,6 @@ pub static GADGET: Gadget = Gadget {
         Parameter::flag(UNIQUE, "Only the first check of each capability in a container and mount namespace")
             .refusal(Refusal::QuotedKey),
     ],
-    fields: &[
-        common::PID,
-        common::COMM,
-        Field::new("syscall", "The call in progress; `syscall-1` outside one").column(16),
-        Field::new("cap", "The capability's number"),
-        Field::new("capName", "Its name without `CAP_`, or `UNKNOWN (<number>)`").column(18),
-        Field::new("verdict", "`Allow` or `Deny`").column(7),
-        Field::new("audit", "1 when the check is audited"),
-        Field::new("insetid", "Whether a call such as `setuid` made the check"),
-        Field::new("currentuserns", "Inode number of the task's user namespace"),
-        Field::new("targetuserns", "That of the user namespace in which the capability is needed"),
-        Field::new("caps", "The task's effective set, as a bit mask"),
-        Field::new("capsNames", "The same as names, in lower case"),
-        common::TID,
-        common::UID,
-        common::GID,
-        common::MOUNT_NAMESPACE,
-    ],
+    fields: FIELDS,
     ..Gadget::EVENTS
 };

@@ -8,8 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::event::Field;
-use crate::output::merge;
-use crate::output::merge::Merge;
+use crate::output::{Merge, Merged};
 use crate::parameters;
 use crate::parameters::{Parameter, Params};
 
@@ -145,7 +144,7 @@ impl Gadget {
         helper_parameter: None,
         fields: &[],
         start_failure: "failed to create tracer",
-        merge: merge::events_by_time,
+        merge: Merge::Events,
     };
 
     /// The base of a gadget that answers `collect` with an array.
@@ -153,9 +152,14 @@ impl Gadget {
         operations: &[Operation::Collect],
         output_modes: &[OutputMode::Status],
         shape: Shape::Snapshot,
-        merge: merge::arrays_joined,
+        merge: Merge::Arrays,
         ..Self::EVENTS
     };
+
+    /// Joins the outputs of several nodes into one of at most `budget` stored bytes.
+    pub fn merged(&self, outputs: &[&str], params: &Params, budget: usize) -> Merged {
+        self.merge.all(outputs, params, budget)
+    }
 
     /// What begins a run, or takes a snapshot.
     pub fn first_operation(&self) -> Operation {

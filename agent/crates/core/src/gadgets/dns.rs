@@ -1,11 +1,44 @@
 //! The description of `dns`.
 
 use super::{Gadget, PATHS, Scope};
-use crate::event::{Field, common, network};
+use crate::event::common::{COMM, GID, MOUNT_NAMESPACE, PID, TID, UID};
+use crate::event::network::{NETWORK_NAMESPACE, PACKET_TYPE};
 use crate::parameters::{Kind, Parameter};
 
 /// The key of the parameter `timeout`.
 pub const TIMEOUT: &str = "timeout";
+
+crate::fields! {
+    FIELDS:
+    PID;
+    COMM;
+    QR: Text = "qr", "`Q` for a query, `R` for a response", column(2);
+    QTYPE: Text = "qtype", "The first question's type, such as `A` or `AAAA`", column(5);
+    NAME: Text = "name", "The first question's name, with a trailing dot", column(36);
+    RCODE: Text = "rcode", "A response's code, such as `No Error` or `Non-Existent Domain`", column(19);
+    LATENCY: Nanoseconds = "latency", "Nanoseconds since the query, on a response or an unanswered query", column(10);
+    UNANSWERED: Flag = "unanswered", "Set when a query is reported again for want of a response", column(10);
+    ADDRESSES: List = "addresses", "The IP addresses among the answers", column(15);
+    NUM_ANSWERS: Integer = "numAnswers", "How many answers the header announces";
+    TRUNCATED: Flag = "truncated", "Set when the server or the gadget left answers out";
+    ID: Text = "id", "The message id, as four hex digits";
+    PROTOCOL: Text = "protocol", "`UDP` or `TCP`";
+    NAMESERVER: Address = "nameserver", "The destination of a query, or the source of a response";
+    SRC_IP: Address = "srcIP", "The packet's source";
+    SRC_PORT: Integer = "srcPort", "Its source port";
+    DST_IP: Address = "dstIP", "The packet's destination";
+    DST_PORT: Integer = "dstPort", "Its destination port";
+    PACKET_TYPE, wide_only();
+    PPID: Integer = "ppid", "The parent process";
+    PCOMM: Text = "pcomm", "The parent's name";
+    CWD: Text = "cwd", "The process's working directory, once it has sent, connected or bound under the Trace";
+    EXEPATH: Text = "exepath", "Its executable, likewise";
+    TID;
+    UID;
+    GID;
+    MOUNT_NAMESPACE;
+    NETWORK_NAMESPACE;
+}
 
 /// The description.
 pub static GADGET: Gadget = Gadget {
@@ -21,36 +54,7 @@ pub static GADGET: Gadget = Gadget {
         Parameter::new(TIMEOUT, Kind::Integer { min: 1, max: 300 }, "Seconds until a query counts as unanswered")
             .default("10"),
     ],
-    fields: &[
-        common::PID,
-        common::COMM,
-        Field::new("qr", "`Q` for a query, `R` for a response").column(2),
-        Field::new("qtype", "The first question's type, such as `A` or `AAAA`").column(5),
-        Field::new("name", "The first question's name, with a trailing dot").column(36),
-        Field::new("rcode", "A response's code, such as `No Error` or `Non-Existent Domain`").column(19),
-        Field::new("latency", "Nanoseconds since the query, on a response or an unanswered query").column(10),
-        Field::new("unanswered", "Set when a query is reported again for want of a response").column(10),
-        Field::new("addresses", "The IP addresses among the answers").column(15),
-        Field::new("numAnswers", "How many answers the header announces"),
-        Field::new("truncated", "Set when the server or the gadget left answers out"),
-        Field::new("id", "The message id, as four hex digits"),
-        Field::new("protocol", "`UDP` or `TCP`"),
-        Field::new("nameserver", "The destination of a query, or the source of a response"),
-        Field::new("srcIP", "The packet's source"),
-        Field::new("srcPort", "Its source port"),
-        Field::new("dstIP", "The packet's destination"),
-        Field::new("dstPort", "Its destination port"),
-        Field { column_width: None, ..network::PACKET_TYPE },
-        Field::new("ppid", "The parent process"),
-        Field::new("pcomm", "The parent's name"),
-        Field::new("cwd", "The process's working directory, once it has sent, connected or bound under the Trace"),
-        Field::new("exepath", "Its executable, likewise"),
-        common::TID,
-        common::UID,
-        common::GID,
-        common::MOUNT_NAMESPACE,
-        network::NETWORK_NAMESPACE,
-    ],
+    fields: FIELDS,
     start_failure: "Failed to start dns tracer",
     ..Gadget::EVENTS
 };

@@ -1,30 +1,34 @@
 //! The description of `filetop`.
 
 use super::{Gadget, Shape};
-use crate::event::{Field, common};
-use crate::output::top;
+use crate::event::common::{COMM, MOUNT_NAMESPACE, PID, TID};
 use crate::output::top::Columns;
+use crate::output::{Merge, top};
 use crate::parameters::{Parameter, Refusal};
 
 /// The key of the parameter `all-files`.
 pub const ALL_FILES: &str = "all-files";
 
+crate::fields! {
+    FIELDS:
+    PID;
+    COMM;
+    READS: Integer = "reads", "Calls that read", column(7);
+    WRITES: Integer = "writes", "Calls that wrote", column(7);
+    RBYTES: Bytes = "rbytes", "Bytes that the reads asked for", column(10);
+    WBYTES: Bytes = "wbytes", "Bytes that the writes offered", column(10);
+    FILENAME: Text = "filename", "The last component of the file's path", column(32);
+    FILE_TYPE: Integer = "fileType", "82 (`R`) for a regular file, 83 (`S`) for a socket, 79 (`O`) for any other";
+    TID;
+    MOUNT_NAMESPACE;
+}
+
+/// What its rows can be sorted by.
 pub const COLUMNS: Columns = Columns {
-    fields: &[
-        common::PID,
-        common::COMM,
-        Field::new("reads", "Calls that read").column(7),
-        Field::new("writes", "Calls that wrote").column(7),
-        Field::new("rbytes", "Bytes that the reads asked for").column(10),
-        Field::new("wbytes", "Bytes that the writes offered").column(10),
-        Field::new("filename", "The last component of the file's path").column(32),
-        Field::new("fileType", "82 (`R`) for a regular file, 83 (`S`) for a socket, 79 (`O`) for any other"),
-        common::TID,
-        common::MOUNT_NAMESPACE,
-    ],
+    fields: FIELDS,
     aliases: &[("T", "fileType"), ("file", "filename")],
     default_order: "-reads,-writes,-rbytes,-wbytes",
-    sample_fields: &["reads", "writes"],
+    sample_fields: &[READS.field(), WRITES.field()],
 };
 
 /// The description.
@@ -42,8 +46,8 @@ pub static GADGET: Gadget = Gadget {
         top::sort_by(&COLUMNS, |value| COLUMNS.accept(value)),
         Parameter::flag(ALL_FILES, "Also count sockets, pipes and devices"),
     ],
-    fields: COLUMNS.fields,
-    merge: |outputs, params, budget| top::merge(&COLUMNS, outputs, params, budget),
+    fields: FIELDS,
+    merge: Merge::Top(&COLUMNS),
     shape: Shape::Top,
     ..Gadget::EVENTS
 };

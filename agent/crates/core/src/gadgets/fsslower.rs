@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Gadget;
-use crate::event::{Field, common};
+use crate::event::common::{COMM, GID, MOUNT_NAMESPACE, PID, TID, UID};
 use crate::parameters::{Kind, Parameter, Refusal};
 
 /// The key of the parameter `minlatency`.
@@ -35,6 +35,22 @@ const NAMES: [&str; FILESYSTEMS.len()] = {
     names
 };
 
+crate::fields! {
+    FIELDS:
+    PID;
+    COMM;
+    OP: Text = "op", "`R` read, `W` write, `O` open, `F` fsync or `S` statfs", column(2);
+    BYTES: Bytes = "bytes", "How many were read or written; for fsync, the length of a partial range", column(9);
+    OFFSET: Integer = "offset", "Where in the file the call began", column(10);
+    LATENCY: Microseconds = "latency", "In microseconds", column(9);
+    FILE: Text = "file", "The last component of the path", column(32);
+    ERR: Errno = "err", "0, or the errno as a positive number";
+    TID;
+    UID;
+    GID;
+    MOUNT_NAMESPACE;
+}
+
 /// The description.
 pub static GADGET: Gadget = Gadget {
     name: "fsslower",
@@ -55,20 +71,7 @@ pub static GADGET: Gadget = Gadget {
         .refusal(Refusal::Named(MIN_LATENCY)),
     ],
     precheck: Some(require_filesystem),
-    fields: &[
-        common::PID,
-        common::COMM,
-        Field::new("op", "`R` read, `W` write, `O` open, `F` fsync or `S` statfs").column(2),
-        Field::new("bytes", "How many were read or written; for fsync, the length of a partial range").column(9),
-        Field::new("offset", "Where in the file the call began").column(10),
-        Field::new("latency", "In microseconds").column(9),
-        Field::new("file", "The last component of the path").column(32),
-        Field::new("err", "0, or the errno as a positive number"),
-        common::TID,
-        common::UID,
-        common::GID,
-        common::MOUNT_NAMESPACE,
-    ],
+    fields: FIELDS,
     ..Gadget::EVENTS
 };
 

@@ -1,8 +1,32 @@
 //! The description of `network-graph`.
 
 use super::{Gadget, Operation, Scope};
-use crate::event::{Field, common, network};
-use crate::output::network_policy;
+use crate::event::common::{COMM, GID, MOUNT_NAMESPACE, PID, TID, UID};
+use crate::event::network::{DST_ADDR, NETWORK_NAMESPACE, PACKET_TYPE};
+use crate::output::Merge;
+
+crate::fields! {
+    FIELDS:
+    PACKET_TYPE;
+    PROTO: Text = "proto", "`TCP` or `UDP`", column(5);
+    PORT: Integer = "port", "The server's port", column(5);
+    DST_ADDR, help("The peer, in either direction"), column(15);
+    DST_KIND: Text = "dst"."kind", "`pod`, `svc`, or `raw` for any other address and for host-network pods", column(4);
+    DST_NAMESPACE: Text = "dst"."namespace", "The namespace of that pod or Service", column(16);
+    DST_PODNAME: Text = "dst"."podname", "Its name", column(24);
+    DST_PODLABELS: Labels = "dst"."podlabels", "Its labels";
+    POD_IP: Address = "podIP", "The traced pod's address";
+    POD_HOST_IP: Address = "podHostIP", "Its node's address";
+    POD_LABELS: Labels = "podLabels", "Its labels";
+    POD_OWNER: Text = "podOwner", "The name of its top owner";
+    PID;
+    COMM;
+    TID;
+    UID;
+    GID;
+    MOUNT_NAMESPACE;
+    NETWORK_NAMESPACE;
+}
 
 /// The description.
 pub static GADGET: Gadget = Gadget {
@@ -16,28 +40,8 @@ pub static GADGET: Gadget = Gadget {
         also in its annotation `gadget.kinvolk.io/warning`.",
     operations: &[Operation::Start, Operation::Stop, Operation::Generate],
     scope: Scope::Pod,
-    fields: &[
-        network::PACKET_TYPE,
-        Field::new("proto", "`TCP` or `UDP`").column(5),
-        Field::new("port", "The server's port").column(5),
-        Field::new("dst.addr", "The peer, in either direction").column(15),
-        Field::new("dst.kind", "`pod`, `svc`, or `raw` for any other address and for host-network pods").column(4),
-        Field::new("dst.namespace", "The namespace of that pod or Service").column(16),
-        Field::new("dst.podname", "Its name").column(24),
-        Field::new("dst.podlabels", "Its labels"),
-        Field::new("podIP", "The traced pod's address"),
-        Field::new("podHostIP", "Its node's address"),
-        Field::new("podLabels", "Its labels"),
-        Field::new("podOwner", "The name of its top owner"),
-        common::PID,
-        common::COMM,
-        common::TID,
-        common::UID,
-        common::GID,
-        common::MOUNT_NAMESPACE,
-        network::NETWORK_NAMESPACE,
-    ],
+    fields: FIELDS,
     start_failure: "Failed to start network-graph tracer",
-    merge: network_policy::merge,
+    merge: Merge::NetworkPolicy,
     ..Gadget::EVENTS
 };

@@ -1,7 +1,18 @@
 //! The description of `objectsnoop`.
 
 use super::{Gadget, Scope};
-use crate::event::Field;
+
+crate::fields! {
+    FIELDS:
+    OPERATION: Text = "operation", "`created`, `changed` or `deleted`", column(9);
+    API_VERSION: Text = "apiVersion", "The kind's group and preferred version";
+    KIND: Text = "kind", "The object's kind", column(20);
+    NAMESPACE: Text = "namespace", "The object's namespace", column(16);
+    NAME: Text = "name", "The object's name", column(32);
+    GENERATION: Integer = "generation", "`metadata.generation`, for kinds that have one", column(10);
+    MANAGER: Text = "manager",
+        "The field manager that wrote last; several, with commas, if in the same second", column(24);
+}
 
 /// The description.
 pub static GADGET: Gadget = Gadget {
@@ -11,15 +22,6 @@ pub static GADGET: Gadget = Gadget {
         list and watch, but for the GadgetConfig's `excludedKinds`, and names the others in a warning. Apply \
         `deploy/objectsnoop-rbac.yaml` to let it see more. New kinds are found within 10 s.",
     scope: Scope::Cluster,
-    fields: &[
-        Field::new("operation", "`created`, `changed` or `deleted`").column(9),
-        Field::new("apiVersion", "The kind's group and preferred version"),
-        Field::new("kind", "The object's kind").column(20),
-        Field::new("namespace", "The object's namespace").column(16),
-        Field::new("name", "The object's name").column(32),
-        Field::new("generation", "`metadata.generation`, for kinds that have one").column(10),
-        Field::new("manager", "The field manager that wrote last; several, with commas, if in the same second")
-            .column(24),
-    ],
+    fields: FIELDS,
     ..Gadget::EVENTS
 };

@@ -1,8 +1,27 @@
 //! The description of `opensnoop`.
 
 use super::{Gadget, PATHS};
-use crate::event::{Field, common};
+use crate::event::common::{COMM, GID, MOUNT_NAMESPACE, PID, TID, UID};
 use crate::parameters::Parameter;
+
+crate::fields! {
+    FIELDS:
+    PID;
+    COMM;
+    FD: Integer = "fd", "The new descriptor; absent on failure", column(3);
+    ERR: Errno = "err", "0, or the errno as a positive number", column(3);
+    PATH: Text = "path", "As passed to the call, up to 254 bytes", column(48);
+    TRUNCATED: Flag = "truncated", "Set when `path` was cut or could not be read";
+    FULL_PATH: Text = "fullPath", "The opened file, from the container's root. Always given for `open_by_handle_at`";
+    FLAGS: List = "flags", "Names such as `O_RDONLY` and `O_CLOEXEC`";
+    FLAGS_RAW: Integer = "flagsRaw", "The flags as a number";
+    MODE: Text = "mode", "Such as `-rw-r--r--`";
+    MODE_RAW: Integer = "modeRaw", "The mode as a number";
+    TID;
+    UID;
+    GID;
+    MOUNT_NAMESPACE;
+}
 
 /// The description.
 pub static GADGET: Gadget = Gadget {
@@ -12,22 +31,6 @@ pub static GADGET: Gadget = Gadget {
         `flags` and `mode` are as the kernel took them: it ignores the mode unless a file may be created. \
         `O_LARGEFILE`, which it adds to every 64-bit open, is left out.",
     parameters: &[Parameter::flag(PATHS, "Also report `fullPath`")],
-    fields: &[
-        common::PID,
-        common::COMM,
-        Field::new("fd", "The new descriptor; absent on failure").column(3),
-        Field::new("err", "0, or the errno as a positive number").column(3),
-        Field::new("path", "As passed to the call, up to 254 bytes").column(48),
-        Field::new("truncated", "Set when `path` was cut or could not be read"),
-        Field::new("fullPath", "The opened file, from the container's root. Always given for `open_by_handle_at`"),
-        Field::new("flags", "Names such as `O_RDONLY` and `O_CLOEXEC`"),
-        Field::new("flagsRaw", "The flags as a number"),
-        Field::new("mode", "Such as `-rw-r--r--`"),
-        Field::new("modeRaw", "The mode as a number"),
-        common::TID,
-        common::UID,
-        common::GID,
-        common::MOUNT_NAMESPACE,
-    ],
+    fields: FIELDS,
     ..Gadget::EVENTS
 };

@@ -1,9 +1,8 @@
 //! The description of `profile`.
 
 use super::{Gadget, Shape};
-use crate::event::{Field, common};
-use crate::output::profile;
 use crate::output::profile::FORMAT;
+use crate::output::{Merge, profile};
 use crate::parameters::{Kind, Parameter, parse_flag};
 
 /// The key of the parameter `user`.
@@ -43,14 +42,8 @@ pub static GADGET: Gadget = Gadget {
         Parameter::new(FREQUENCY, Kind::Integer { min: 1, max: 999 }, "Samples a second on each CPU").default("49"),
         Parameter::new(FORMAT, Kind::Choice(&["json", "folded"]), "The form of the output").default("json"),
     ],
-    fields: &[
-        common::PID,
-        common::COMM,
-        Field::new("count", "Samples with these stacks").column(7),
-        Field::new("userStack", "Up to 127 functions, innermost first"),
-        Field::new("kernelStack", "Up to 96 functions, innermost first"),
-    ],
-    merge: |outputs, _, budget| profile::merge(outputs, budget),
+    fields: profile::FIELDS,
+    merge: Merge::Profile,
     ..Gadget::EVENTS
 };
 

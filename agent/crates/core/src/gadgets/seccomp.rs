@@ -1,7 +1,7 @@
 //! The description of `seccomp`.
 
 use super::{Gadget, Operation, OutputMode, Shape};
-use crate::output::seccomp;
+use crate::output::Merge;
 
 /// The description.
 pub static GADGET: Gadget = Gadget {
@@ -24,6 +24,6 @@ pub static GADGET: Gadget = Gadget {
     output_modes: &[OutputMode::Status, OutputMode::Stream, OutputMode::ExternalResource],
     shape: Shape::Policy,
     start_failure: "Failed to start seccomp tracer",
-    merge: seccomp::united,
+    merge: Merge::SeccompProfile,
     ..Gadget::EVENTS
 };

@@ -1,7 +1,7 @@
 //! The description of `sigsnoop`.
 
 use super::Gadget;
-use crate::event::{Field, common};
+use crate::event::common::{COMM, GID, MOUNT_NAMESPACE, PID, TID, UID};
 use crate::parameters::{Kind, Parameter, Refusal};
 use crate::text::quoted;
 
@@ -22,6 +22,23 @@ pub const SIGNAL_NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEG
     TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
 
 const HIGHEST: usize = 64;
+
+crate::fields! {
+    FIELDS:
+    PID;
+    COMM;
+    SIGNAL: Text = "signal", "Such as `SIGKILL`; absent for a signal without a name", column(9);
+    SIGNAL_RAW: Integer = "signalRaw", "The signal's number";
+    TPID: Integer = "tpid", "The target; absent where a syscall named a group or a descriptor", column(7);
+    TARGET: Integer = "target", "With `syscall`: its argument as given, such as a negative number for a group";
+    RET: Errno = "ret", "0, or a negative errno", column(4);
+    SYSCALL: Text = "syscall", "The call whose result this is";
+    KERNEL: Flag = "kernel", "Set when the kernel raised the signal; `pid` and `comm` are then the target's";
+    TID;
+    UID;
+    GID;
+    MOUNT_NAMESPACE;
+}
 
 /// The description.
 pub static GADGET: Gadget = Gadget {
@@ -44,21 +61,7 @@ pub static GADGET: Gadget = Gadget {
         Parameter::flag(FAILED, "Only sends that failed").refusal(Refusal::Named(FAILED)),
         Parameter::flag(KILL_ONLY, "Only calls of `kill`, `tkill` and `tgkill`").refusal(Refusal::Named(KILL_ONLY)),
     ],
-    fields: &[
-        common::PID,
-        common::COMM,
-        Field::new("signal", "Such as `SIGKILL`; absent for a signal without a name").column(9),
-        Field::new("signalRaw", "The signal's number"),
-        Field::new("tpid", "The target; absent where a syscall named a group or a descriptor").column(7),
-        Field::new("target", "With `syscall`: its argument as given, such as a negative number for a group"),
-        Field::new("ret", "0, or a negative errno").column(4),
-        Field::new("syscall", "The call whose result this is"),
-        Field::new("kernel", "Set when the kernel raised the signal; `pid` and `comm` are then the target's"),
-        common::TID,
-        common::UID,
-        common::GID,
-        common::MOUNT_NAMESPACE,
-    ],
+    fields: FIELDS,
     ..Gadget::EVENTS
 };
 

@@ -1,7 +1,27 @@
 //! The description of `snisnoop`.
 
 use super::{Gadget, Scope};
-use crate::event::{Field, common, network};
+use crate::event::common::{COMM, GID, MOUNT_NAMESPACE, PID, TID, UID};
+use crate::event::network::{DST_ADDR, DST_PORT, IP_VERSION, NETWORK_NAMESPACE, PACKET_TYPE, SRC_ADDR, SRC_PORT};
+
+crate::fields! {
+    FIELDS:
+    PID;
+    COMM;
+    PACKET_TYPE;
+    NAME: Text = "name", "The server name, up to 255 bytes", column(40);
+    DST_ADDR;
+    DST_PORT;
+    SRC_ADDR, help("Local address"), wide_only();
+    SRC_PORT, help("Local port"), wide_only();
+    TRUNCATED: Flag = "truncated", "Set when `name` was cut";
+    IP_VERSION;
+    TID;
+    UID;
+    GID;
+    MOUNT_NAMESPACE;
+    NETWORK_NAMESPACE;
+}
 
 /// The description.
 pub static GADGET: Gadget = Gadget {
@@ -11,23 +31,7 @@ pub static GADGET: Gadget = Gadget {
         that is malformed, or whose name lies beyond its first packet or its first 4 KiB, is counted as omitted. \
         The process is the one that connected or, for an incoming handshake, that listens.",
     scope: Scope::Pod,
-    fields: &[
-        common::PID,
-        common::COMM,
-        network::PACKET_TYPE,
-        Field::new("name", "The server name, up to 255 bytes").column(40),
-        network::DST_ADDR,
-        network::DST_PORT,
-        Field::new("src.addr", "Local address"),
-        Field::new("src.port", "Local port"),
-        Field::new("truncated", "Set when `name` was cut"),
-        network::IP_VERSION,
-        common::TID,
-        common::UID,
-        common::GID,
-        common::MOUNT_NAMESPACE,
-        network::NETWORK_NAMESPACE,
-    ],
+    fields: FIELDS,
     start_failure: "Failed to start sni tracer",
     ..Gadget::EVENTS
 };

@@ -1,11 +1,24 @@
 //! The description of `socket-collector`.
 
 use super::{Gadget, Scope};
-use crate::event::{Field, network};
+use crate::event::network::{DST_ADDR, DST_PORT, IP_VERSION, NETWORK_NAMESPACE, SRC_ADDR, SRC_PORT};
 use crate::parameters::{Kind, Parameter, Refusal};
 
 /// The key of the parameter `protocol`.
 pub const ONLY_PROTOCOL: &str = "protocol";
+
+crate::fields! {
+    FIELDS:
+    PROTOCOL: Text = "protocol", "`TCP` or `UDP`", column(8);
+    SRC_ADDR;
+    SRC_PORT;
+    DST_ADDR;
+    DST_PORT;
+    STATUS: Text = "status", "A TCP state such as `LISTEN`; for UDP, `ACTIVE` (connected) or `INACTIVE`", column(12);
+    INODE_NUMBER: Integer = "inodeNumber", "As in `/proc/<pid>/fd`; 0 when no process holds the socket";
+    IP_VERSION;
+    NETWORK_NAMESPACE;
+}
 
 /// The description.
 pub static GADGET: Gadget = Gadget {
@@ -17,16 +30,6 @@ pub static GADGET: Gadget = Gadget {
     parameters: &[Parameter::new(ONLY_PROTOCOL, Kind::Choice(&["all", "tcp", "udp"]), "Which sockets to list")
         .default("all")
         .refusal(Refusal::Custom(|value| format!("{value} is not a valid protocol value")))],
-    fields: &[
-        Field::new("protocol", "`TCP` or `UDP`").column(8),
-        network::SRC_ADDR,
-        network::SRC_PORT,
-        network::DST_ADDR,
-        network::DST_PORT,
-        Field::new("status", "A TCP state such as `LISTEN`; for UDP, `ACTIVE` (connected) or `INACTIVE`").column(12),
-        Field::new("inodeNumber", "As in `/proc/<pid>/fd`; 0 when no process holds the socket"),
-        network::IP_VERSION,
-        network::NETWORK_NAMESPACE,
-    ],
+    fields: FIELDS,
     ..Gadget::SNAPSHOT
 };

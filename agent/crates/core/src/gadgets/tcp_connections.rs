@@ -1,30 +1,30 @@
 //! The description of `tcpconnect` and `tcptracer`.
 
 use super::Gadget;
-use crate::event::{Field, common, network};
+use crate::event::common::{COMM, GID, MOUNT_NAMESPACE, PID, TID, UID};
+use crate::event::network::{DST_ADDR, DST_PORT, IP_VERSION, NETWORK_NAMESPACE, SRC_ADDR, SRC_PORT};
 
-const FIELDS: &[Field] = &[
-    Field::new("operation", "`connect` (once established), `connect-failed`, `accept` or `close`").column(14),
-    common::PID,
-    common::COMM,
-    network::SRC_ADDR,
-    network::SRC_PORT,
-    network::DST_ADDR,
-    network::DST_PORT,
-    Field::new(
-        "result",
-        "How the attempt ended: `connected`, `refused`, `timeout`, `unreachable`, `aborted` (by the process) or `failed`",
-    )
-    .column(11),
-    Field::new("latency", "Nanoseconds from the first SYN to the end of the attempt").column(10),
-    Field::new("err", "0, or the attempt's errno as a positive number"),
-    network::IP_VERSION,
-    common::TID,
-    common::UID,
-    common::GID,
-    common::MOUNT_NAMESPACE,
-    network::NETWORK_NAMESPACE,
-];
+crate::fields! {
+    FIELDS:
+    OPERATION: Text = "operation", "`connect` (once established), `connect-failed`, `accept` or `close`", column(14);
+    PID;
+    COMM;
+    SRC_ADDR;
+    SRC_PORT;
+    DST_ADDR;
+    DST_PORT;
+    RESULT: Text = "result",
+        "How the attempt ended: `connected`, `refused`, `timeout`, `unreachable`, `aborted` (by the \
+        process) or `failed`", column(11);
+    LATENCY: Nanoseconds = "latency", "Nanoseconds from the first SYN to the end of the attempt", column(10);
+    ERR: Errno = "err", "0, or the attempt's errno as a positive number";
+    IP_VERSION;
+    TID;
+    UID;
+    GID;
+    MOUNT_NAMESPACE;
+    NETWORK_NAMESPACE;
+}
 
 /// The description of `tcpconnect`.
 pub static TCPCONNECT: Gadget = Gadget {

@@ -1,7 +1,20 @@
 //! The description of `tcpdrop`.
 
 use super::{Gadget, Scope};
-use crate::event::{Field, network};
+use crate::event::network::{DST_ADDR, DST_PORT, IP_VERSION, NETWORK_NAMESPACE, SRC_ADDR, SRC_PORT, TCP_FLAGS};
+
+crate::fields! {
+    FIELDS:
+    SRC_ADDR, help("The packet's source"), column(15);
+    SRC_PORT, help("Its source port"), column(5);
+    DST_ADDR, help("The packet's destination"), column(15);
+    DST_PORT, help("Its destination port"), column(5);
+    STATE: Text = "state", "The socket's state, such as `ESTABLISHED`", column(11);
+    TCP_FLAGS;
+    REASON: Text = "reason", "Such as `NO_SOCKET` or `NETFILTER_DROP`; a number if it has no name", column(20);
+    IP_VERSION;
+    NETWORK_NAMESPACE, help("Inode number of the network namespace that dropped it");
+}
 
 /// The description.
 pub static GADGET: Gadget = Gadget {
@@ -17,16 +30,6 @@ pub static GADGET: Gadget = Gadget {
         the socket of every segment that the node receives, and one that is dropped before TCP takes it, as by a \
         socket's filter, counts as having no socket.",
     scope: Scope::Pod,
-    fields: &[
-        Field::new("src.addr", "The packet's source").column(15),
-        Field::new("src.port", "Its source port").column(5),
-        Field::new("dst.addr", "The packet's destination").column(15),
-        Field::new("dst.port", "Its destination port").column(5),
-        Field::new("state", "The socket's state, such as `ESTABLISHED`").column(11),
-        network::TCP_FLAGS,
-        Field::new("reason", "Such as `NO_SOCKET` or `NETFILTER_DROP`; a number if it has no name").column(20),
-        network::IP_VERSION,
-        Field::new("netnsid", "Inode number of the network namespace that dropped it"),
-    ],
+    fields: FIELDS,
     ..Gadget::EVENTS
 };

@@ -1,7 +1,20 @@
 //! The description of `tcpretrans`.
 
 use super::{Gadget, Scope};
-use crate::event::{Field, network};
+use crate::event::network::{DST_ADDR, DST_PORT, IP_VERSION, NETWORK_NAMESPACE, SRC_ADDR, SRC_PORT, TCP_FLAGS};
+
+crate::fields! {
+    FIELDS:
+    SRC_ADDR;
+    SRC_PORT;
+    DST_ADDR;
+    DST_PORT;
+    STATE: Text = "state", "The connection's state, such as `SYN_SENT` or `ESTABLISHED`", column(11);
+    TCP_FLAGS;
+    BYTES: Bytes = "bytes", "The size of the segment's payload", column(5);
+    IP_VERSION;
+    NETWORK_NAMESPACE;
+}
 
 /// The description.
 pub static GADGET: Gadget = Gadget {
@@ -10,16 +23,6 @@ pub static GADGET: Gadget = Gadget {
     notes: "The kernel does this with no process involved, so events name the container that created the socket. \
         `tcpflags` are those that the segment was queued with.",
     scope: Scope::Pod,
-    fields: &[
-        network::SRC_ADDR,
-        network::SRC_PORT,
-        network::DST_ADDR,
-        network::DST_PORT,
-        Field::new("state", "The connection's state, such as `SYN_SENT` or `ESTABLISHED`").column(11),
-        network::TCP_FLAGS,
-        Field::new("bytes", "The size of the segment's payload").column(5),
-        network::IP_VERSION,
-        network::NETWORK_NAMESPACE,
-    ],
+    fields: FIELDS,
     ..Gadget::EVENTS
 };

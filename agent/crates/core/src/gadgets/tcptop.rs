@@ -1,9 +1,10 @@
 //! The description of `tcptop`.
 
 use super::{Gadget, Shape};
-use crate::event::{Field, common, network};
-use crate::output::top;
+use crate::event::common::{COMM, MOUNT_NAMESPACE, PID};
+use crate::event::network::{DST_ADDR, DST_PORT, IP_VERSION, NETWORK_NAMESPACE, SRC_ADDR, SRC_PORT};
 use crate::output::top::Columns;
+use crate::output::{Merge, top};
 use crate::parameters::{Kind, Parameter, Refusal};
 
 /// The key of the parameter `pid`.
@@ -12,26 +13,30 @@ pub const ONLY_PID: &str = "pid";
 /// The key of the parameter `family`.
 pub const FAMILY: &str = "family";
 
+crate::fields! {
+    FIELDS:
+    PID;
+    COMM;
+    SRC_ADDR;
+    SRC_PORT;
+    DST_ADDR;
+    DST_PORT;
+    SENT: Bytes = "sent", "Bytes offered for sending", column(10);
+    RECEIVED: Bytes = "received", "Bytes read", column(10);
+    ACCEPTED: Bytes = "accepted", "The part of `sent` that the kernel took";
+    SENDS: Integer = "sends", "Calls that offered bytes";
+    RECEIVES: Integer = "receives", "Calls that read some";
+    IP_VERSION;
+    NETWORK_NAMESPACE;
+    MOUNT_NAMESPACE;
+}
+
+/// What its rows can be sorted by.
 pub const COLUMNS: Columns = Columns {
-    fields: &[
-        common::PID,
-        common::COMM,
-        network::SRC_ADDR,
-        network::SRC_PORT,
-        network::DST_ADDR,
-        network::DST_PORT,
-        Field::new("sent", "Bytes offered for sending").column(10),
-        Field::new("received", "Bytes read").column(10),
-        Field::new("accepted", "The part of `sent` that the kernel took"),
-        Field::new("sends", "Calls that offered bytes"),
-        Field::new("receives", "Calls that read some"),
-        network::IP_VERSION,
-        network::NETWORK_NAMESPACE,
-        common::MOUNT_NAMESPACE,
-    ],
+    fields: FIELDS,
     aliases: &[("ip", "ipversion"), ("recv", "received"), ("src.version", "ipversion"), ("dst.version", "ipversion")],
     default_order: "-sent,-received",
-    sample_fields: &["sends", "receives"],
+    sample_fields: &[SENDS.field(), RECEIVES.field()],
 };
 
 /// The description.
@@ -52,8 +57,8 @@ pub static GADGET: Gadget = Gadget {
             .refusal(Refusal::QuotedKey),
         Parameter::new(FAMILY, Kind::Choice(&["4", "6"]), "Only this IP version").refusal(Refusal::QuotedKey),
     ],
-    fields: COLUMNS.fields,
-    merge: |outputs, params, budget| top::merge(&COLUMNS, outputs, params, budget),
+    fields: FIELDS,
+    merge: Merge::Top(&COLUMNS),
     shape: Shape::Top,
     ..Gadget::EVENTS
 };

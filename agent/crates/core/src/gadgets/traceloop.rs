@@ -3,8 +3,8 @@
 use syscalls::{aarch64, arm, x86, x86_64};
 
 use super::{Gadget, Operation, OutputMode, Shape};
-use crate::event::{Field, common};
-use crate::output::merge::calls_by_time;
+use crate::event::common::{COMM, MOUNT_NAMESPACE, PID, TID};
+use crate::output::Merge;
 use crate::parameters::{Kind, Parameter, split_list};
 use crate::text::quoted;
 
@@ -21,6 +21,39 @@ pub const CONTAINER_ID: &str = "containerID";
 pub const POD_NAME: &str = "podname";
 
 const START_FAILURE: &str = "Failed to start traceloop tracer";
+
+crate::fields! {
+    FIELDS:
+    CPU: Integer = "cpu", "Where the call began", column(3);
+    PID;
+    COMM;
+    SYSCALL: Text = "syscall", "Its name, or `syscall_<hex>`", column(16);
+    RET: Text = "ret", "A number, `-1 (<error>)`, `X` for a call that never returns, or `unfinished`", column(12);
+    PARAMETERS: Objects = "parameters",
+        "Each has a `name` and a `value`. A path or buffer also has its `content`, quoted, and \
+        `truncated` beyond 128 bytes. Those of a rare call are named `arg0` to `arg5`", column(48);
+    TID;
+    MOUNT_NAMESPACE;
+}
+
+crate::fields! {
+    pub PARAMETER_FIELDS:
+    PARAMETER_NAME: Text = "parameters"."name", "The parameter's name";
+    PARAMETER_VALUE: Text = "parameters"."value", "Its number, in hex for a pointer";
+    PARAMETER_CONTENT: Text = "parameters"."content", "What it points at, quoted";
+    PARAMETER_TRUNCATED: Flag = "parameters"."truncated", "Set when the content was cut";
+}
+
+// The list of recorded containers, which the status has until `collect`.
+crate::fields! {
+    pub LIST_FIELDS:
+    LISTED_NODE: Text = "node", "The container's node";
+    LISTED_NAMESPACE: Text = "namespace", "Its pod's namespace";
+    LISTED_POD: Text = "podname", "Its pod's name";
+    LISTED_CONTAINER: Text = "containername", "Its name";
+    LISTED_ID: Text = "containerID", "Its id";
+    LISTED_ENDED: Flag = "ended", "Set once it has ended";
+}
 
 /// The description.
 pub static GADGET: Gadget = Gadget {
@@ -51,23 +84,9 @@ pub static GADGET: Gadget = Gadget {
         Parameter::new(RECORDER_NAME, Kind::Text, "Makes this Trace a helper of the one called `<namespace>/<name>`"),
     ],
     helper_parameter: Some(RECORDER_NAME),
-    fields: &[
-        Field::new("cpu", "Where the call began").column(3),
-        common::PID,
-        common::COMM,
-        Field::new("syscall", "Its name, or `syscall_<hex>`").column(16),
-        Field::new("ret", "A number, `-1 (<error>)`, `X` for a call that never returns, or `unfinished`").column(12),
-        Field::new(
-            "parameters",
-            "Each has a `name` and a `value`. A path or buffer also has its `content`, quoted, and `truncated` beyond \
-            128 bytes. Those of a rare call are named `arg0` to `arg5`",
-        )
-        .column(48),
-        common::TID,
-        common::MOUNT_NAMESPACE,
-    ],
+    fields: FIELDS,
     start_failure: START_FAILURE,
-    merge: calls_by_time,
+    merge: Merge::Calls,
     ..Gadget::EVENTS
 };
 

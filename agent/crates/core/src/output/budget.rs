@@ -1,5 +1,7 @@
 //! Fitting output into `status.output`, whose cap counts the text as the API server stores it.
 
+use crate::text::into_text;
+
 /// The size of `text` inside a JSON string, escaped as the API server does it.
 pub fn stored_size(text: &[u8]) -> usize {
     let size = |byte: &u8| match byte {
@@ -27,11 +29,6 @@ pub fn fit_array<T: AsRef<[u8]>>(items: impl IntoIterator<Item = T>, budget: usi
     }
     text.extend_from_slice(if count == 0 { b"]" } else { b"\n]" });
     (into_text(text), count)
-}
-
-/// Output is UTF-8 by construction; this checks without trusting that.
-pub fn into_text(bytes: Vec<u8>) -> String {
-    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }
 
 #[cfg(test)]

@@ -1,11 +1,21 @@
 //! A histogram of latencies, whose buckets double in width.
 
-use serde::Deserialize;
+use super::{Document, Merged, Merger};
+use crate::event::Value;
+use crate::event::json::Word;
 
-use super::budget::into_text;
-use super::merge::Merged;
-use crate::event::json::{Object, Word};
-use crate::parameters::Params;
+crate::fields! {
+    pub FIELDS:
+    UNIT: Text = "unit", "Always `µs`";
+    START: Microseconds = "intervals"."start", "The bucket's shortest time";
+    END: Microseconds = "intervals"."end", "Its longest time";
+    COUNT: Integer = "intervals"."count", "Requests in it";
+}
+
+crate::fields! {
+    pub ENVELOPE:
+    INTERVALS: Objects = "intervals", "The buckets";
+}
 
 /// How many buckets a histogram has.
 pub const BUCKETS: usize = 27;
@@ -18,44 +28,46 @@ impl Histogram {
         self.0.iter_mut().zip(counts).for_each(|(sum, count)| *sum = sum.saturating_add(count));
     }
 
-    pub fn json(&self) -> String {
-        let used = self.0.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1);
-        let mut text = Vec::new();
-        Object::write(&mut text, |object| {
+    /// The buckets up to the last that has a count.
+    pub fn document(&self) -> Document {
+        let used: usize = self.0.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1);
+        Document::of_event(true, |event| {
             let buckets = self.0.iter().take(used).enumerate();
-            object.put("unit", Word("µs")).objects("intervals", buckets, |(index, count), bucket| {
-                let start = if index == 0 { 0 } else { 1_u64 << index };
-                bucket.put("count", count).put("start", start).put("end", (2_u64 << index) - 1);
+            event.put(UNIT, Word("µs")).objects(INTERVALS, buckets, |(index, count), bucket| {
+                let start: u64 = if index == 0 { 0 } else { 1 << index };
+                bucket.put(COUNT, count).put(START, start).put(END, (2_u64 << index) - 1);
             });
-        });
-        into_text(text)
+        })
     }
 }
 
-pub fn merge(outputs: &[&str], _: &Params, _: usize) -> Merged {
-    #[derive(Deserialize)]
-    struct Document {
-        intervals: Vec<Bucket>,
-    }
-    #[derive(Deserialize)]
-    struct Bucket {
-        count: u64,
+/// `None` until a node has given a histogram.
+#[derive(Default)]
+pub(super) struct Sum(Option<Histogram>);
+
+impl Merger for Sum {
+    fn add(&mut self, output: &str) {
+        let Ok(histogram) = Value::from_json(output) else { return };
+        let Some(buckets) = histogram.get(INTERVALS) else { return };
+        let count = |bucket: &Value| bucket.get_in_item(COUNT).and_then(Value::as_integer).unwrap_or(0);
+        self.0.get_or_insert_default().add(buckets.items().iter().map(count));
     }
 
-    let documents: Vec<Document> = outputs.iter().filter_map(|output| serde_json::from_str(output).ok()).collect();
-    let mut sum = Histogram::default();
-    documents.iter().for_each(|document| sum.add(document.intervals.iter().map(|bucket| bucket.count)));
-    Merged { output: if documents.is_empty() { String::new() } else { sum.json() }, ..Merged::default() }
+    fn finish(self: Box<Self>, _: usize) -> Merged {
+        Merged { output: self.0.map(|sum| sum.document().text).unwrap_or_default(), ..Merged::default() }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::output::{Merge, Merged};
+    use crate::parameters::Params;
 
     fn json(counts: &[u64]) -> String {
         let mut histogram = Histogram::default();
         histogram.add(counts.iter().copied());
-        histogram.json()
+        histogram.document().text
     }
 
     #[test]
@@ -69,8 +81,8 @@ mod tests {
 
     #[test]
     fn nodes_histograms_are_summed_whatever_the_budget() {
-        let merged = merge(&[&json(&[1, 2]), "", &json(&[0, 3, 0, 4])], &Params::default(), 10);
+        let merged = Merge::Histogram.all(&[&json(&[1, 2]), "", &json(&[0, 3, 0, 4])], &Params::default(), 10);
         assert_eq!(merged, Merged { output: json(&[1, 5, 0, 4]), ..Merged::default() });
-        assert_eq!(merge(&[""], &Params::default(), 1000), Merged::default());
+        assert_eq!(Merge::Histogram.all(&[""], &Params::default(), 1000), Merged::default());
     }
 }

@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::merge::Merged;
+use super::{Merged, Merger};
 use crate::containers::Container;
-use crate::parameters::Params;
 
 pub const GROUP: &str = "security-profiles-operator.x-k8s.io";
 pub const KIND: &str = "SeccompProfile";
@@ -78,21 +77,31 @@ impl Policy {
 }
 
 /// Allows what any node's profile allows. It is never cut: a name for every number takes under 32 KiB.
-pub fn united(outputs: &[&str], _: &Params, _: usize) -> Merged {
-    let (mut policies, mut warnings) = (Vec::new(), Vec::new());
-    for output in outputs.iter().filter(|output| !output.is_empty()) {
+#[derive(Default)]
+pub(super) struct Union {
+    policy: Option<Policy>,
+    warning: Option<String>,
+}
+
+impl Merger for Union {
+    fn add(&mut self, output: &str) {
         match serde_json::from_str::<Policy>(output) {
-            Ok(policy) => policies.push(policy),
-            Err(error) => warnings = vec![format!("The profile is partial: a node's could not be read ({error})")],
+            Ok(policy) => self.policy = self.policy.take().into_iter().chain([policy]).reduce(Policy::unite),
+            Err(error) => self.warning = Some(format!("The profile is partial: a node's could not be read ({error})")),
         }
     }
-    let output = policies.into_iter().reduce(Policy::unite).as_ref().map(Policy::to_json).unwrap_or_default();
-    Merged { output, omitted: 0, warnings }
+
+    fn finish(self: Box<Self>, _: usize) -> Merged {
+        let output: String = self.policy.as_ref().map(Policy::to_json).unwrap_or_default();
+        Merged { output, omitted: 0, warnings: self.warning.into_iter().collect() }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::output::{Merge, Merged};
+    use crate::parameters::Params;
 
     fn policy(names: &[&str]) -> Policy {
         Policy::allowing(names.iter().map(|&name| name.into()).collect(), &["SCMP_ARCH_X86_64"])
@@ -101,7 +110,11 @@ mod tests {
     #[test]
     fn nodes_of_two_architectures_unite_whatever_the_budget() {
         let other = Policy { architectures: vec!["SCMP_ARCH_RISCV64".into()], ..policy(&["write", "close"]) };
-        let merged = united(&[&policy(&["read", "write"]).to_json(), "", &other.to_json()], &Params::default(), 10);
+        let merged = Merge::SeccompProfile.all(
+            &[&policy(&["read", "write"]).to_json(), "", &other.to_json()],
+            &Params::default(),
+            10,
+        );
         let mut expected = policy(&["close", "read", "write"]);
         expected.architectures.push("SCMP_ARCH_RISCV64".into());
         assert_eq!(merged, Merged { output: expected.to_json(), ..Merged::default() });
@@ -109,8 +122,8 @@ mod tests {
 
     #[test]
     fn no_profile_is_made_up_and_an_unreadable_one_is_named() {
-        assert_eq!(united(&["", ""], &Params::default(), 10), Merged::default());
-        let merged = united(&["{", &policy(&["read"]).to_json()], &Params::default(), 10);
+        assert_eq!(Merge::SeccompProfile.all(&["", ""], &Params::default(), 10), Merged::default());
+        let merged = Merge::SeccompProfile.all(&["{", &policy(&["read"]).to_json()], &Params::default(), 10);
         assert_eq!(merged.output, policy(&["read"]).to_json());
         assert!(merged.warnings[0].starts_with("The profile is partial"));
     }

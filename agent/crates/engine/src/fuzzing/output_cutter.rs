@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tracelet_core::containers::Container;
+use tracelet_core::event::common::COMM;
 use tracelet_core::gadgets;
 use tracelet_core::gadgets::{Gadget, Shape};
+use tracelet_core::output::Merge;
 use tracelet_core::output::budget::fit_array;
-use tracelet_core::output::merge::{arrays_joined, events_by_time};
-use tracelet_core::output::profile::to_flame_graph;
+use tracelet_core::output::profile::Folded;
 use tracelet_core::parameters::Params;
 
 use super::{assert_sound, input, pick, spelled};
@@ -64,8 +65,8 @@ fn check_events(mut cap: usize, steps: &[Step<'_>]) {
     for &(action, count, bytes) in steps.iter().take(32) {
         for _ in 0..count % 16 {
             seen += 1;
-            output.event(pick(&sources.each_ref(), action), seen, |object| {
-                object.put("text", bytes);
+            output.event(pick(&sources.each_ref(), action), seen, |event| {
+                event.put(COMM, bytes);
             });
         }
         if action >= 0xc0 {
@@ -83,7 +84,7 @@ fn check_events(mut cap: usize, steps: &[Step<'_>]) {
         }
     }
     let node = stored.unwrap_or_default();
-    let merged = events_by_time(&[&node, &node], &Params::default(), cap);
+    let merged = Merge::Events.all(&[&node, &node], &Params::default(), cap);
     assert_within(&merged.output, cap);
     assert_eq!(merged.output.lines().count() as u64 + merged.omitted, 2 * node.lines().count() as u64);
 }
@@ -92,7 +93,7 @@ fn check_array(cap: usize, items: &[String]) {
     let (node, kept) = fit_array(items.iter().map(|item| serde_json::to_vec(item).unwrap()), cap);
     assert_within(&node, cap);
     assert_eq!(serde_json::from_str::<Vec<String>>(&node).unwrap(), items[..kept]);
-    let merged = arrays_joined(&[&node, &node], &Params::default(), cap);
+    let merged = Merge::Arrays.all(&[&node, &node], &Params::default(), cap);
     assert_within(&merged.output, cap);
     assert_eq!(serde_json::from_str::<Vec<Value>>(&merged.output).unwrap().len() + merged.omitted as usize, 2 * kept);
 }
@@ -100,13 +101,16 @@ fn check_array(cap: usize, items: &[String]) {
 /// The nodes' outputs are any text, as from an agent of another version.
 fn check_merge(gadget: &Gadget, cap: usize, outputs: &[String]) {
     let outputs: Vec<&str> = outputs.iter().map(String::as_str).collect();
-    let merged = (gadget.merge)(&outputs, &gadget.parse_parameters(None).unwrap_or_default(), cap).output;
+    let merged = gadget.merged(&outputs, &gadget.parse_parameters(None).unwrap_or_default(), cap).output;
     let is_never_cut = gadget.shape == Shape::Histogram || gadget.operations.contains(&gadgets::Operation::Generate);
     if !is_never_cut {
         assert_within(&merged, cap);
     }
     if gadget.shape == Shape::Stacks {
-        to_flame_graph(&merged, "").iter().for_each(|svg| assert!(svg.trim_end().ends_with("</svg>")));
+        Folded::parse(&merged)
+            .and_then(|stacks| stacks.to_flame_graph(""))
+            .iter()
+            .for_each(|svg| assert!(svg.trim_end().ends_with("</svg>")));
     } else {
         serde_json::Deserializer::from_str(&merged).into_iter::<serde::de::IgnoredAny>().for_each(|value| {
             value.unwrap();

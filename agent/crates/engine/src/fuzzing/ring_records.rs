@@ -32,7 +32,7 @@ pub fn check(data: &[u8]) {
     );
 
     let report: Report = output.report();
-    if crate::gadgets::implementation(gadget).unwrap().format.is_some() {
+    if crate::gadgets::implementation(gadget).unwrap().decode.is_some() {
         assert_eq!(report.events.seen, records.len() as u64);
         return assert_sound(&report);
     }

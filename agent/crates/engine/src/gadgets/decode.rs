@@ -1,19 +1,21 @@
 //! Pieces of records that several gadgets share.
 
-use tracelet_core::event::json::{Object, Word};
+use tracelet_core::event::Event;
+use tracelet_core::event::common::{COMM, GID, MOUNT_NAMESPACE, PID, TID, UID};
+use tracelet_core::event::json::Word;
 use tracelet_core::text::until_nul;
 use tracelet_records::{Header, Process};
 
 /// Writes `mountnsid`, `pid`, `tid`, `comm`, `uid` and `gid`.
 #[inline]
-pub fn write_process(header: &Header, process: &Process, object: &mut Object<'_>) {
-    object
-        .put_some("mountnsid", header.mount_namespace)
-        .put_some("pid", process.pid)
-        .put_some("tid", process.tid)
-        .put_some("comm", until_nul(&process.comm))
-        .put("uid", process.uid)
-        .put("gid", process.gid);
+pub fn write_process(header: &Header, process: &Process, event: &mut Event<'_>) {
+    event
+        .put_some(MOUNT_NAMESPACE, header.mount_namespace)
+        .put_some(PID, process.pid)
+        .put_some(TID, process.tid)
+        .put_some(COMM, until_nul(&process.comm))
+        .put(UID, process.uid)
+        .put(GID, process.gid);
 }
 
 /// The names of the flags that are set, in the table's order.

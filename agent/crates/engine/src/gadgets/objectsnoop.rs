@@ -29,6 +29,6 @@ pub fn replay(records: &[&[u8]], source: &crate::output::Source, output: &mut cr
             generation,
             manager,
         };
-        output.event(source, change.time, |object| change.write(object));
+        output.event(source, change.time, |event| change.write(event));
     }
 }

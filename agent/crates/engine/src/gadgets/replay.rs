@@ -17,8 +17,8 @@ use crate::tracer::{Handler, Peer, PeerKind, PeerLookup};
 
 /// Writes what `gadget` makes of `records`, which all come from `source`.
 pub fn replay(gadget: &Gadget, params: &Params, records: &[&[u8]], source: &Source, output: &mut Output) {
-    match (super::implementation(gadget).ok().and_then(|found| found.format), gadget.name) {
-        (Some(format), _) => records.iter().for_each(|record| output.record(source, 0, record, format)),
+    match (super::implementation(gadget).ok().and_then(|found| found.decode), gadget.name) {
+        (Some(decode), _) => records.iter().for_each(|record| output.record(source, 0, record, decode)),
         (_, "biolatency") => biolatency::replay(records, output),
         (_, "biotop") => top::replay::<DiskUse>(records, params, source, output),
         (_, "dns") => network::dns::replay(records, source, output),

@@ -1,6 +1,9 @@
 //! The items of a snapshot. A pod can have millions, so those that no output could hold are only counted.
 
-use tracelet_core::event::json::{Object, Word};
+use tracelet_core::event::Event;
+use tracelet_core::event::identity::EVENT_TYPE;
+use tracelet_core::event::json::Word;
+use tracelet_core::output::Document;
 
 use crate::output::{Output, Source};
 
@@ -8,30 +11,36 @@ use crate::output::{Output, Source};
 const MAX_BYTES: usize = 32 << 20;
 
 pub struct Snapshot {
-    items: Vec<Vec<u8>>,
+    items: Vec<Document>,
+    with_values: bool,
     left_out: u64,
     room: usize,
 }
 
 impl Snapshot {
     pub fn sized_for(output: &Output) -> Self {
-        Self { items: Vec::new(), left_out: 0, room: output.budget().min(MAX_BYTES) }
+        Self {
+            items: Vec::new(),
+            with_values: output.wants_values(),
+            left_out: 0,
+            room: output.budget().min(MAX_BYTES),
+        }
     }
 
     /// `fill` adds the item's own members.
-    pub fn add(&mut self, source: &Source, fill: impl FnOnce(&mut Object<'_>)) {
+    pub fn add(&mut self, source: &Source, fill: impl Fn(&mut Event<'_>)) {
         if self.room == 0 {
             self.left_out += 1;
             return;
         }
-        let mut item = Vec::new();
-        Object::write(&mut item, |object| fill(object.splice(source.members()).put("type", Word("normal"))));
-        self.room = self.room.saturating_sub(item.len());
+        let item =
+            Document::of_event(self.with_values, |event| fill(source.write(event).put(EVENT_TYPE, Word("normal"))));
+        self.room = self.room.saturating_sub(item.text.len());
         self.items.push(item);
     }
 
     pub fn write(self, output: &mut Output) {
-        output.snapshot(&self.items);
+        output.snapshot(self.items);
         output.omit(self.left_out);
     }
 }
@@ -50,7 +59,7 @@ mod tests {
         let mut output = Output::open(Destination::Status, 4096).unwrap();
         let (mut snapshot, source) = (Snapshot::sized_for(&output), Source::new(Arc::default()));
         (0..10_000).for_each(|_| snapshot.add(&source, |_| {}));
-        assert!(snapshot.items.concat().len() < 2 * 4096);
+        assert!(snapshot.items.iter().map(|item| item.text.len()).sum::<usize>() < 2 * 4096);
         snapshot.write(&mut output);
         let report = output.report();
         let kept = serde_json::from_str::<Vec<serde_json::Value>>(&report.output.unwrap()).unwrap().len() as u64;

@@ -1,15 +1,17 @@
 //! The newest events that fit `status.output`, with the room shared fairly among containers.
 //!
-//! Records are kept raw and formatted only when published, so a flood costs one copy for each event.
+//! Records are kept raw and decoded only when published, so a flood costs one copy for each event.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
-use tracelet_core::output::budget::{into_text, stored_size};
+use tracelet_core::output::budget::stored_size;
 use tracelet_core::output::take_turns;
+use tracelet_core::text::into_text;
 
-use super::{Format, Source, write_event};
+use super::Source;
+use super::encode::{Decode, write_line};
 
 /// The least that an event's line adds to its container's identity.
 const LINE_OVERHEAD: usize = 64;
@@ -17,7 +19,7 @@ const LINE_OVERHEAD: usize = 64;
 /// How a stored item becomes a line.
 #[derive(Clone, Copy)]
 pub enum Form {
-    Record(Format),
+    Record(Decode),
     /// A whole line, which stands for this many events.
     Line(u64),
 }
@@ -90,13 +92,13 @@ impl Queue {
         })
     }
 
-    /// Newest first, each with its stored size, and formatted only when asked for.
+    /// Newest first, each with its stored size, and decoded only when asked for.
     fn sized_lines(&self) -> impl Iterator<Item = (usize, Line)> {
         self.newest_first().map(|(item, bytes)| {
             let mut text: Vec<u8> = Vec::new();
             let events: u64 = match item.form {
-                Form::Record(format) => {
-                    write_event(&mut text, &self.source, item.time, |object| format(bytes, object)).map_or(0, |()| 1)
+                Form::Record(decode) => {
+                    write_line(&mut text, &self.source, item.time, |event| decode(bytes, event)).map_or(0, |()| 1)
                 }
                 Form::Line(events) => {
                     text.extend(bytes.iter().chain(b"\n"));
@@ -198,7 +200,8 @@ mod tests {
 
     use proptest::prelude::*;
     use tracelet_core::containers::Container;
-    use tracelet_core::event::json::Object;
+    use tracelet_core::event::Event;
+    use tracelet_core::event::common::COMM;
 
     use super::*;
 
@@ -206,14 +209,14 @@ mod tests {
         Source::new(Arc::new(Container { name: name.into(), ..Container::default() }))
     }
 
-    fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
-        object.put("text", record);
+    fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
+        event.put(COMM, record);
         Some(())
     }
 
     fn texts(recent: &Recent) -> Vec<String> {
         let parse =
-            |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["text"].as_str().unwrap().to_owned();
+            |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["comm"].as_str().unwrap().to_owned();
         recent.publish().0.lines().map(parse).collect()
     }
 
@@ -221,9 +224,9 @@ mod tests {
     fn a_noisy_container_does_not_crowd_out_a_quiet_one() {
         let (quiet, noisy) = (source("quiet"), source("noisy"));
         let mut recent = Recent::new(4096);
-        recent.push(&quiet, 0, b"rare", Form::Record(format));
+        recent.push(&quiet, 0, b"rare", Form::Record(decode));
         for time in 1..=10_000_u64 {
-            recent.push(&noisy, time, time.to_string().as_bytes(), Form::Record(format));
+            recent.push(&noisy, time, time.to_string().as_bytes(), Form::Record(decode));
         }
         let texts = texts(&recent);
         assert_eq!(texts[0], "rare");
@@ -235,8 +238,8 @@ mod tests {
     #[test]
     fn a_line_too_large_for_the_output_hides_no_other() {
         let (only, mut recent) = (source("a"), Recent::new(1000));
-        recent.push(&only, 1, b"small", Form::Record(format));
-        recent.push(&only, 2, &[b'x'; 1500], Form::Record(format));
+        recent.push(&only, 1, b"small", Form::Record(decode));
+        recent.push(&only, 2, &[b'x'; 1500], Form::Record(decode));
         assert_eq!(texts(&recent), ["small"]);
     }
 
@@ -244,7 +247,7 @@ mod tests {
     fn many_short_lived_containers_stay_within_the_bound_and_the_newest_win() {
         let mut recent = Recent::new(2048);
         for time in 0..5000_u64 {
-            recent.push(&source("a"), time, time.to_string().as_bytes(), Form::Record(format));
+            recent.push(&source("a"), time, time.to_string().as_bytes(), Form::Record(decode));
         }
         assert!(recent.weight <= 4 * 2048);
         assert_eq!(texts(&recent).last().unwrap(), "4999");
@@ -260,7 +263,7 @@ mod tests {
             let sources = ["a", "b", "c", "d"].map(source);
             let mut recent = Recent::new(budget);
             for (time, (index, bytes)) in events.iter().enumerate() {
-                recent.push(&sources[*index], time as u64, bytes, Form::Record(format));
+                recent.push(&sources[*index], time as u64, bytes, Form::Record(decode));
             }
             let (text, kept) = recent.publish();
             prop_assert!(serde_json::to_string(&text).unwrap().len() - 2 <= budget);

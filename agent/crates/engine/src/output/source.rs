@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tracelet_core::containers::{Container, Pod};
 use tracelet_core::event::json::{Object, Word};
+use tracelet_core::event::{Event, identity};
 
 use crate::kernel::clock;
 
@@ -19,7 +20,7 @@ struct Identity {
 
 impl Source {
     pub fn new(container: Arc<Container>) -> Self {
-        let members = Object::members(|object| write_identity(&container, object));
+        let members = Event::json_members(|event| write_identity(&container, event));
         Self(Arc::new(Identity { container, members }))
     }
 
@@ -41,10 +42,22 @@ impl Source {
         &self.0.members
     }
 
-    /// The members that every event starts with. `time` is a probe's.
+    /// Puts the fields that name the container.
+    #[inline(always)]
+    pub fn write<'e, 'a>(&self, event: &'e mut Event<'a>) -> &'e mut Event<'a> {
+        event.serialised(self.members(), |event| write_identity(self.container(), event))
+    }
+
+    /// Puts the fields that every event starts with. `time` is a probe's.
+    #[inline]
+    pub fn write_at(&self, time: u64, event: &mut Event<'_>) {
+        self.write(event).put(identity::TIMESTAMP, clock::wall_time(time)).put(identity::EVENT_TYPE, Word("normal"));
+    }
+
+    /// The same, into an open JSON object.
     #[inline]
     pub fn write_common(&self, time: u64, object: &mut Object<'_>) {
-        object.splice(self.members()).put("timestamp", clock::wall_time(time)).put("type", Word("normal"));
+        Event::append_to(object, |event| self.write_at(time, event));
     }
 
     /// Differs between sources that exist at the same time.
@@ -53,26 +66,26 @@ impl Source {
     }
 }
 
-fn write_identity(container: &Container, object: &mut Object<'_>) {
+fn write_identity(container: &Container, event: &mut Event<'_>) {
     let pod = &container.pod;
-    object.object("runtime", |runtime| {
+    event.group(identity::RUNTIME, |runtime| {
         runtime
-            .put_some("runtimeName", &container.runtime)
-            .put_some("containerId", &container.id)
-            .put_some("containerName", &container.name)
-            .put_some("containerImageName", &container.image)
-            .put_some("containerImageDigest", &container.image_digest);
+            .put_some(identity::RUNTIME_NAME, &container.runtime)
+            .put_some(identity::CONTAINER_ID, &container.id)
+            .put_some(identity::RUNTIME_CONTAINER_NAME, &container.name)
+            .put_some(identity::IMAGE_NAME, &container.image)
+            .put_some(identity::IMAGE_DIGEST, &container.image_digest);
     });
-    object.object("k8s", |k8s| {
-        k8s.put_some("node", &pod.node)
-            .put_some("namespace", &pod.namespace)
-            .put_some("podName", &pod.name)
-            .put_some("podLabels", &pod.labels)
-            .put_some("containerName", &container.name)
-            .put_some("hostNetwork", pod.host_network)
-            .object("owner", |object| {
+    event.group(identity::K8S, |k8s| {
+        k8s.put_some(identity::NODE, &pod.node)
+            .put_some(identity::NAMESPACE, &pod.namespace)
+            .put_some(identity::POD_NAME, &pod.name)
+            .put_some(identity::POD_LABELS, &pod.labels)
+            .put_some(identity::CONTAINER_NAME, &container.name)
+            .put_some(identity::HOST_NETWORK, pod.host_network)
+            .group(identity::OWNER, |event| {
                 if let Some(owner) = pod.owners.last() {
-                    object.put("kind", &owner.kind).put("name", &owner.name);
+                    event.put(identity::OWNER_KIND, &owner.kind).put(identity::OWNER_NAME, &owner.name);
                 }
             });
     });

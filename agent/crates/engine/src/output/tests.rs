@@ -1,18 +1,21 @@
+use std::sync::Arc;
+
 use tracelet_core::api::Counts;
+use tracelet_core::event::common::PID;
 
 use super::*;
 
 fn emit(output: &mut Output, numbers: std::ops::Range<u64>) {
     let source = Source::new(Arc::default());
     for number in numbers {
-        output.event(&source, number, |object| {
-            object.put("n", number);
+        output.event(&source, number, |event| {
+            event.put(PID, number);
         });
     }
 }
 
 fn numbers(text: &str) -> Vec<u64> {
-    text.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["n"].as_u64().unwrap()).collect()
+    text.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["pid"].as_u64().unwrap()).collect()
 }
 
 #[test]

@@ -6,7 +6,9 @@ use std::sync::mpsc::Receiver;
 
 use parking_lot::Mutex;
 use tokio_util::sync::DropGuard;
-use tracelet_core::event::json::{Object, Word};
+use tracelet_core::event::Event;
+use tracelet_core::event::json::Word;
+use tracelet_core::gadgets::objectsnoop::{API_VERSION, GENERATION, KIND, MANAGER, NAME, NAMESPACE, OPERATION};
 
 use crate::output::{Output, Source};
 
@@ -23,15 +25,15 @@ pub struct Change {
 }
 
 impl Change {
-    pub(crate) fn write(&self, object: &mut Object<'_>) {
-        object
-            .put("operation", Word(self.operation))
-            .put("apiVersion", &self.api_version)
-            .put("kind", &self.kind)
-            .put_some("namespace", &self.namespace)
-            .put("name", &self.name)
-            .put_some("generation", self.generation)
-            .put_some("manager", &self.manager);
+    pub(crate) fn write(&self, event: &mut Event<'_>) {
+        event
+            .put(OPERATION, Word(self.operation))
+            .put(API_VERSION, &self.api_version)
+            .put(KIND, &self.kind)
+            .put_some(NAMESPACE, &self.namespace)
+            .put(NAME, &self.name)
+            .put_some(GENERATION, self.generation)
+            .put_some(MANAGER, &self.manager);
     }
 }
 
@@ -58,7 +60,7 @@ impl Feed {
     /// Moves up to `limit` changes to `output`.
     pub fn drain(&self, source: &Source, output: &mut Output, limit: usize) {
         for change in self.changes.try_iter().take(limit) {
-            output.event(source, change.time, |object| change.write(object));
+            output.event(source, change.time, |event| change.write(event));
         }
         output.lose(self.health.lost.swap(0, Ordering::Relaxed));
         match self.health.warning.lock().clone() {

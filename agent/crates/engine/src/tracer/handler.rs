@@ -87,12 +87,7 @@ impl<'a> Context<'a> {
 
     /// For data that cannot wait: the selected container, or `None` after counting `events` if need be.
     pub fn attribute_now(&mut self, cgroup: CgroupId, events: u64) -> Option<&'a Source> {
-        match self.attribute(cgroup) {
-            Attribution::Selected(source) => return Some(source),
-            Attribution::Undecided | Attribution::Unknown => self.output.leave_unattributed(events),
-            Attribution::Rejected => {}
-        }
-        None
+        self.selection.attribute_now(cgroup, events, self.output)
     }
 }
 

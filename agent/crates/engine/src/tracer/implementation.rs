@@ -4,7 +4,7 @@ use tracelet_core::gadgets::{Gadget, Scope, Shape};
 
 use super::{Handler, Setup, plain_events};
 use crate::kernel::Hook;
-use crate::output::Format;
+use crate::output::Decode;
 
 /// Makes a run's handler.
 pub type NewHandler = dyn Fn(&mut Setup<'_>) -> anyhow::Result<Box<dyn Handler>> + Sync;
@@ -19,8 +19,8 @@ pub struct Implementation {
     pub hooks: &'static [Hook],
     /// False for a probe that only fills maps, which spares the memory of the rings.
     pub uses_ring: bool,
-    /// Formats a ring record that is one event by itself. Without it, records go to the handler.
-    pub format: Option<Format>,
+    /// Decodes a ring record that is one event by itself. Without it, records go to the handler.
+    pub decode: Option<Decode>,
     /// Called once the object is loaded, before its hooks are attached.
     pub handler: &'static NewHandler,
     /// The most that the handler keeps in the agent's memory, which is set aside when the run starts.
@@ -33,6 +33,6 @@ impl Implementation {
         const IDLE: &NewHandler = &|_| Ok(plain_events(|_, _| Ok(())));
         let uses_ring: bool =
             matches!(gadget.shape, Shape::Events | Shape::Policy) && !matches!(gadget.scope, Scope::Cluster);
-        Self { gadget, object: &[], hooks: &[], uses_ring, format: None, handler: IDLE, handler_bytes: 0 }
+        Self { gadget, object: &[], hooks: &[], uses_ring, decode: None, handler: IDLE, handler_bytes: 0 }
     }
 }

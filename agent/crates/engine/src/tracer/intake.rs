@@ -11,11 +11,11 @@ use zerocopy::FromBytes as _;
 use super::held::Held;
 use super::{Attribution, Handler, Selection};
 use crate::kernel::{Plain, Probe, without_preemption};
-use crate::output::{Format, Output, Source};
+use crate::output::{Decode, Output, Source};
 
 /// Where attributed records go.
 pub struct Delivery<'a> {
-    pub format: Option<Format>,
+    pub decode: Option<Decode>,
     pub handler: &'a mut dyn Handler,
     pub output: &'a mut Output,
     pub selection: &'a Selection,
@@ -24,8 +24,8 @@ pub struct Delivery<'a> {
 impl Delivery<'_> {
     #[inline]
     fn deliver(&mut self, source: &Source, header: &Header, record: &[u8]) {
-        match self.format {
-            Some(format) => self.output.record(source, header.time, record, format),
+        match self.decode {
+            Some(decode) => self.output.record(source, header.time, record, decode),
             None => self.handler.record(source, header, record, self.output),
         }
     }

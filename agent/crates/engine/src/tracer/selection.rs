@@ -9,7 +9,7 @@ use tracelet_core::gadgets::Scope;
 use tracelet_records::selection::{SELECTED, SELECTOR_ENTRIES, UNDECIDED};
 
 use crate::containers::{Census, CgroupId};
-use crate::output::Source;
+use crate::output::{Output, Source};
 
 pub const MAX_CONTAINERS: usize = 4096;
 
@@ -101,6 +101,16 @@ impl Selection {
             None if cgroup > self.census.watermark => Attribution::Undecided,
             None => Attribution::Unknown,
         }
+    }
+
+    /// For data that cannot wait: the selected container, or `None` after counting `events` if need be.
+    pub fn attribute_now(&self, cgroup: CgroupId, events: u64, output: &mut Output) -> Option<&Source> {
+        match self.attribute(cgroup) {
+            Attribution::Selected(source) => return Some(source),
+            Attribution::Undecided | Attribution::Unknown => output.leave_unattributed(events),
+            Attribution::Rejected => {}
+        }
+        None
     }
 
     /// The selected containers that are running. Tracing the whole host, one that stands for it.

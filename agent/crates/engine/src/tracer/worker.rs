@@ -201,7 +201,7 @@ impl Worker {
 
     fn with_intake<T>(&mut self, step: impl FnOnce(&mut Intake, &mut Delivery<'_>) -> T) -> T {
         let Self { implementation, handler, output, selection, intake, .. } = self;
-        step(intake, &mut Delivery { format: implementation.format, handler: handler.as_mut(), output, selection })
+        step(intake, &mut Delivery { decode: implementation.decode, handler: handler.as_mut(), output, selection })
     }
 
     fn tick(&mut self) -> anyhow::Result<()> {

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use tracelet_core::api::Trace;
 use tracelet_core::gadgets::{Gadget, Shape};
+use tracelet_core::output::top::merge_latest;
+use tracelet_core::output::{Document, Merge};
 use tracelet_core::parameters::Params;
 
 /// How long an event waits for earlier ones that are on their way from other nodes.
@@ -102,15 +104,15 @@ impl Mixer {
     }
 
     /// The lines that are due at `now`, or all of them. `nodes` is how many are being read.
-    pub fn take(&mut self, now: Option<Instant>, nodes: usize) -> Vec<String> {
+    pub fn take(&mut self, now: Option<Instant>, nodes: usize) -> Vec<Document> {
         if now.is_some_and(|now| self.awaits_backlogs(now, nodes)) {
             return Vec::new();
         }
         self.events.sort_by_key(|event| event.time);
         let is_due = |event: &Held| nodes < 2 || now.is_none_or(|now| now >= event.arrived + REORDERING);
         let due = self.events.iter().rposition(is_due).map_or(0, |last| last + 1);
-        let mut lines: Vec<String> = self.events.drain(..due).map(|event| event.line).collect();
-        self.held_bytes -= lines.iter().map(String::len).sum::<usize>();
+        let mut lines: Vec<Document> = self.events.drain(..due).map(|event| event.line.into()).collect();
+        self.held_bytes -= lines.iter().map(|line| line.text.len()).sum::<usize>();
 
         while let Some(ahead) = self.intervals.values().map(VecDeque::len).max()
             && (now.is_none() || self.intervals.len() >= nodes || ahead >= INTERVALS_AHEAD)
@@ -120,12 +122,11 @@ impl Mixer {
             let oldest: Vec<String> = longest.filter_map(VecDeque::pop_front).collect();
             self.intervals.retain(|_, waiting| !waiting.is_empty());
             self.held_bytes -= oldest.iter().map(String::len).sum::<usize>();
-            match oldest.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
-                // As its node ranked it, which may be by configured defaults that are not known here.
-                [only] => lines.push((*only).into()),
-                all => {
-                    lines.extend((self.gadget.merge)(all, &self.params, usize::MAX).output.lines().map(String::from))
+            match (self.gadget.merge, &oldest.iter().map(String::as_str).collect::<Vec<_>>()[..]) {
+                (Merge::Top(columns), several @ [_, _, ..]) => {
+                    lines.extend(merge_latest(columns, &self.params, several))
                 }
+                _ => lines.extend(oldest.into_iter().map(Document::from)),
             }
         }
         lines
@@ -134,15 +135,13 @@ impl Mixer {
 
 #[cfg(test)]
 mod tests {
-    use tracelet_core::output::merge::Merged;
+    use tracelet_core::event::Value;
+    use tracelet_core::gadgets::filetop;
+    use tracelet_core::output::Document;
+    use tracelet_core::output::top::STATS;
 
     use super::*;
 
-    static TOP: Gadget = Gadget {
-        shape: Shape::Top,
-        merge: |outputs, _, _| Merged { output: outputs.join("+"), ..Merged::default() },
-        ..Gadget::EVENTS
-    };
     static EVENTS: Gadget = Gadget::EVENTS;
 
     #[test]
@@ -153,17 +152,25 @@ mod tests {
         assert!(mixer.take(Some(start), 2).is_empty());
         mixer.add("b", event(1), start + REORDERING / 2);
         mixer.add("b", event(3), start + REORDERING / 2);
-        assert_eq!(mixer.take(Some(start + REORDERING), 2), [event(1), event(2)]);
+        assert_eq!(texts(mixer.take(Some(start + REORDERING), 2)), [event(1), event(2)]);
         let notice = mixer.add("a", r#"{"type":"warn","message":"lost 3 samples"}"#.into(), start);
-        assert_eq!((notice.unwrap().as_str(), mixer.take(None, 2)), ("lost 3 samples", vec![event(3)]));
+        assert_eq!((notice.unwrap().as_str(), texts(mixer.take(None, 2))), ("lost 3 samples", vec![event(3)]));
+    }
+
+    fn texts(lines: Vec<Document>) -> Vec<String> {
+        lines.into_iter().map(|line| line.text).collect()
     }
 
     #[test]
     fn an_interval_waits_for_every_node_but_not_for_ever() {
-        let (mut mixer, now) = (Mixer::new(&TOP, &Trace::default()), Instant::now());
-        let mut add = |node: &str, line: &str| {
-            mixer.add(node, line.into(), now);
-            mixer.take(Some(now), 2).join(" ")
+        let (mut mixer, now) = (Mixer::new(&filetop::GADGET, &Trace::default()), Instant::now());
+        let names = |line: String| {
+            let interval = Value::from_json(&line).unwrap();
+            interval.list(STATS).iter().map(|row| row.text(filetop::FILENAME).unwrap()).collect::<Vec<_>>().join("+")
+        };
+        let mut add = |node: &str, file: &str| {
+            mixer.add(node, format!(r#"{{"stats":[{{"filename":"{file}"}}],"timestamp":1}}"#), now);
+            texts(mixer.take(Some(now), 2)).into_iter().map(names).collect::<Vec<_>>().join(" ")
         };
         let shown = [add("a", "a1"), add("b", "b1"), add("a", "a2"), add("a", "a3"), add("a", "a4")];
         assert_eq!(shown, ["", "a1+b1", "", "", "a2"]);
@@ -176,6 +183,6 @@ mod tests {
         mixer.note_opened("a", start);
         mixer.add("a", "{}".into(), start);
         assert!(mixer.take(Some(start + OPENING / 2), 2).is_empty());
-        assert_eq!(mixer.take(Some(start + OPENING), 2), ["{}"]);
+        assert_eq!(texts(mixer.take(Some(start + OPENING), 2)), ["{}"]);
     }
 }

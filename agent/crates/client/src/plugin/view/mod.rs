@@ -17,6 +17,7 @@ use screen::Screen;
 use streams::{Message, Streams};
 use tracelet_core::api::{Counts, Trace};
 use tracelet_core::gadgets::{Gadget, Shape};
+use tracelet_core::output::Document;
 use tracelet_core::stream::Start;
 
 use super::watched::{Watched, is_started};
@@ -109,7 +110,7 @@ impl View {
         self.release(None).await?;
         let status = watched.status();
         if self.streams.is_none() && !self.shape.is_lines() {
-            self.screen.show(status.output.clone().unwrap_or_default()).await?;
+            self.screen.show(vec![status.output.clone().unwrap_or_default().into()]).await?;
         }
         self.screen.finish()?;
         let shown = (self.shape == Shape::Events).then_some(self.lines_shown);
@@ -136,7 +137,7 @@ impl View {
         } else if self.shape.is_lines() {
             let output = status.output.as_deref().unwrap_or_default();
             let lines = self.fresh.lines(output, self.shape == Shape::Top);
-            self.show(lines).await?;
+            self.show(lines.into_iter().map(Document::from).collect()).await?;
         }
         Ok(())
     }
@@ -161,9 +162,9 @@ impl View {
         self.show(lines).await
     }
 
-    async fn show(&mut self, lines: Vec<String>) -> anyhow::Result<()> {
+    async fn show(&mut self, lines: Vec<Document>) -> anyhow::Result<()> {
         self.lines_shown += lines.len() as u64;
-        if lines.is_empty() { Ok(()) } else { self.screen.show(lines.join("\n") + "\n").await }
+        if lines.is_empty() { Ok(()) } else { self.screen.show(lines).await }
     }
 
     fn remark(&mut self, text: &str) {

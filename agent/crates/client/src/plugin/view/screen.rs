@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use parking_lot::Mutex;
+use tracelet_core::output::Document;
 
 use crate::render::Renderer;
 
@@ -16,9 +17,9 @@ impl Screen {
         Self(Arc::new(Mutex::new(renderer)))
     }
 
-    pub async fn show(&self, output: String) -> anyhow::Result<()> {
+    pub async fn show(&self, documents: Vec<Document>) -> anyhow::Result<()> {
         let renderer = Arc::clone(&self.0);
-        let written = tokio::task::spawn_blocking(move || renderer.lock().show(output.as_bytes())).await?;
+        let written = tokio::task::spawn_blocking(move || renderer.lock().show_documents(documents)).await?;
         written.context("writing the output")
     }
 

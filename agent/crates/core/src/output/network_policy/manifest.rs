@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::{Labels, Party, Pods, Policies, Policy, Port, Rules};
 use crate::output::budget::stored_size;
-use crate::output::merge::{Merged, events_by_time};
-use crate::parameters::Params;
+use crate::output::lists::{Events, Framing};
+use crate::output::{Merged, Merger};
 
 /// A policy is never cut, so it has a limit of its own, below what a status can hold.
 const MAX_STORED_BYTES: usize = 768 << 10;
@@ -125,23 +125,40 @@ fn parse_policy(item: &Value) -> Option<(Pods, Policy)> {
 }
 
 /// Events by time, until `generate`; then the nodes' policies, united and never cut.
-pub fn merge(outputs: &[&str], params: &Params, budget: usize) -> Merged {
-    const LATE_NODE: &str = "A node has not generated its part, so the policy may lack rules";
-    let parts: Vec<_> = outputs.iter().filter(|output| !output.is_empty()).map(|output| parse(output)).collect();
-    if parts.iter().all(Option::is_none) {
-        return events_by_time(outputs, params, budget);
+pub struct Union {
+    events: Events,
+    policies: Option<Policies>,
+}
+
+impl Union {
+    pub fn new() -> Self {
+        Self { events: Events::new(Framing::Lines), policies: None }
     }
-    let is_partial = parts.iter().any(Option::is_none);
-    let mut policies = Policies::default();
-    parts.into_iter().flatten().flatten().for_each(|(subject, policy)| policies.unite(subject, policy));
-    let mut warnings = Vec::new();
-    if is_partial {
-        policies.warn_all(LATE_NODE);
-        warnings.push(LATE_NODE.into());
+}
+
+impl Merger for Union {
+    fn add(&mut self, output: &str) {
+        let Some(found) = parse(output) else { return self.events.add(output) };
+        let policies: &mut Policies = self.policies.get_or_insert_default();
+        found.into_iter().for_each(|(subject, policy)| policies.unite(subject, policy));
     }
-    let output = render(&policies).unwrap_or_else(|too_large| {
-        warnings.push(too_large);
-        String::new()
-    });
-    Merged { output, omitted: 0, warnings }
+
+    fn compact(&mut self, budget: usize) -> usize {
+        if self.events.is_empty() { 0 } else { self.events.compact(budget) }
+    }
+
+    fn finish(self: Box<Self>, budget: usize) -> Merged {
+        const LATE_NODE: &str = "A node has not generated its part, so the policy may lack rules";
+        let Some(mut policies) = self.policies else { return Box::new(self.events).finish(budget) };
+        let mut warnings: Vec<String> = Vec::new();
+        if !self.events.is_empty() {
+            policies.warn_all(LATE_NODE);
+            warnings.push(LATE_NODE.into());
+        }
+        let output: String = render(&policies).unwrap_or_else(|too_large| {
+            warnings.push(too_large);
+            String::new()
+        });
+        Merged { output, omitted: 0, warnings }
+    }
 }

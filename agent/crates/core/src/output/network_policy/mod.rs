@@ -4,7 +4,7 @@ mod manifest;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use manifest::merge;
+pub(super) use manifest::Union;
 pub use manifest::render;
 
 pub type Labels = BTreeMap<String, String>;

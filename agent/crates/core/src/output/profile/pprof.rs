@@ -7,7 +7,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
-use super::folded_stacks;
+use super::Folded;
 
 #[derive(Message)]
 struct Profile {
@@ -74,23 +74,25 @@ impl Profile {
     }
 }
 
-/// `document` is a profile's output, in either form.
-pub fn to_pprof(document: &str) -> anyhow::Result<Vec<u8>> {
-    let mut profile = Profile {
-        sample_type: vec![ValueType { kind: 1, unit: 2 }],
-        string_table: ["", "samples", "count"].map(String::from).into(),
-        ..Profile::default()
-    };
-    let stacks = folded_stacks(document)?;
-    let mut ids = HashMap::new();
-    for (head, &count) in &stacks {
-        let frames = head.rsplit(';').map(|name| *ids.entry(name).or_insert_with(|| profile.add_frame(name)));
-        let sample = Sample { location_id: frames.collect(), value: vec![i64::try_from(count).unwrap_or(i64::MAX)] };
-        profile.sample.push(sample);
+impl Folded {
+    /// A gzipped `profile.proto`.
+    pub fn to_pprof(&self) -> anyhow::Result<Vec<u8>> {
+        let mut profile = Profile {
+            sample_type: vec![ValueType { kind: 1, unit: 2 }],
+            string_table: ["", "samples", "count"].map(String::from).into(),
+            ..Profile::default()
+        };
+        let mut ids = HashMap::new();
+        for (head, &count) in &self.0 {
+            let frames = head.rsplit(';').map(|name| *ids.entry(name).or_insert_with(|| profile.add_frame(name)));
+            let sample =
+                Sample { location_id: frames.collect(), value: vec![i64::try_from(count).unwrap_or(i64::MAX)] };
+            profile.sample.push(sample);
+        }
+        let mut file = GzEncoder::new(Vec::new(), Compression::default());
+        file.write_all(&profile.encode_to_vec())?;
+        Ok(file.finish()?)
     }
-    let mut file = GzEncoder::new(Vec::new(), Compression::default());
-    file.write_all(&profile.encode_to_vec())?;
-    Ok(file.finish()?)
 }
 
 #[cfg(test)]
@@ -102,7 +104,9 @@ mod tests {
     #[test]
     fn samples_lead_to_their_functions_innermost_first() {
         let mut bytes = Vec::new();
-        flate2::read::GzDecoder::new(&to_pprof("app;a 2\napp;b 5").unwrap()[..]).read_to_end(&mut bytes).unwrap();
+        flate2::read::GzDecoder::new(&Folded::parse("app;a 2\napp;b 5").unwrap().to_pprof().unwrap()[..])
+            .read_to_end(&mut bytes)
+            .unwrap();
         let profile = Profile::decode(&bytes[..]).unwrap();
         let name = |id: &u64| {
             let location = profile.location.iter().find(|location| location.id == *id).unwrap();

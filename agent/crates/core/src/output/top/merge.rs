@@ -5,13 +5,14 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Columns, INTERVAL, MAX_ROWS, Ranking, line};
+use super::ranking::SortKey;
+use super::{Columns, INTERVAL, MAX_ROWS, Ranking, Room, line};
 use crate::api::total;
-use crate::output::budget::{into_text, stored_size};
-use crate::output::merge::Merged;
+use crate::event::Value;
+use crate::output::budget::stored_size;
+use crate::output::{Document, Merged, Merger};
 use crate::parameters::Params;
 
 #[derive(Default, Deserialize)]
@@ -22,56 +23,143 @@ struct Line<'a> {
     timestamp: Option<i64>,
 }
 
-pub fn merge(columns: &Columns, outputs: &[&str], params: &Params, budget: usize) -> Merged {
-    let (mut lines, mut room, mut omitted) = (Vec::new(), budget, 0_u64);
-    let mut is_full = false;
-    for Line { mut stats, timestamp } in intervals(outputs, params).into_values() {
-        Ranking::of(params).sort(&mut stats, |_, _| None, |row| row.get());
-        let rows: Vec<(&str, u64)> = stats.iter().map(|row| (row.get(), samples(columns, row))).collect();
-        let shown = rows.iter().copied().take(params.number(MAX_ROWS));
-        // Only the newest line is cut to fit; an older one is whole or absent.
-        let (text, kept) = line(shown, timestamp.unwrap_or_default(), if lines.is_empty() { room } else { usize::MAX });
-        let size = stored_size(&text) + stored_size(b"\n");
-        is_full |= size > room;
-        let all = total(rows.iter().map(|(_, samples)| *samples));
-        omitted = omitted.saturating_add(if is_full { all } else { all - kept });
-        if !is_full {
-            room -= size;
-            lines.push(into_text(text));
-        }
-    }
-    Merged { output: lines.iter().rev().flat_map(|line| [line, "\n"]).collect(), omitted, warnings: Vec::new() }
+struct Row {
+    json: String,
+    samples: u64,
+    key: SortKey,
 }
 
-/// The nodes' rows by age, in intervals before the newest.
-fn intervals<'a>(outputs: &[&'a str], params: &Params) -> BTreeMap<u64, Line<'a>> {
-    let length = params.number::<i64>(INTERVAL).max(1).saturating_mul(1_000_000_000);
-    let parse = |output: &&'a str| output.lines().rev().filter_map(|line| serde_json::from_str(line).ok()).collect();
-    let nodes: Vec<Vec<Line<'a>>> = outputs.iter().map(parse).collect();
-    // When a node's newest line ended. Lines without rows have no time of their own.
-    let end = |lines: &Vec<Line<'_>>| {
-        (0_i64..).zip(lines).find_map(|(age, line)| Some(line.timestamp?.saturating_add(age.saturating_mul(length))))
-    };
-    // A live view passes each node's latest line alone, and these belong together whenever they came.
-    let newest = nodes.iter().filter_map(end).max().filter(|_| nodes.iter().any(|lines| lines.len() > 1));
-    let mut intervals = BTreeMap::<u64, Line<'a>>::new();
-    for lines in nodes {
-        let behind = newest.zip(end(&lines)).map_or(0, |(newest, end)| newest.abs_diff(end) / length.unsigned_abs());
-        for (age, line) in (behind..).zip(lines) {
-            let interval = intervals.entry(age).or_default();
-            interval.stats.extend(line.stats);
-            interval.timestamp = interval.timestamp.max(line.timestamp);
-        }
-    }
-    intervals
+#[derive(Default)]
+struct Interval {
+    rows: Vec<Row>,
+    /// When it ended. A line without rows does not say.
+    timestamp: Option<i64>,
 }
 
-fn samples(columns: &Columns, row: &RawValue) -> u64 {
-    if columns.sample_fields.is_empty() {
-        return 1;
+impl Interval {
+    fn line(&self, budget: usize, with_values: bool) -> (Document, u64) {
+        let document = |row: &Row| Document {
+            text: row.json.clone(),
+            value: with_values.then(|| Value::from_json(&row.json).ok()).flatten(),
+        };
+        line(self.rows.iter().map(|row| (document(row), row.samples)), self.timestamp.unwrap_or_default(), budget)
     }
-    let row: Value = serde_json::from_str(row.get()).unwrap_or_default();
-    total(columns.sample_fields.iter().filter_map(|field| row.get(field)?.as_u64()))
+
+    /// Keeps its first rows, and gives the samples of the others.
+    fn truncate(&mut self, rows: usize) -> u64 {
+        let dropped: u64 = total(self.rows.drain(rows.min(self.rows.len())..).map(|row| row.samples));
+        self.timestamp.take_if(|_| self.rows.is_empty());
+        dropped
+    }
+}
+
+pub struct Intervals {
+    columns: &'static Columns,
+    ranking: Ranking,
+    max_rows: usize,
+    /// An interval's length in nanoseconds.
+    length: i64,
+    /// Each node's intervals, newest first.
+    nodes: Vec<Vec<Interval>>,
+    omitted: u64,
+}
+
+/// One line from the latest line of each node, for a live view. `None` if none of them can be read.
+pub fn merge_latest(columns: &'static Columns, params: &Params, lines: &[&str]) -> Option<Document> {
+    let mut intervals = Intervals::new(columns, params);
+    lines.iter().for_each(|line| intervals.add(line));
+    intervals.compact(usize::MAX);
+    Some(intervals.nodes.first()?.first()?.line(usize::MAX, true).0)
+}
+
+impl Intervals {
+    pub fn new(columns: &'static Columns, params: &Params) -> Self {
+        let length: i64 = params.number::<i64>(INTERVAL).max(1).saturating_mul(1_000_000_000);
+        let (ranking, max_rows) = (Ranking::of(columns, params), params.number(MAX_ROWS));
+        Self { columns, ranking, max_rows, length, nodes: Vec::new(), omitted: 0 }
+    }
+
+    fn read_row(&self, json: &str) -> Row {
+        let row: Value = Value::from_json(json).unwrap_or(Value::Null);
+        let samples: u64 = match self.columns.sample_fields {
+            [] => 1,
+            fields => total(fields.iter().filter_map(|field| row.get(*field)?.as_integer())),
+        };
+        Row { json: json.into(), samples, key: self.ranking.key(&row) }
+    }
+
+    /// The nodes' rows by age, counted in intervals before the newest.
+    fn take_by_age(&mut self) -> BTreeMap<u64, Interval> {
+        let (nodes, length) = (std::mem::take(&mut self.nodes), self.length);
+        // When a node's newest interval ended.
+        let end = |intervals: &Vec<Interval>| {
+            (0_i64..)
+                .zip(intervals)
+                .find_map(|(age, interval)| Some(interval.timestamp?.saturating_add(age.saturating_mul(length))))
+        };
+        // Single lines belong together whenever they came.
+        let newest = nodes.iter().filter_map(end).max().filter(|_| nodes.iter().any(|intervals| intervals.len() > 1));
+
+        let mut by_age = BTreeMap::<u64, Interval>::new();
+        for intervals in nodes {
+            let behind: u64 =
+                newest.zip(end(&intervals)).map_or(0, |(newest, end)| newest.abs_diff(end) / length.unsigned_abs());
+            for (age, interval) in (behind..).zip(intervals) {
+                let joined: &mut Interval = by_age.entry(age).or_default();
+                joined.rows.extend(interval.rows);
+                joined.timestamp = joined.timestamp.max(interval.timestamp);
+            }
+        }
+        by_age
+    }
+}
+
+impl Merger for Intervals {
+    fn add(&mut self, output: &str) {
+        let lines = output.lines().rev().filter_map(|line| serde_json::from_str::<Line<'_>>(line).ok());
+        let read = |Line { stats, timestamp }: Line<'_>| Interval {
+            rows: stats.iter().map(|row| self.read_row(row.get())).collect(),
+            timestamp,
+        };
+        self.nodes.push(lines.map(read).collect());
+    }
+
+    fn compact(&mut self, budget: usize) -> usize {
+        let (mut kept, mut room, mut is_full) = (Vec::<Interval>::new(), budget, false);
+        for mut interval in self.take_by_age().into_values() {
+            interval.rows.sort_by(|a, b| a.key.cmp(&b.key));
+            // Only the newest line is cut to fit. An older one is whole or absent.
+            let mut in_line =
+                Room::new(interval.timestamp.unwrap_or_default(), if kept.is_empty() { room } else { usize::MAX });
+            let fitting: usize =
+                interval.rows.iter().take(self.max_rows).take_while(|row| in_line.take(&row.json)).count();
+            self.omitted = self.omitted.saturating_add(interval.truncate(fitting));
+            let size: usize = stored_size(interval.line(usize::MAX, false).0.as_ref())
+                + stored_size(
+                    b"
+",
+                );
+            is_full |= size > room;
+            if is_full {
+                self.omitted = self.omitted.saturating_add(interval.truncate(0));
+            } else {
+                room -= size;
+                kept.push(interval);
+            }
+        }
+        self.nodes.push(kept);
+        budget - room
+    }
+
+    fn finish(mut self: Box<Self>, budget: usize) -> Merged {
+        self.compact(budget);
+        let lines = self.nodes.iter().flatten().rev().map(|interval| {
+            interval.line(usize::MAX, false).0.text
+                + "
+"
+        });
+        Merged { output: lines.collect(), omitted: self.omitted, warnings: Vec::new() }
+    }
 }
 
 #[cfg(test)]
@@ -84,15 +172,15 @@ mod tests {
     /// Each line is the second at which it ended, and its rows' `ops`.
     fn lines(lines: &[(i64, &[u64])]) -> String {
         let text = |(second, ops): &(i64, &[u64])| {
-            let rows = ops.iter().map(|ops| (format!("{{\"ops\":{ops}}}"), 0));
-            into_text(line(rows, second * 1_000_000_000, usize::MAX).0) + "\n"
+            let rows = ops.iter().map(|ops| (format!("{{\"ops\":{ops}}}").into(), 0));
+            line(rows, second * 1_000_000_000, usize::MAX).0.text + "\n"
         };
         lines.iter().map(text).collect()
     }
 
     fn merged(outputs: &[&str], max_rows: &str, budget: usize) -> (String, u64) {
         let params = params(&biotop::GADGET, &[(MAX_ROWS, max_rows)]).unwrap();
-        let merged = (biotop::GADGET.merge)(outputs, &params, budget);
+        let merged = biotop::GADGET.merged(outputs, &params, budget);
         (merged.output, merged.omitted)
     }
 
@@ -128,7 +216,7 @@ mod tests {
             let outputs: Vec<String> = nodes.iter().map(text).collect();
             let (output, omitted) = merged(&outputs.iter().map(String::as_str).collect::<Vec<_>>(), "3", budget);
             let rows = output.lines().flat_map(|line| serde_json::from_str::<Line<'_>>(line).unwrap().stats);
-            let shown = total(rows.map(|row| samples(&biotop::COLUMNS, row)));
+            let shown = total(rows.map(|row| Value::from_json(row.get()).unwrap().get(biotop::OPS).unwrap().as_integer().unwrap()));
             prop_assert_eq!(shown + omitted, nodes.iter().flatten().flat_map(|(_, ops)| ops).sum::<u64>());
             prop_assert!(stored_size(output.as_bytes()) <= budget);
         }

@@ -3,11 +3,21 @@
 mod merge;
 mod ranking;
 
-pub(crate) use merge::merge;
+pub(super) use merge::Intervals;
+pub use merge::merge_latest;
 pub use ranking::{Columns, Ranking};
 
+use super::Document;
 use super::budget::stored_size;
+use crate::api::total;
+use crate::event::identity::TIMESTAMP;
+use crate::event::{Scalar as _, Value};
 use crate::parameters::{Kind, Parameter, Refusal};
+
+crate::fields! {
+    pub ENVELOPE:
+    STATS: Objects = "stats", "The rows of one interval";
+}
 
 pub const INTERVAL: &str = "interval";
 
@@ -33,26 +43,24 @@ pub(crate) const fn sort_by(columns: &Columns, accept: fn(&str) -> Result<String
     Parameter::new(SORT_BY, Kind::Custom { values, accept }, "The order of the rows").default(columns.default_order)
 }
 
-/// A line with as many leading rows as fit `budget`, its newline included, and the samples in them.
-pub fn line<T: AsRef<[u8]>>(rows: impl Iterator<Item = (T, u64)>, timestamp: i64, budget: usize) -> (Vec<u8>, u64) {
-    let ending = format!("],\"timestamp\":{timestamp}}}");
-    let mut line = Vec::from(*b"{\"stats\":[");
-    let mut size = stored_size(&line) + stored_size(ending.as_bytes()) + stored_size(b"\n");
-    let mut kept = 0_u64;
-    for (row, samples) in rows {
-        size += stored_size(row.as_ref()) + 1;
-        if size > budget {
-            break;
-        }
-        line.extend_from_slice(row.as_ref());
-        line.push(b',');
-        kept = kept.saturating_add(samples);
+/// An interval's line, with as many leading rows as fit `budget` beside its newline, and the samples in them.
+pub fn line(rows: impl Iterator<Item = (Document, u64)>, timestamp: i64, budget: usize) -> (Document, u64) {
+    let (shown, samples): (Vec<Document>, Vec<u64>) = {
+        let mut room = Room::new(timestamp, budget);
+        rows.take_while(|(row, _)| room.take(&row.text)).unzip()
+    };
+    if shown.is_empty() {
+        return (Document::of_event(true, |_| {}), 0);
     }
-    if line.pop() != Some(b',') {
-        return (Vec::from(*b"{}"), 0);
-    }
-    line.extend_from_slice(ending.as_bytes());
-    (line, kept)
+
+    let [opening, ending] = frame(timestamp);
+    let text: String =
+        [opening, shown.iter().map(|row| row.text.as_str()).collect::<Vec<_>>().join(","), ending].concat();
+    let mut line = Document::of_list(text, shown);
+    line.value = line.value.map(|rows| {
+        Value::Object(vec![(STATS.field().key.into(), rows), (TIMESTAMP.field().key.into(), timestamp.to_value())])
+    });
+    (line, total(samples))
 }
 
 /// The paragraph that ends each top's notes.
@@ -68,6 +76,25 @@ macro_rules! notes {
 }
 pub(crate) use notes;
 
+/// What stands before and after a line's rows.
+fn frame(timestamp: i64) -> [String; 2] {
+    [format!("{{\"{}\":[", STATS.field().key), format!("],\"{}\":{timestamp}}}", TIMESTAMP.field().key)]
+}
+
+/// The stored bytes that a line has left for rows.
+struct Room(usize);
+
+impl Room {
+    fn new(timestamp: i64, budget: usize) -> Self {
+        Self(budget.saturating_sub(stored_size((frame(timestamp).concat() + "\n").as_bytes())))
+    }
+
+    /// False if `row` does not fit.
+    fn take(&mut self, row: &str) -> bool {
+        self.0.checked_sub(stored_size(row.as_bytes()) + ",".len()).map(|left| self.0 = left).is_some()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -77,7 +104,8 @@ mod tests {
 
     #[test]
     fn an_interval_without_rows_is_an_empty_object() {
-        assert_eq!(line(std::iter::empty::<(&str, u64)>(), 7, 100), (b"{}".to_vec(), 0));
+        let (line, samples) = line(std::iter::empty(), 7, 100);
+        assert_eq!((line.text.as_str(), samples), ("{}", 0));
     }
 
     #[test]
@@ -93,10 +121,10 @@ mod tests {
         #![proptest_config(crate::seeded_cases())]
         #[test]
         fn a_cut_line_is_valid_and_counts_the_rows_that_it_has(rows: Vec<String>, budget in 4_usize..900) {
-            let (line, kept) = line(rows.iter().map(|row| (serde_json::to_vec(row).unwrap(), 3)), 1, budget);
-            let parsed: serde_json::Value = serde_json::from_slice(&line).unwrap();
+            let (line, kept) = line(rows.iter().map(|row| (serde_json::to_string(row).unwrap().into(), 3)), 1, budget);
+            let parsed: serde_json::Value = serde_json::from_str(&line.text).unwrap();
             prop_assert_eq!(parsed["stats"].as_array().map_or(0, Vec::len) as u64 * 3, kept);
-            prop_assert!(stored_size(&line) + 2 <= budget);
+            prop_assert!(stored_size(line.as_ref()) + 2 <= budget);
         }
     }
 }

@@ -1,33 +1,13 @@
 //! The `sort_by` parameter, and the order that it gives to rows.
 
-use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::net::IpAddr;
 
-use serde_json::Value;
-
 use super::SORT_BY;
-use crate::event::Field;
+use crate::event::{Event, Field, Type, Value, identity};
 use crate::parameters::{Params, split_list};
 use crate::text::quoted;
 
-const IDENTITY: &[&str] = &[
-    "k8s.node",
-    "k8s.namespace",
-    "k8s.podName",
-    "k8s.podLabels",
-    "k8s.containerName",
-    "k8s.hostNetwork",
-    "k8s.owner.kind",
-    "k8s.owner.name",
-    "runtime.runtimeName",
-    "runtime.containerId",
-    "runtime.containerName",
-    "runtime.containerImageName",
-    "runtime.containerImageDigest",
-    "runtime.containerPid",
-    "runtime.containerStartedAt",
-];
 const COMMON_ALIASES: &[(&str, &str)] = &[("k8s.labels", "k8s.podLabels"), ("mntns", "mountnsid")];
 
 /// What a top's rows can be sorted by.
@@ -37,7 +17,7 @@ pub struct Columns {
     pub aliases: &'static [(&'static str, &'static str)],
     pub default_order: &'static str,
     /// The fields that add up to a row's samples. Without any, a row is one sample.
-    pub sample_fields: &'static [&'static str],
+    pub sample_fields: &'static [Field],
 }
 
 impl Columns {
@@ -46,7 +26,7 @@ impl Columns {
         let (mut keys, mut unknown) = (Vec::<(&str, &str)>::new(), Vec::new());
         for item in split_list(value) {
             let (sign, name) = item.strip_prefix('-').map_or(("", item), |name| ("-", name.trim_start()));
-            match self.field_called(name) {
+            match self.field_called(name).map(|field| field.key) {
                 Some(field) if keys.iter().any(|(_, earlier)| *earlier == field) => {}
                 Some(field) => keys.push((sign, field)),
                 None => unknown.push(item),
@@ -59,70 +39,73 @@ impl Columns {
         Ok(if keys.is_empty() { self.default_order.into() } else { keys.join(",") })
     }
 
-    fn field_called(&self, name: &str) -> Option<&'static str> {
-        let fields = || self.fields.iter().map(|field| field.key).chain(IDENTITY.iter().copied());
+    fn field_called(&self, name: &str) -> Option<Field> {
         let mut aliases = self.aliases.iter().chain(COMMON_ALIASES);
-        let name = aliases.find(|(alias, _)| alias.eq_ignore_ascii_case(name)).map_or(name, |(_, field)| field);
-        fields().find(|field| field.eq_ignore_ascii_case(name))
+        let name: &str = aliases.find(|(alias, _)| alias.eq_ignore_ascii_case(name)).map_or(name, |(_, field)| field);
+        self.fields.iter().chain(identity::FIELDS).find(|field| field.key.eq_ignore_ascii_case(name)).copied()
     }
 }
 
+/// A value in a form that has an order.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Cell {
+enum Ordered {
     Absent,
-    Number(u64),
+    Number(i128),
     Address(IpAddr),
     Text(String),
 }
 
-impl Cell {
-    fn of(row: &Value, field: &str) -> Self {
-        match field.split('.').try_fold(row, |value, key| value.get(key)) {
+impl Ordered {
+    fn of(row: &Value, field: Field) -> Self {
+        match row.get(field) {
             None => Self::Absent,
-            Some(Value::Bool(flag)) => Self::Number((*flag).into()),
-            // No field is negative or has both kinds of number, and the bits of such floats are in order.
-            Some(Value::Number(number)) => {
-                number.as_u64().or(number.as_f64().map(f64::to_bits)).map_or(Self::Absent, Self::Number)
-            }
-            Some(Value::String(text)) => text.parse().map_or_else(|_| Self::Text(text.clone()), Self::Address),
-            Some(other) => Self::Text(other.to_string()),
+            Some(Value::Flag(flag)) => Self::Number((*flag).into()),
+            Some(Value::Integer(number)) => Self::Number(*number),
+            // No field has negative fractions, and the bits of the others are in order.
+            Some(Value::Decimal(number)) => Self::Number(number.to_bits().into()),
+            Some(value) if field.kind == Type::Address => value.as_address().map_or(Self::Absent, Self::Address),
+            Some(Value::Text(text)) => Self::Text(text.clone()),
+            Some(other) => Self::Text(serde_json::to_string(other).unwrap_or_default()),
         }
     }
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
-    Upwards(Cell),
-    Downwards(Reverse<Cell>),
+enum Directed {
+    Upwards(Ordered),
+    Downwards(Reverse<Ordered>),
 }
 
-pub struct Ranking<'a> {
-    /// Each field, and whether it sorts downwards.
-    keys: Vec<(&'a str, bool)>,
+/// Rows are in rank when their keys ascend.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct SortKey(Vec<Directed>);
+
+/// The order that `sort_by` gives to a top's rows.
+pub struct Ranking {
+    fields: Vec<Field>,
+    /// For each of the fields, whether it sorts downwards.
+    downwards: Vec<bool>,
 }
 
-impl<'a> Ranking<'a> {
-    pub fn of(params: &'a Params) -> Self {
-        let key = |item: &'a str| item.strip_prefix('-').map_or((item, false), |field| (field, true));
-        Self { keys: params.list(SORT_BY).map(key).collect() }
+impl Ranking {
+    /// `params` are those of the top that has these `columns`.
+    pub fn of(columns: &Columns, params: &Params) -> Self {
+        let key = |item: &str| Some((columns.field_called(item.trim_start_matches('-'))?, item.starts_with('-')));
+        let (fields, downwards) = params.list(SORT_BY).filter_map(key).unzip();
+        Self { fields, downwards }
     }
 
-    /// Equal rows keep their order. `counter` is a short cut: a row is written out by `json`, and read
-    /// back, only for the fields that it does not know.
-    pub fn sort<T, J: AsRef<[u8]>>(
-        &self,
-        rows: &mut [T],
-        counter: impl Fn(&T, &str) -> Option<u64>,
-        json: impl Fn(&T) -> J,
-    ) {
-        rows.sort_by_cached_key(|row| {
-            let parsed = LazyCell::new(|| serde_json::from_slice::<Value>(json(row).as_ref()).unwrap_or_default());
-            let place = |&(field, downwards): &(&str, bool)| {
-                let cell = counter(row, field).map_or_else(|| Cell::of(&parsed, field), Cell::Number);
-                if downwards { Place::Downwards(Reverse(cell)) } else { Place::Upwards(cell) }
-            };
-            self.keys.iter().map(place).collect::<Vec<_>>()
-        });
+    /// `write` puts a row's fields, of which only those that are sorted by are read. Equal rows keep their order.
+    pub fn sort<T>(&self, rows: &mut [T], write: impl Fn(&T, &mut Event<'_>)) {
+        rows.sort_by_cached_key(|row| self.key(&Event::pick(&self.fields, |event| write(row, event))));
+    }
+
+    pub(super) fn key(&self, row: &Value) -> SortKey {
+        let part = |(field, downwards): (&Field, &bool)| {
+            let value = Ordered::of(row, *field);
+            if *downwards { Directed::Downwards(Reverse(value)) } else { Directed::Upwards(value) }
+        };
+        SortKey(self.fields.iter().zip(&self.downwards).map(part).collect())
     }
 }
 
@@ -130,13 +113,16 @@ impl<'a> Ranking<'a> {
 mod tests {
     use super::*;
     use crate::gadgets::{Gadget, biotop, ebpftop, filetop, params, tcptop};
+    use crate::output::Merge;
 
     fn normal_form(gadget: &Gadget, value: &str) -> Result<String, String> {
         params(gadget, &[(SORT_BY, value)]).map(|params| params.text(SORT_BY).unwrap().into())
     }
 
     fn sorted(gadget: &Gadget, order: &str, mut rows: Vec<&'static str>) -> Vec<&'static str> {
-        Ranking::of(&params(gadget, &[(SORT_BY, order)]).unwrap()).sort(&mut rows, |_, _| None, |row| *row);
+        let Merge::Top(columns) = gadget.merge else { panic!("not a top") };
+        let ranking = Ranking::of(columns, &params(gadget, &[(SORT_BY, order)]).unwrap());
+        rows.sort_by_key(|row| ranking.key(&Value::from_json(row).unwrap()));
         rows
     }
 

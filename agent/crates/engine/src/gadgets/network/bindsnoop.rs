@@ -1,5 +1,9 @@
-use tracelet_core::event::json::{Object, Word};
-use tracelet_core::gadgets::bindsnoop::{GADGET, IGNORE_ERRORS, ONLY_PID, PORTS};
+use tracelet_core::event::Event;
+use tracelet_core::event::json::Word;
+use tracelet_core::event::network::NETWORK_NAMESPACE;
+use tracelet_core::gadgets::bindsnoop::{
+    ADDR, GADGET, IF, IFINDEX, IGNORE_ERRORS, ONLY_PID, OPTS, PORT, PORTS, PROTO, RET,
+};
 use tracelet_core::parameters::Params;
 use tracelet_core::text::until_nul;
 use tracelet_records::network::{Bind, BindSettings};
@@ -14,7 +18,7 @@ use crate::tracer::{Implementation, plain_events};
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("bindsnoop"),
     hooks: &[Hook::new("bound4", &["inet_bind"]), Hook::new("bound6", &["inet6_bind"]).optional()],
-    format: Some(format),
+    decode: Some(decode),
     handler: &|_| Ok(plain_events(configure)),
     ..Implementation::of(&GADGET)
 };
@@ -31,22 +35,22 @@ fn configure(probe: &mut Probe, params: &Params) -> anyhow::Result<()> {
     probe.write_settings(BindSettings { pid: params.number(ONLY_PID), ignore_errors, hidden_ports })
 }
 
-fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     let bind = Bind::read_from_bytes(record).ok()?;
     let mut options = *b"rRNTF";
     for (letter, _) in options.iter_mut().zip(bind.options).filter(|(_, set)| *set == 0) {
         *letter = b'.';
     }
-    write_process(&bind.header, &bind.process, object);
-    object
-        .put("proto", Word(protocol_name(bind.protocol)))
-        .put("addr", address(bind.ends.local))
-        .put("port", bind.ends.local_port)
-        .put("opts", &options[..])
-        .put_some("if", until_nul(&bind.device_name))
-        .put_some("ifindex", bind.device_index)
-        .put("ret", bind.result)
-        .put_some("netnsid", bind.ends.namespace);
+    write_process(&bind.header, &bind.process, event);
+    event
+        .put(PROTO, Word(protocol_name(bind.protocol)))
+        .put(ADDR, address(bind.ends.local))
+        .put(PORT, bind.ends.local_port)
+        .put(OPTS, &options[..])
+        .put_some(IF, until_nul(&bind.device_name))
+        .put_some(IFINDEX, bind.device_index)
+        .put(RET, bind.result)
+        .put_some(NETWORK_NAMESPACE, bind.ends.namespace);
     Some(())
 }
 

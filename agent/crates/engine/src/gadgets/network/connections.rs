@@ -2,8 +2,10 @@
 
 use aya::maps::{HashMap, MapData};
 use rustc_hash::FxHashSet;
-use tracelet_core::event::json::{Object, Word};
+use tracelet_core::event::Event;
+use tracelet_core::event::json::Word;
 use tracelet_core::gadgets::tcp_connections;
+use tracelet_core::gadgets::tcp_connections::{ERR, LATENCY, OPERATION, RESULT};
 use tracelet_records::network::{ATTEMPTS, Connection, step};
 use zerocopy::{FromBytes as _, IntoBytes as _};
 
@@ -32,7 +34,7 @@ const HOOKS: &[Hook] = &[
 pub static TCPCONNECT: Implementation = Implementation {
     object: OBJECT,
     hooks: HOOKS.split_at(2).1,
-    format: Some(format_attempt),
+    decode: Some(decode_attempt),
     handler: &|setup| {
         Ok(Box::new(Attempts { open: setup.probe.take_map("ATTEMPTS")?, reported: FxHashSet::default(), next_look: 0 }))
     },
@@ -42,11 +44,11 @@ pub static TCPCONNECT: Implementation = Implementation {
 pub static TCPTRACER: Implementation = Implementation {
     object: OBJECT,
     hooks: HOOKS,
-    format: Some(format_step),
+    decode: Some(decode_step),
     ..Implementation::of(&tcp_connections::TCPTRACER)
 };
 
-fn format_step(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+fn decode_step(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     let connection = Connection::read_from_bytes(record).ok()?;
     let operation = match connection.step {
         step::CONNECTED => "connect",
@@ -55,18 +57,18 @@ fn format_step(record: &[u8], object: &mut Object<'_>) -> Option<()> {
         step::CLOSED => "close",
         _ => return None,
     };
-    write(&connection, object.put("operation", Word(operation)));
+    write(&connection, event.put(OPERATION, Word(operation)));
     Some(())
 }
 
-fn format_attempt(record: &[u8], object: &mut Object<'_>) -> Option<()> {
-    write(&Connection::read_from_bytes(record).ok()?, object);
+fn decode_attempt(record: &[u8], event: &mut Event<'_>) -> Option<()> {
+    write(&Connection::read_from_bytes(record).ok()?, event);
     Some(())
 }
 
-fn write(connection: &Connection, object: &mut Object<'_>) {
-    write_process(&connection.header, &connection.process, object);
-    write_ends(&connection.ends, object);
+fn write(connection: &Connection, event: &mut Event<'_>) {
+    write_process(&connection.header, &connection.process, event);
+    write_ends(&connection.ends, event);
     let result = match (connection.step, connection.error.cast_signed()) {
         (step::CONNECTED, _) => "connected",
         (step::CONNECTING, _) => "pending",
@@ -77,7 +79,7 @@ fn write(connection: &Connection, object: &mut Object<'_>) {
         (step::FAILED, _) => "failed",
         _ => return,
     };
-    object.put("result", Word(result)).put("latency", connection.latency).put("err", connection.error);
+    event.put(RESULT, Word(result)).put(LATENCY, connection.latency).put(ERR, connection.error);
 }
 
 /// Reports the attempts that hang, which would otherwise show only after minutes.
@@ -102,7 +104,7 @@ impl Attempts {
                 && !self.reported.contains(&key)
             {
                 let record = Connection { latency, ..attempt };
-                context.output.record(source, attempt.header.time, record.as_bytes(), format_attempt);
+                context.output.record(source, attempt.header.time, record.as_bytes(), decode_attempt);
             }
         }
         self.reported = reported;

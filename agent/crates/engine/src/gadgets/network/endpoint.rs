@@ -2,7 +2,10 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
-use tracelet_core::event::json::Object;
+use tracelet_core::event::Event;
+use tracelet_core::event::network::{
+    DST, DST_ADDR, DST_PORT, DST_VERSION, IP_VERSION, NETWORK_NAMESPACE, SRC, SRC_ADDR, SRC_PORT, SRC_VERSION,
+};
 use tracelet_records::network::{Address, Ends, mapped};
 
 pub fn address(words: Address) -> IpAddr {
@@ -23,15 +26,18 @@ pub fn version(address: IpAddr) -> u8 {
 }
 
 /// Writes `ipversion`, `src` (the local end), `dst` and `netnsid`.
-pub fn write_ends(ends: &Ends, object: &mut Object<'_>) {
-    object.put("ipversion", version(address(ends.local)));
-    for (key, words, port) in [("src", ends.local, ends.local_port), ("dst", ends.remote, ends.remote_port)] {
-        let address = address(words);
-        object.object(key, |end| {
-            end.put("addr", address).put("version", version(address)).put("port", port);
+pub fn write_ends(ends: &Ends, event: &mut Event<'_>) {
+    event.put(IP_VERSION, version(address(ends.local)));
+    for (group, address_key, version_key, port_key, words, port) in [
+        (SRC, SRC_ADDR, SRC_VERSION, SRC_PORT, ends.local, ends.local_port),
+        (DST, DST_ADDR, DST_VERSION, DST_PORT, ends.remote, ends.remote_port),
+    ] {
+        let address: IpAddr = address(words);
+        event.group(group, |end| {
+            end.put(address_key, address).put(version_key, version(address)).put(port_key, port);
         });
     }
-    object.put_some("netnsid", ends.namespace);
+    event.put_some(NETWORK_NAMESPACE, ends.namespace);
 }
 
 #[cfg(test)]

@@ -4,7 +4,9 @@ use std::fs::File;
 
 use anyhow::Context as _;
 use aya::programs::{CgroupAttachMode, CgroupSkb, CgroupSkbAttachType};
-use tracelet_core::event::json::{Object, Word};
+use tracelet_core::event::Event;
+use tracelet_core::event::json::Word;
+use tracelet_core::event::network::{NETWORK_NAMESPACE, PACKET_TYPE};
 use tracelet_records::network::{Packet, TCP};
 
 use super::SECOND;
@@ -68,11 +70,11 @@ pub fn protocol_name(protocol: u8) -> &'static str {
 }
 
 /// Writes `netnsid`, `pktType`, and the process if it is known.
-pub fn write_origin(packet: &Packet, object: &mut Object<'_>) {
+pub fn write_origin(packet: &Packet, event: &mut Event<'_>) {
     const TYPES: [&str; 8] = ["HOST", "BROADCAST", "MULTICAST", "OTHERHOST", "OUTGOING", "LOOPBACK", "USER", "KERNEL"];
     let packet_type = TYPES.get(usize::from(packet.packet_type)).unwrap_or(&"UNKNOWN");
-    object.put_some("netnsid", packet.ends.namespace).put("pktType", Word(packet_type));
-    write_process(&packet.header, &packet.owner.process, object);
+    event.put_some(NETWORK_NAMESPACE, packet.ends.namespace).put(PACKET_TYPE, Word(packet_type));
+    write_process(&packet.header, &packet.owner.process, event);
 }
 
 /// Counts the packets that could not be parsed.

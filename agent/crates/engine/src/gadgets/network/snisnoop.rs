@@ -3,7 +3,7 @@ use std::collections::VecDeque;
 use tls_parser::{
     TlsExtension, TlsMessage, TlsMessageHandshake, parse_tls_client_hello_extension, parse_tls_message_handshake,
 };
-use tracelet_core::gadgets::snisnoop::GADGET;
+use tracelet_core::gadgets::snisnoop::{GADGET, NAME, TRUNCATED};
 use tracelet_records::Header;
 use tracelet_records::network::{Ends, Packet};
 use zerocopy::FromBytes as _;
@@ -58,11 +58,11 @@ impl Handler for Hellos {
         let Some(name) = server_name(payload) else {
             return self.unreadable.count("ClientHellos", output);
         };
-        output.event(source, header.time, |object| {
+        output.event(source, header.time, |event| {
             let (name, cut) = limited(&name, NAME_LIMIT);
-            write_origin(&packet, object);
-            write_ends(&Ends { namespace: 0, ..packet.ends }, object);
-            object.put_some("name", name).put_some("truncated", cut);
+            write_origin(&packet, event);
+            write_ends(&Ends { namespace: 0, ..packet.ends }, event);
+            event.put_some(NAME, name).put_some(TRUNCATED, cut);
         });
     }
 

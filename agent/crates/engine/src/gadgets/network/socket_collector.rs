@@ -8,7 +8,7 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tracelet_core::containers::Pod;
 use tracelet_core::event::json::Word;
 use tracelet_core::gadgets::Operation;
-use tracelet_core::gadgets::socket_collector::{GADGET, ONLY_PROTOCOL};
+use tracelet_core::gadgets::socket_collector::{GADGET, INODE_NUMBER, ONLY_PROTOCOL, PROTOCOL, STATUS};
 use tracelet_records::network::{ListingSettings, LiveSocket, TCP, state};
 use zerocopy::FromBytes as _;
 
@@ -101,9 +101,9 @@ impl Listing {
         } else {
             ("UDP", Word(if socket.state == u32::from(state::ESTABLISHED) { "ACTIVE" } else { "INACTIVE" }))
         };
-        self.snapshot.add(source, |object| {
-            write_ends(&socket.ends, object.put("protocol", Word(protocol)));
-            object.put("status", status).put("inodeNumber", socket.inode);
+        self.snapshot.add(source, |event| {
+            write_ends(&socket.ends, event.put(PROTOCOL, Word(protocol)));
+            event.put(STATUS, status).put(INODE_NUMBER, socket.inode);
         });
     }
 }

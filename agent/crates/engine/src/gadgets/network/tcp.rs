@@ -1,14 +1,16 @@
 //! Names for TCP's states and flags.
 
-use tracelet_core::event::json::{Object, Word};
+use tracelet_core::event::Event;
+use tracelet_core::event::json::Word;
+use tracelet_core::event::network::TCP_FLAGS;
 
 use crate::gadgets::decode::flag_names;
 
 const FLAG_NAMES: &[(u64, &str)] =
     &[(1, "FIN"), (2, "SYN"), (4, "RST"), (8, "PSH"), (16, "ACK"), (32, "URG"), (64, "ECE"), (128, "CWR")];
 
-pub fn write_flags(flags: u8, object: &mut Object<'_>) {
-    object.list("tcpflags", flag_names(flags.into(), FLAG_NAMES));
+pub fn write_flags(flags: u8, event: &mut Event<'_>) {
+    event.list(TCP_FLAGS, flag_names(flags.into(), FLAG_NAMES));
 }
 
 pub fn state_name(state: u32) -> Word<'static> {

@@ -3,8 +3,8 @@ use std::sync::Arc;
 use anyhow::Context as _;
 use aya::maps::{HashMap, MapData};
 use rustc_hash::FxHashMap;
-use tracelet_core::event::json::Object;
-use tracelet_core::gadgets::tcpdrop::GADGET;
+use tracelet_core::event::Event;
+use tracelet_core::gadgets::tcpdrop::{GADGET, REASON, STATE};
 use tracelet_records::Header;
 use tracelet_records::network::{Address, DropSettings, Dropped, NO_DROP_REASON};
 use zerocopy::FromBytes as _;
@@ -121,7 +121,7 @@ impl Handler for Drops {
             }
             _ => source,
         };
-        output.event(source, header.time, |object| write_drop(&dropped, &self.reasons, object));
+        output.event(source, header.time, |event| write_drop(&dropped, &self.reasons, event));
     }
 
     fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
@@ -149,16 +149,16 @@ impl Handler for Drops {
     }
 }
 
-fn write_drop(dropped: &Dropped, reasons: &FxHashMap<u32, String>, object: &mut Object<'_>) {
-    write_ends(&dropped.ends, object);
+fn write_drop(dropped: &Dropped, reasons: &FxHashMap<u32, String>, event: &mut Event<'_>) {
+    write_ends(&dropped.ends, event);
     if dropped.state != 0 {
-        object.put("state", tcp::state_name(dropped.state.into()));
+        event.put(STATE, tcp::state_name(dropped.state.into()));
     }
-    tcp::write_flags(dropped.tcp_flags, object);
+    tcp::write_flags(dropped.tcp_flags, event);
     match reasons.get(&dropped.reason) {
-        Some(name) => object.put("reason", name),
-        None if dropped.reason == NO_DROP_REASON => object,
-        None => object.put("reason", dropped.reason.to_string()),
+        Some(name) => event.put(REASON, name),
+        None if dropped.reason == NO_DROP_REASON => event,
+        None => event.put(REASON, dropped.reason.to_string()),
     };
 }
 
@@ -166,6 +166,6 @@ fn write_drop(dropped: &Dropped, reasons: &FxHashMap<u32, String>, object: &mut 
 pub fn replay(records: &[&[u8]], source: &Source, output: &mut Output) {
     let reasons = FxHashMap::from_iter([(3, "NO_SOCKET".into())]);
     for dropped in crate::gadgets::replay::each::<Dropped>(records) {
-        output.event(source, dropped.header.time, |object| write_drop(&dropped, &reasons, object));
+        output.event(source, dropped.header.time, |event| write_drop(&dropped, &reasons, event));
     }
 }

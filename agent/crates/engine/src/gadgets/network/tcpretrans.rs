@@ -1,5 +1,5 @@
-use tracelet_core::event::json::Object;
-use tracelet_core::gadgets::tcpretrans::GADGET;
+use tracelet_core::event::Event;
+use tracelet_core::gadgets::tcpretrans::{BYTES, GADGET, STATE};
 use tracelet_records::network::Retransmission;
 use zerocopy::FromBytes as _;
 
@@ -15,14 +15,14 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("segment_resent", &["tcp_retransmit_skb"]),
         Hook::new("synack_resent", &["tcp_retransmit_synack"]),
     ],
-    format: Some(format),
+    decode: Some(decode),
     ..Implementation::of(&GADGET)
 };
 
-fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     let segment = Retransmission::read_from_bytes(record).ok()?;
-    write_ends(&segment.ends, object);
-    object.put("state", tcp::state_name(segment.state.into())).put("bytes", segment.bytes);
-    tcp::write_flags(segment.tcp_flags, object);
+    write_ends(&segment.ends, event);
+    event.put(STATE, tcp::state_name(segment.state.into())).put(BYTES, segment.bytes);
+    tcp::write_flags(segment.tcp_flags, event);
     Some(())
 }

@@ -1,5 +1,7 @@
-use tracelet_core::event::json::Object;
-use tracelet_core::gadgets::execsnoop::GADGET;
+use tracelet_core::event::Event;
+use tracelet_core::gadgets::execsnoop::{
+    ARGS, CWD, EXEPATH, GADGET, LOGINUID, PCOMM, PPID, PTID, PUPPERLAYER, RET, SESSIONID, TRUNCATED, UPPERLAYER,
+};
 use tracelet_core::text::until_nul;
 use tracelet_records::WALK_CUT;
 use tracelet_records::process::{EXEC_ITEM_LIMIT, Exec};
@@ -21,31 +23,31 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("execve32_done", syscall_wrappers!(compat "execve")).optional(),
         Hook::new("execveat32_done", syscall_wrappers!(compat "execveat")).optional(),
     ],
-    format: Some(format),
+    decode: Some(decode),
     handler: &|_| Ok(plain_events(configure_paths)),
     ..Implementation::of(&GADGET)
 };
 
-fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     let (exec, tail) = Exec::read_from_prefix(record).ok()?;
     let (items, walked) = tail.split_at_checked(exec.items_len.into())?;
     let (cwd, executable) = walked.split_at_checked(exec.cwd_len.into())?;
     let items = items.split_inclusive(|&byte| byte == 0).map(|item| limited(until_nul(item), EXEC_ITEM_LIMIT));
-    write_process(&exec.header, &exec.process, object);
-    object
-        .put_some("ppid", exec.parent.pid)
-        .put_some("ptid", exec.parent.tid)
-        .put_some("pcomm", until_nul(&exec.parent.comm))
-        .put("ret", exec.result)
-        .list("args", items.clone().map(|(item, _)| item))
-        .put_some("truncated", exec.incomplete != 0 || items.clone().any(|(_, cut)| cut))
-        .put("loginuid", exec.login_uid)
-        .put("sessionid", exec.session)
-        .put("upperlayer", exec.upper_layer != 0)
-        .put("pupperlayer", exec.parent_upper_layer != 0);
+    write_process(&exec.header, &exec.process, event);
+    event
+        .put_some(PPID, exec.parent.pid)
+        .put_some(PTID, exec.parent.tid)
+        .put_some(PCOMM, until_nul(&exec.parent.comm))
+        .put(RET, exec.result)
+        .list(ARGS, items.clone().map(|(item, _)| item))
+        .put_some(TRUNCATED, exec.incomplete != 0 || items.clone().any(|(_, cut)| cut))
+        .put(LOGINUID, exec.login_uid)
+        .put(SESSIONID, exec.session)
+        .put(UPPERLAYER, exec.upper_layer != 0)
+        .put(PUPPERLAYER, exec.parent_upper_layer != 0);
     if exec.cwd_walk != 0 {
-        object.put("cwd", walked_path(cwd, exec.cwd_walk == WALK_CUT));
-        object.put("exepath", walked_path(executable, exec.exe_walk == WALK_CUT));
+        event.put(CWD, walked_path(cwd, exec.cwd_walk == WALK_CUT));
+        event.put(EXEPATH, walked_path(executable, exec.exe_walk == WALK_CUT));
     }
     Some(())
 }

@@ -1,5 +1,8 @@
-use tracelet_core::event::json::{Object, Word};
-use tracelet_core::gadgets::opensnoop::GADGET;
+use tracelet_core::event::Event;
+use tracelet_core::event::json::Word;
+use tracelet_core::gadgets::opensnoop::{
+    ERR, FD, FLAGS, FLAGS_RAW, FULL_PATH, GADGET, MODE, MODE_RAW, PATH, TRUNCATED,
+};
 use tracelet_records::process::{OPEN_PATH_LIMIT, Open};
 use zerocopy::FromBytes as _;
 
@@ -19,7 +22,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("ring_open_posted", &["io_req_complete_post"]).optional().only_with("io_kiocb.result"),
         Hook::new("ring_open_ended", &["io_openat2"]).optional(),
     ],
-    format: Some(format),
+    decode: Some(decode),
     handler: &|_| Ok(plain_events(configure_paths)),
     ..Implementation::of(&GADGET)
 };
@@ -30,7 +33,7 @@ const O_LARGEFILE: u64 = if cfg!(target_arch = "aarch64") { 0o400_000 } else { 0
 const O_SYNC_BIT: u64 = (libc::O_SYNC & !libc::O_DSYNC) as u64;
 const O_TMPFILE_BIT: u64 = (libc::O_TMPFILE & !libc::O_DIRECTORY) as u64;
 
-const FLAGS: &[(u64, &str)] = &[
+const FLAG_NAMES: &[(u64, &str)] = &[
     (libc::O_CREAT as u64, "O_CREAT"),
     (libc::O_EXCL as u64, "O_EXCL"),
     (libc::O_NOCTTY as u64, "O_NOCTTY"),
@@ -49,27 +52,27 @@ const FLAGS: &[(u64, &str)] = &[
     (O_TMPFILE_BIT, "O_TMPFILE"),
 ];
 
-fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     let (open, tail) = Open::read_from_prefix(record).ok()?;
     let (path, walked) = tail.split_at_checked(open.path_len.into())?;
     let (path, cut) = limited(path.strip_suffix(b"\0").unwrap_or(path), OPEN_PATH_LIMIT);
-    write_process(&open.header, &open.process, object);
+    write_process(&open.header, &open.process, event);
     if open.result >= 0 {
-        object.put("fd", open.result);
+        event.put(FD, open.result);
     }
-    object.put("err", open.result.min(0).unsigned_abs()).put_some("path", path);
-    object.put_some("truncated", cut || open.path_unreadable != 0);
+    event.put(ERR, open.result.min(0).unsigned_abs()).put_some(PATH, path);
+    event.put_some(TRUNCATED, cut || open.path_unreadable != 0);
     if open.walk != 0 {
-        object.put("fullPath", walked_path(walked, open.walk == tracelet_records::WALK_CUT));
+        event.put(FULL_PATH, walked_path(walked, open.walk == tracelet_records::WALK_CUT));
     }
     // The kernel has added O_LARGEFILE, whether or not the caller passed it.
     let flags = u64::from(open.flags) & !O_LARGEFILE;
     let access = ["O_RDONLY", "O_WRONLY", "O_RDWR", "O_RDWR"][flags as usize & 3];
-    let named = if flags > 3 { FLAGS } else { &[] };
-    object.list("flags", [Word(access)].into_iter().chain(flag_names(flags, named))).put_some("flagsRaw", flags);
+    let named = if flags > 3 { FLAG_NAMES } else { &[] };
+    event.list(FLAGS, [Word(access)].into_iter().chain(flag_names(flags, named))).put_some(FLAGS_RAW, flags);
     match open.mode {
-        0 => object.put("mode", Word("----------")),
-        mode => object.put("mode", &permissions(mode)[..]).put("modeRaw", mode),
+        0 => event.put(MODE, Word("----------")),
+        mode => event.put(MODE, &permissions(mode)[..]).put(MODE_RAW, mode),
     };
     Some(())
 }

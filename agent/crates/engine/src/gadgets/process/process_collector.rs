@@ -1,6 +1,6 @@
-use tracelet_core::event::json::Object;
+use tracelet_core::event::Event;
 use tracelet_core::gadgets::Operation;
-use tracelet_core::gadgets::process_collector::{GADGET, SHOW_THREADS};
+use tracelet_core::gadgets::process_collector::{GADGET, PPID, SHOW_THREADS};
 use tracelet_records::process::LiveTask;
 use zerocopy::FromBytes as _;
 
@@ -30,21 +30,21 @@ impl Handler for Collector {
         let mut snapshot = Snapshot::sized_for(context.output);
         for task in tasks.filter(|task| show_threads || task.process.pid == task.process.tid) {
             let Some(source) = context.attribute_now(task.header.cgroup, 1) else { continue };
-            snapshot.add(source, |object| write_task(&task, object));
+            snapshot.add(source, |event| write_task(&task, event));
         }
         snapshot.write(context.output);
         Ok(())
     }
 }
 
-fn write_task(task: &LiveTask, object: &mut Object<'_>) {
-    write_process(&task.header, &task.process, object);
-    object.put("ppid", task.parent_pid);
+fn write_task(task: &LiveTask, event: &mut Event<'_>) {
+    write_process(&task.header, &task.process, event);
+    event.put(PPID, task.parent_pid);
 }
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub fn replay(records: &[&[u8]], source: &crate::output::Source, output: &mut crate::output::Output) {
     let mut snapshot = Snapshot::sized_for(output);
-    crate::gadgets::replay::each(records).for_each(|task| snapshot.add(source, |object| write_task(&task, object)));
+    crate::gadgets::replay::each(records).for_each(|task| snapshot.add(source, |event| write_task(&task, event)));
     snapshot.write(output);
 }

@@ -3,6 +3,7 @@
 //! The files hold the names and numbers of x86-64.
 #![cfg(target_arch = "x86_64")]
 
+mod fields;
 mod records;
 
 use std::path::Path;

@@ -30,6 +30,8 @@ pub static IMPLEMENTATION: Implementation = Implementation {
     ..Implementation::of(&GADGET)
 };
 
+const _: () = assert!(tracelet_records::summary::LATENCY_BUCKETS == tracelet_core::output::histogram::BUCKETS);
+
 impl Tally for Latencies {
     type Key = Slot;
 
@@ -108,7 +110,7 @@ impl Summary for Measurement {
     }
 
     fn finish(&mut self, context: &mut Context<'_>) {
-        context.output.document(self.histogram.json());
+        context.output.document(self.histogram.document());
     }
 }
 
@@ -116,7 +118,7 @@ impl Summary for Measurement {
 pub fn replay(records: &[&[u8]], output: &mut crate::output::Output) {
     let mut histogram = Histogram::default();
     crate::gadgets::replay::each::<Latencies>(records).for_each(|row| histogram.add(row.buckets));
-    output.document(histogram.json());
+    output.document(histogram.document());
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
-use tracelet_core::event::json::Object;
-use tracelet_core::gadgets::biotop::GADGET;
+use tracelet_core::event::{Event, Key, class};
+use tracelet_core::gadgets::biotop::{BYTES, COLUMNS, DISK, GADGET, MAJOR, MINOR, OPS, US, WRITE};
+use tracelet_core::output::top::Columns;
 use tracelet_core::text::until_nul;
 use tracelet_records::summary::{DiskKey, DiskUse};
 
@@ -31,7 +32,8 @@ impl Tally for DiskUse {
 }
 
 impl Counted for DiskUse {
-    const COUNTERS: &[&str] = &["ops", "bytes", "us"];
+    const COLUMNS: &Columns = &COLUMNS;
+    const COUNTERS: &[Key<class::Integer>] = &[OPS, BYTES, US];
 
     fn counters(&self) -> &[u64] {
         &self.counters
@@ -41,9 +43,9 @@ impl Counted for DiskUse {
         &mut self.counters
     }
 
-    fn describe(&self, key: &DiskKey, object: &mut Object<'_>) {
-        top::write_actor(&self.actor, object);
-        object.put("write", key.write != 0).put("major", key.major).put("minor", key.minor);
-        object.put_some("disk", until_nul(&self.disk));
+    fn describe(&self, key: &DiskKey, event: &mut Event<'_>) {
+        top::write_actor(&self.actor, event);
+        event.put(WRITE, key.write != 0).put(MAJOR, key.major).put(MINOR, key.minor);
+        event.put_some(DISK, until_nul(&self.disk));
     }
 }

@@ -7,9 +7,16 @@ use aya::maps::MapInfo;
 use aya::programs::{ProgramInfo, loaded_programs};
 use aya::sys::{Stats, enable_stats};
 use tracelet_core::api::total;
-use tracelet_core::event::json::{Object, Word};
-use tracelet_core::gadgets::ebpftop::GADGET;
+use tracelet_core::event::Event;
+use tracelet_core::event::json::Word;
+use tracelet_core::gadgets::ebpftop::{
+    COLUMNS, CUMUL_RUN_COUNT, CUMUL_RUNTIME, CURRENT_RUN_COUNT, CURRENT_RUNTIME, GADGET, HOLDER_COMM, HOLDER_PID,
+    MAP_COUNT, MAP_MEMORY, NAME, PER_CPU_USAGE, PROCESSES, PROGID, TOTAL_CPU_USAGE, TOTAL_RUN_COUNT, TOTAL_RUNTIME,
+    TYPE,
+};
+use tracelet_core::output::Document;
 use tracelet_core::output::top::Ranking;
+use tracelet_core::parameters::Params;
 use tracelet_core::text::until_nul;
 use tracelet_records::summary::Holder;
 use zerocopy::FromBytes as _;
@@ -18,7 +25,7 @@ use super::top;
 use super::top::Intervals;
 use crate::kernel::maps::online_cpus;
 use crate::kernel::{Hook, Probe};
-use crate::output::Source;
+use crate::output::{Output, Source};
 use crate::probe_object;
 use crate::tracer::{Context, Handler, Implementation, Setup};
 
@@ -135,20 +142,25 @@ impl ProgramTop {
         if has_new || self.surveyed_at.is_none_or(|time| time.elapsed() >= SURVEY_PERIOD) {
             self.survey(&programs, context.probe)?;
         }
+        let none = Known::default();
+        let reading = |program: &ProgramInfo| Reading {
+            id: program.id(),
+            kind: program.program_type() as usize,
+            name: program.name().into(),
+            ever: Usage::of(program),
+            known: self.programs.get(&program.id()).unwrap_or(&none),
+            elapsed,
+            cpus: self.cpus,
+        };
+        let mut rows: Vec<Reading<'_>> = programs.iter().map(reading).collect();
+        Ranking::of(&COLUMNS, context.params).sort(&mut rows, |row, event| row.describe(&self.node, event));
+        write_rows(&rows, &self.node, &mut self.intervals, context.params, context.output);
+
         let mut earlier = std::mem::take(&mut self.programs);
-        let mut rows = Vec::new();
         for program in &programs {
             let known = earlier.remove(&program.id()).unwrap_or_default();
-            let (id, kind, name) = (program.id(), program.program_type() as usize, program.name());
-            rows.push(
-                Reading { id, kind, name, ever: Usage::of(program), known: &known, elapsed, cpus: self.cpus }
-                    .json(&self.node),
-            );
             self.programs.insert(program.id(), Known { at_last_line: Usage::of(program), ..known });
         }
-        Ranking::of(context.params).sort(&mut rows, |_, _| None, Vec::clone);
-        let samples = rows.len() as u64;
-        self.intervals.write(rows.into_iter().map(|row| (row, 1)), samples, context.params, context.output);
         Ok(())
     }
 }
@@ -163,11 +175,17 @@ impl Handler for ProgramTop {
     }
 }
 
+fn write_rows(rows: &[Reading<'_>], node: &Source, intervals: &mut Intervals, params: &Params, output: &mut Output) {
+    let with_values: bool = output.wants_values();
+    let documents = rows.iter().map(|row| (Document::of_event(with_values, |event| row.describe(node, event)), 1));
+    intervals.write(documents, rows.len() as u64, params, output);
+}
+
 /// One program at the end of an interval.
 struct Reading<'a> {
     id: u32,
     kind: usize,
-    name: &'a [u8],
+    name: Vec<u8>,
     ever: Usage,
     known: &'a Known,
     elapsed: Duration,
@@ -175,55 +193,50 @@ struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    fn json(&self, node: &Source) -> Vec<u8> {
-        let mut row = Vec::new();
-        Object::write(&mut row, |object| self.describe(node, object));
-        row
-    }
-
-    fn describe(&self, node: &Source, object: &mut Object<'_>) {
+    fn describe(&self, node: &Source, event: &mut Event<'_>) {
         let Self { ever, known, elapsed, .. } = *self;
         let (current, cumulative) = (ever.since(known.at_last_line), ever.since(known.at_start));
         let percent = 100.0 * current.0 as f64 / elapsed.as_nanos().max(1) as f64;
-        object
-            .splice(node.members())
-            .put("progid", self.id)
-            .put("type", Word(TYPES.split(' ').nth(self.kind).unwrap_or("Unknown")))
-            .put_some("name", self.name)
-            .objects("processes", &known.holders, |holder, object| {
-                object.put("pid", holder.pid).put("comm", until_nul(&holder.comm));
+        node.write(event)
+            .put(PROGID, self.id)
+            .put(TYPE, Word(TYPES.split(' ').nth(self.kind).unwrap_or("Unknown")))
+            .put_some(NAME, &self.name)
+            .objects(PROCESSES, &known.holders, |holder, event| {
+                event.put(HOLDER_PID, holder.pid).put(HOLDER_COMM, until_nul(&holder.comm));
             })
-            .put("currentRuntime", current.0)
-            .put("currentRunCount", current.1)
-            .put("cumulRuntime", cumulative.0)
-            .put("cumulRunCount", cumulative.1)
-            .put("totalRuntime", ever.0)
-            .put("totalRunCount", ever.1)
-            .put("mapMemory", known.map_bytes)
-            .put("mapCount", known.map_count)
-            .put("totalCpuUsage", percent)
-            .put("perCpuUsage", percent / self.cpus.max(1) as f64);
+            .put(CURRENT_RUNTIME, current.0)
+            .put(CURRENT_RUN_COUNT, current.1)
+            .put(CUMUL_RUNTIME, cumulative.0)
+            .put(CUMUL_RUN_COUNT, cumulative.1)
+            .put(TOTAL_RUNTIME, ever.0)
+            .put(TOTAL_RUN_COUNT, ever.1)
+            .put(MAP_MEMORY, known.map_bytes)
+            .put(MAP_COUNT, known.map_count)
+            .put(TOTAL_CPU_USAGE, percent)
+            .put(PER_CPU_USAGE, percent / self.cpus.max(1) as f64);
     }
 }
 
 /// Each record is a holder, whose numbers also stand in for what the kernel would say of its program.
 #[cfg(any(test, feature = "fuzzing"))]
-pub fn replay(records: &[&[u8]], params: &tracelet_core::parameters::Params, output: &mut crate::output::Output) {
-    let row = |holder: Holder| {
-        let (id, number) = (holder.program, u64::from(holder.pid));
-        let known = Known {
+pub fn replay(records: &[&[u8]], params: &Params, output: &mut Output) {
+    let holders: Vec<Holder> = crate::gadgets::replay::each(records).collect();
+    let known = |holder: &Holder| {
+        let number = u64::from(holder.pid);
+        Known {
             at_start: Usage(number, 1),
             at_last_line: Usage(2 * number, 2),
             map_count: 3,
             map_bytes: 4096 * number,
-            holders: vec![holder; id as usize % 3],
-        };
-        let (ever, elapsed) = (Usage(1000 * number, number), Duration::from_secs(1));
-        let reading =
-            Reading { id, kind: id as usize, name: until_nul(&holder.comm), ever, known: &known, elapsed, cpus: 4 };
-        (reading.json(&Source::of_node("node-1")), 1)
+            holders: vec![*holder; holder.program as usize % 3],
+        }
     };
-    let rows: Vec<_> = crate::gadgets::replay::each(records).map(row).collect();
-    let samples: u64 = rows.len() as u64;
-    Intervals::begin().write(rows.into_iter(), samples, params, output);
+    let known: Vec<Known> = holders.iter().map(known).collect();
+    let row = |(holder, known): (&Holder, _)| {
+        let (id, number) = (holder.program, u64::from(holder.pid));
+        let (name, ever) = (until_nul(&holder.comm).into(), Usage(1000 * number, number));
+        Reading { id, kind: id as usize, name, ever, known, elapsed: Duration::from_secs(1), cpus: 4 }
+    };
+    let rows: Vec<Reading<'_>> = holders.iter().zip(&known).map(row).collect();
+    write_rows(&rows, &Source::of_node("node-1"), &mut Intervals::begin(), params, output);
 }

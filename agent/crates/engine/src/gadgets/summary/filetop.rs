@@ -1,5 +1,7 @@
-use tracelet_core::event::json::Object;
-use tracelet_core::gadgets::filetop::{ALL_FILES, GADGET};
+use tracelet_core::event::common::TID;
+use tracelet_core::event::{Event, Key, class};
+use tracelet_core::gadgets::filetop::{ALL_FILES, COLUMNS, FILE_TYPE, FILENAME, GADGET, RBYTES, READS, WBYTES, WRITES};
+use tracelet_core::output::top::Columns;
 use tracelet_core::parameters::Params;
 use tracelet_core::text::until_nul;
 use tracelet_records::summary::{FileKey, FileSettings, FileUse};
@@ -32,7 +34,8 @@ impl Tally for FileUse {
 }
 
 impl Counted for FileUse {
-    const COUNTERS: &[&str] = &["reads", "writes", "rbytes", "wbytes"];
+    const COLUMNS: &Columns = &COLUMNS;
+    const COUNTERS: &[Key<class::Integer>] = &[READS, WRITES, RBYTES, WBYTES];
 
     fn counters(&self) -> &[u64] {
         &self.counters
@@ -42,14 +45,14 @@ impl Counted for FileUse {
         &mut self.counters
     }
 
-    fn describe(&self, key: &FileKey, object: &mut Object<'_>) {
+    fn describe(&self, key: &FileKey, event: &mut Event<'_>) {
         let file_type = match self.mode as u32 & libc::S_IFMT {
             libc::S_IFREG => b'R',
             libc::S_IFSOCK => b'S',
             _ => b'O',
         };
-        top::write_actor(&self.actor, object);
-        object.put("tid", key.tid).put_some("filename", until_nul(&self.name)).put("fileType", file_type);
+        top::write_actor(&self.actor, event);
+        event.put(TID, key.tid).put_some(FILENAME, until_nul(&self.name)).put(FILE_TYPE, file_type);
     }
 
     fn configure(probe: &mut Probe, params: &Params) -> anyhow::Result<()> {

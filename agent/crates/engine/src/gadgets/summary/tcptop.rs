@@ -1,5 +1,6 @@
-use tracelet_core::event::json::Object;
-use tracelet_core::gadgets::tcptop::{FAMILY, GADGET, ONLY_PID};
+use tracelet_core::event::{Event, Key, class};
+use tracelet_core::gadgets::tcptop::{ACCEPTED, COLUMNS, FAMILY, GADGET, ONLY_PID, RECEIVED, RECEIVES, SENDS, SENT};
+use tracelet_core::output::top::Columns;
 use tracelet_core::parameters::Params;
 use tracelet_records::summary::{Traffic, TrafficKey, TrafficSettings};
 
@@ -32,7 +33,8 @@ impl Tally for Traffic {
 }
 
 impl Counted for Traffic {
-    const COUNTERS: &[&str] = &["sends", "receives", "sent", "received", "accepted"];
+    const COLUMNS: &Columns = &COLUMNS;
+    const COUNTERS: &[Key<class::Integer>] = &[SENDS, RECEIVES, SENT, RECEIVED, ACCEPTED];
 
     fn counters(&self) -> &[u64] {
         &self.counters
@@ -42,9 +44,9 @@ impl Counted for Traffic {
         &mut self.counters
     }
 
-    fn describe(&self, key: &TrafficKey, object: &mut Object<'_>) {
-        top::write_actor(&self.actor, object);
-        endpoint::write_ends(&key.ends, object);
+    fn describe(&self, key: &TrafficKey, event: &mut Event<'_>) {
+        top::write_actor(&self.actor, event);
+        endpoint::write_ends(&key.ends, event);
     }
 
     fn configure(probe: &mut Probe, params: &Params) -> anyhow::Result<()> {

@@ -1,5 +1,6 @@
-use tracelet_core::event::json::{Object, Word};
-use tracelet_core::gadgets::audit_seccomp::GADGET;
+use tracelet_core::event::Event;
+use tracelet_core::event::json::Word;
+use tracelet_core::gadgets::audit_seccomp::{CODE, GADGET, PROCESS_ID, SYSCALL};
 use tracelet_records::Process;
 use tracelet_records::system::SeccompVerdict;
 use zerocopy::FromBytes as _;
@@ -13,15 +14,15 @@ use crate::tracer::Implementation;
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("audit_seccomp"),
     hooks: &[Hook::new("verdict_logged", &["audit_seccomp"])],
-    format: Some(format),
+    decode: Some(decode),
     ..Implementation::of(&GADGET)
 };
 
-fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     let (verdict, _) = SeccompVerdict::read_from_prefix(record).ok()?;
     // In this gadget alone, the Trace API's `pid` is the thread.
-    write_process(&verdict.header, &Process { pid: verdict.process.tid, ..verdict.process }, object);
-    write_syscall(verdict.syscall, verdict.is_32_bit != 0, object);
+    write_process(&verdict.header, &Process { pid: verdict.process.tid, ..verdict.process }, event);
+    write_syscall(SYSCALL, verdict.syscall, verdict.is_32_bit != 0, event);
     let code = match verdict.action & libc::SECCOMP_RET_ACTION_FULL {
         libc::SECCOMP_RET_KILL_PROCESS => "kill_process",
         libc::SECCOMP_RET_KILL_THREAD => "kill_thread",
@@ -33,6 +34,6 @@ fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
         libc::SECCOMP_RET_ALLOW => "allow",
         _ => "unknown",
     };
-    object.put("code", Word(code)).put("processId", verdict.process.pid);
+    event.put(CODE, Word(code)).put(PROCESS_ID, verdict.process.pid);
     Some(())
 }

@@ -1,5 +1,9 @@
-use tracelet_core::event::json::{Object, Word};
-use tracelet_core::gadgets::capabilities::{AUDIT_ONLY, GADGET, UNIQUE};
+use tracelet_core::event::Event;
+use tracelet_core::event::json::Word;
+use tracelet_core::gadgets::capabilities::{
+    AUDIT, AUDIT_ONLY, CAP, CAP_NAME, CAPS, CAPS_NAMES, CURRENTUSERNS, GADGET, INSETID, SYSCALL, TARGETUSERNS, UNIQUE,
+    VERDICT,
+};
 use tracelet_core::parameters::Params;
 use tracelet_records::system::{CAP_OPT_INSETID, CAP_OPT_NOAUDIT, CapabilityCheck, CapabilitySettings};
 use zerocopy::FromBytes as _;
@@ -13,7 +17,7 @@ use crate::tracer::{Implementation, plain_events};
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("capabilities"),
     hooks: &[Hook::new("cap_checked", &["cap_capable"])],
-    format: Some(format),
+    decode: Some(decode),
     handler: &|_| Ok(plain_events(configure)),
     ..Implementation::of(&GADGET)
 };
@@ -36,22 +40,22 @@ fn name(capability: i32) -> String {
     known.map_or_else(|| format!("UNKNOWN ({capability})"), str::to_ascii_uppercase)
 }
 
-fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     let (check, _) = CapabilityCheck::read_from_prefix(record).ok()?;
-    write_process(&check.header, &check.process, object);
-    write_syscall(check.syscall.max(-1).into(), check.is_32_bit != 0, object);
-    object
-        .put("cap", check.capability)
-        .put("capName", name(check.capability))
-        .put("verdict", Word(if check.denied == 0 { "Allow" } else { "Deny" }))
-        .put("audit", u8::from(check.options & CAP_OPT_NOAUDIT == 0))
-        .put("insetid", check.options & CAP_OPT_INSETID != 0)
-        .put_some("currentuserns", check.own_namespace)
-        .put_some("targetuserns", check.target_namespace)
-        .put("caps", check.effective);
+    write_process(&check.header, &check.process, event);
+    write_syscall(SYSCALL, check.syscall.max(-1).into(), check.is_32_bit != 0, event);
+    event
+        .put(CAP, check.capability)
+        .put(CAP_NAME, name(check.capability))
+        .put(VERDICT, Word(if check.denied == 0 { "Allow" } else { "Deny" }))
+        .put(AUDIT, u8::from(check.options & CAP_OPT_NOAUDIT == 0))
+        .put(INSETID, check.options & CAP_OPT_INSETID != 0)
+        .put_some(CURRENTUSERNS, check.own_namespace)
+        .put_some(TARGETUSERNS, check.target_namespace)
+        .put(CAPS, check.effective);
     if check.effective != 0 {
         let held = NAMES.split(' ').enumerate().filter(|(bit, _)| check.effective >> bit & 1 == 1);
-        object.list("capsNames", held.map(|(_, name)| Word(name)));
+        event.list(CAPS_NAMES, held.map(|(_, name)| Word(name)));
     }
     Some(())
 }

@@ -1,6 +1,8 @@
 use anyhow::Context as _;
-use tracelet_core::event::json::Object;
-use tracelet_core::gadgets::fsslower::{FILESYSTEM, FILESYSTEMS, GADGET, MIN_LATENCY};
+use tracelet_core::event::Event;
+use tracelet_core::gadgets::fsslower::{
+    BYTES, ERR, FILE, FILESYSTEM, FILESYSTEMS, GADGET, LATENCY, MIN_LATENCY, OFFSET, OP,
+};
 use tracelet_core::parameters::Params;
 use tracelet_core::text::until_nul;
 use tracelet_records::system::{SlowFileCall, SlowFileSettings};
@@ -38,7 +40,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("statfs_ended", &["statfs_by_dentry"]).or(&Hook::new("path_stat_ended", &["vfs_statfs"])),
         Hook::new("statfs_began", &["statfs_by_dentry"]).or(&Hook::new("path_stat_began", &["vfs_statfs"])),
     ],
-    format: Some(format),
+    decode: Some(decode),
     handler: &|_| Ok(plain_events(configure)),
     ..Implementation::of(&GADGET)
 };
@@ -51,16 +53,16 @@ fn configure(probe: &mut Probe, params: &Params) -> anyhow::Result<()> {
     })
 }
 
-fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     let (call, name) = SlowFileCall::read_from_prefix(record).ok()?;
     let operation = u8::try_from(call.operation).ok()?;
-    write_process(&call.header, &call.process, object);
-    object.put("op", &[operation][..]);
+    write_process(&call.header, &call.process, event);
+    event.put(OP, &[operation][..]);
     match operation {
-        b'R' | b'W' => object.put("bytes", call.result.max(0)).put("offset", call.offset),
-        _ => object.put_some("bytes", call.length).put_some("offset", call.offset),
+        b'R' | b'W' => event.put(BYTES, call.result.max(0)).put(OFFSET, call.offset),
+        _ => event.put_some(BYTES, call.length).put_some(OFFSET, call.offset),
     };
-    object.put("latency", call.latency / 1000).put_some("file", until_nul(name));
-    object.put("err", call.result.min(0).unsigned_abs());
+    event.put(LATENCY, call.latency / 1000).put_some(FILE, until_nul(name));
+    event.put(ERR, call.result.min(0).unsigned_abs());
     Some(())
 }

@@ -8,7 +8,8 @@ mod mountsnoop;
 mod oomkill;
 mod sigsnoop;
 
-use tracelet_core::event::json::{Object, Word};
+use tracelet_core::event::json::Word;
+use tracelet_core::event::{Event, Key, class};
 
 use super::decode::syscall_name;
 use crate::tracer::Implementation;
@@ -22,9 +23,9 @@ pub const GADGETS: &[&Implementation] = &[
     &fsslower::IMPLEMENTATION,
 ];
 
-fn write_syscall(number: i64, is_32_bit: bool, object: &mut Object<'_>) {
+fn write_syscall(key: Key<class::Text>, number: i64, is_32_bit: bool, event: &mut Event<'_>) {
     match syscall_name(number, is_32_bit) {
-        Some(name) => object.put("syscall", Word(name)),
-        None => object.put("syscall", format!("syscall{number}")),
+        Some(name) => event.put(key, Word(name)),
+        None => event.put(key, format!("syscall{number}")),
     };
 }

@@ -1,5 +1,9 @@
-use tracelet_core::event::json::{Object, Word};
-use tracelet_core::gadgets::mountsnoop::GADGET;
+use tracelet_core::event::json::Word;
+use tracelet_core::event::{Event, Key, class};
+use tracelet_core::gadgets::mountsnoop::{
+    ATTRIBUTES, CLEARED_ATTRIBUTES, COMMAND, DATA, FD, FLAGS, FLAGS_RAW, FROM_FD, FS, GADGET, LATENCY, OPERATION, RET,
+    SOURCE, TARGET, TRUNCATED,
+};
 use tracelet_core::text::until_nul;
 use tracelet_records::system::{MOUNT_TEXT_LIMIT, MountCall, mount_call as call};
 use zerocopy::FromBytes as _;
@@ -39,11 +43,11 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("umount32_began", &["__ia32_sys_umount"]).optional(),
         Hook::new("umount32_ended", &["__ia32_sys_umount"]).optional(),
     ],
-    format: Some(format),
+    decode: Some(decode),
     ..Implementation::of(&GADGET)
 };
 
-fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     let (mount, mut tail) = MountCall::read_from_prefix(record).ok()?;
     let mut truncated = mount.text_unreadable != 0;
     let mut texts: [&[u8]; 5] = Default::default();
@@ -52,78 +56,78 @@ fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
         let (shown, cut) = limited(until_nul(whole), MOUNT_TEXT_LIMIT);
         (*text, truncated) = (shown, truncated || cut);
     }
-    write_process(&mount.header, &mount.process, object);
-    let operation = write_arguments(&mount, texts, object);
+    write_process(&mount.header, &mount.process, event);
+    let operation = write_arguments(&mount, texts, event);
     if !matches!(mount.call, call::MOUNT | call::UMOUNT | call::FSOPEN) && mount.arguments[0] as i32 >= 0 {
-        object.put("fromFd", mount.arguments[0] as i32);
+        event.put(FROM_FD, mount.arguments[0] as i32);
     }
     if matches!(mount.call, call::FSOPEN | call::FSMOUNT | call::FSPICK | call::OPEN_TREE) && mount.result >= 0 {
-        object.put("fd", mount.result);
+        event.put(FD, mount.result);
     }
-    object.put("operation", Word(operation)).put("ret", mount.result.min(0));
-    object.put_some("latency", mount.latency).put_some("truncated", truncated);
+    event.put(OPERATION, Word(operation)).put(RET, mount.result.min(0));
+    event.put_some(LATENCY, mount.latency).put_some(TRUNCATED, truncated);
     Some(())
 }
 
 /// Gives the call's name. `texts` are the arguments that are strings, each in its own place.
-fn write_arguments(mount: &MountCall, texts: [&[u8]; 5], object: &mut Object<'_>) -> &'static str {
+fn write_arguments(mount: &MountCall, texts: [&[u8]; 5], event: &mut Event<'_>) -> &'static str {
     // All but `mount` take their flags as an `int`, and the rest of the register means nothing.
     let numbers = mount.arguments.map(|argument| u64::from(argument as u32));
     let (operation, bits, names) = match mount.call {
         call::MOUNT => {
-            object.put_some("source", texts[0]).put_some("target", texts[1]);
-            object.put_some("fs", texts[2]).put_some("data", texts[4]);
+            event.put_some(SOURCE, texts[0]).put_some(TARGET, texts[1]);
+            event.put_some(FS, texts[2]).put_some(DATA, texts[4]);
             ("mount", flags::without_magic(mount.arguments[3]), flags::MOUNT)
         }
         call::UMOUNT => {
-            object.put_some("target", texts[0]);
+            event.put_some(TARGET, texts[0]);
             ("umount", numbers[1], flags::UMOUNT)
         }
         call::FSOPEN => {
-            object.put_some("fs", texts[0]);
+            event.put_some(FS, texts[0]);
             ("fsopen", numbers[1], flags::FSOPEN)
         }
         call::FSCONFIG => {
             let [_, _, key, value, _] = texts;
-            object.put_some("data", if value.is_empty() { key.into() } else { [key, value].join(&b'=') });
-            object.put_some("source", if key == b"source" { value } else { b"" });
-            object.put_some("command", Word(flags::FSCONFIG_COMMANDS.get(numbers[1] as usize).unwrap_or(&"")));
+            event.put_some(DATA, if value.is_empty() { key.into() } else { [key, value].join(&b'=') });
+            event.put_some(SOURCE, if key == b"source" { value } else { b"" });
+            event.put_some(COMMAND, Word(flags::FSCONFIG_COMMANDS.get(numbers[1] as usize).unwrap_or(&"")));
             return "fsconfig";
         }
         call::FSMOUNT => {
-            write_names("attributes", flag_names(numbers[2], flags::ATTRIBUTES), object);
+            write_names(ATTRIBUTES, flag_names(numbers[2], flags::ATTRIBUTES), event);
             ("fsmount", numbers[1], flags::FSMOUNT)
         }
         call::FSPICK => {
-            object.put_some("target", texts[1]);
+            event.put_some(TARGET, texts[1]);
             ("fspick", numbers[2], flags::FSPICK)
         }
         call::MOVE_MOUNT => {
-            object.put_some("source", texts[1]).put_some("target", texts[3]);
+            event.put_some(SOURCE, texts[1]).put_some(TARGET, texts[3]);
             ("move_mount", numbers[4], flags::MOVE_MOUNT)
         }
         call::OPEN_TREE => {
-            object.put_some("source", texts[1]);
+            event.put_some(SOURCE, texts[1]);
             ("open_tree", numbers[2], flags::OPEN_TREE)
         }
         call::MOUNT_SETATTR => {
             let [set, cleared, propagation] = mount.attributes;
-            object.put_some("target", texts[1]);
+            event.put_some(TARGET, texts[1]);
             let set = flag_names(set, flags::ATTRIBUTES).chain(flag_names(propagation, flags::MOUNT));
-            write_names("attributes", set, object);
-            write_names("clearedAttributes", flag_names(cleared, flags::ATTRIBUTES), object);
+            write_names(ATTRIBUTES, set, event);
+            write_names(CLEARED_ATTRIBUTES, flag_names(cleared, flags::ATTRIBUTES), event);
             ("mount_setattr", numbers[2], flags::SETATTR)
         }
         _ => ("unknown", 0, Names::default()),
     };
-    write_names("flags", flag_names(bits, names), object);
-    object.put_some("flagsRaw", bits);
+    write_names(FLAGS, flag_names(bits, names), event);
+    event.put_some(FLAGS_RAW, bits);
     operation
 }
 
-fn write_names(key: &'static str, names: impl Iterator<Item = Word<'static>>, object: &mut Object<'_>) {
+fn write_names(key: Key<class::List>, names: impl Iterator<Item = Word<'static>>, event: &mut Event<'_>) {
     let mut names = names.peekable();
     if names.peek().is_some() {
-        object.list(key, names);
+        event.list(key, names);
     }
 }

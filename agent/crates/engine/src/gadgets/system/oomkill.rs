@@ -1,5 +1,6 @@
-use tracelet_core::event::json::Object;
-use tracelet_core::gadgets::oomkill::GADGET;
+use tracelet_core::event::Event;
+use tracelet_core::event::common::MOUNT_NAMESPACE;
+use tracelet_core::gadgets::oomkill::{GADGET, KCOMM, KPID, PAGES, TCOMM, TGID, TPID, TUID};
 use tracelet_core::text::until_nul;
 use tracelet_records::system::{OomKill, OomSettings};
 use zerocopy::FromBytes as _;
@@ -11,7 +12,7 @@ use crate::tracer::{Handler, Implementation, Setup, plain_events};
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("oomkill"),
     hooks: &[Hook::new("victim_chosen", &["oom_kill_process"])],
-    format: Some(format),
+    decode: Some(decode),
     handler: &handler,
     ..Implementation::of(&GADGET)
 };
@@ -21,16 +22,16 @@ fn handler(setup: &mut Setup<'_>) -> anyhow::Result<Box<dyn Handler>> {
     Ok(plain_events(|_, _| Ok(())))
 }
 
-fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     let (OomKill { header, victim, trigger, pages }, _) = OomKill::read_from_prefix(record).ok()?;
-    object
-        .put_some("mountnsid", header.mount_namespace)
-        .put_some("kpid", victim.pid)
-        .put_some("kcomm", until_nul(&victim.comm))
-        .put_some("pages", pages)
-        .put_some("tpid", trigger.pid)
-        .put_some("tcomm", until_nul(&trigger.comm))
-        .put("tuid", trigger.uid)
-        .put("tgid", trigger.gid);
+    event
+        .put_some(MOUNT_NAMESPACE, header.mount_namespace)
+        .put_some(KPID, victim.pid)
+        .put_some(KCOMM, until_nul(&victim.comm))
+        .put_some(PAGES, pages)
+        .put_some(TPID, trigger.pid)
+        .put_some(TCOMM, until_nul(&trigger.comm))
+        .put(TUID, trigger.uid)
+        .put(TGID, trigger.gid);
     Some(())
 }

@@ -1,5 +1,9 @@
-use tracelet_core::event::json::{Object, Word};
-use tracelet_core::gadgets::sigsnoop::{FAILED, GADGET, KILL_ONLY, ONLY_PID, ONLY_SIGNAL, SIGNAL_NAMES};
+use tracelet_core::event::Event;
+use tracelet_core::event::json::Word;
+use tracelet_core::gadgets::sigsnoop::{
+    FAILED, GADGET, KERNEL, KILL_ONLY, ONLY_PID, ONLY_SIGNAL, RET, SIGNAL, SIGNAL_NAMES, SIGNAL_RAW, SYSCALL, TARGET,
+    TPID,
+};
 use tracelet_core::parameters::Params;
 use tracelet_records::system::{Signal, SignalSettings, signal_route as route};
 use zerocopy::FromBytes as _;
@@ -24,7 +28,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("tkill32_done", &["__ia32_sys_tkill"]).optional(),
         Hook::new("tgkill32_done", &["__ia32_sys_tgkill"]).optional(),
     ],
-    format: Some(format),
+    decode: Some(decode),
     handler: &|_| Ok(plain_events(configure)),
     ..Implementation::of(&GADGET)
 };
@@ -38,15 +42,15 @@ fn configure(probe: &mut Probe, params: &Params) -> anyhow::Result<()> {
     })
 }
 
-fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
+fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     let (sent, _) = Signal::read_from_prefix(record).ok()?;
-    write_process(&sent.header, &sent.sender, object);
+    write_process(&sent.header, &sent.sender, event);
     if let Some(name) = usize::try_from(sent.signal).ok().and_then(|n| SIGNAL_NAMES.split(' ').nth(n.checked_sub(1)?)) {
-        object.put("signal", format!("SIG{name}"));
+        event.put(SIGNAL, format!("SIG{name}"));
     }
-    object.put("signalRaw", sent.signal).put("ret", sent.result).put_some("kernel", sent.route == route::KERNEL);
+    event.put(SIGNAL_RAW, sent.signal).put(RET, sent.result).put_some(KERNEL, sent.route == route::KERNEL);
     if sent.route != route::PIDFD_SEND_SIGNAL {
-        object.put_some("tpid", sent.target.max(0));
+        event.put_some(TPID, sent.target.max(0));
     }
     let syscall = match sent.route {
         route::KILL => "kill",
@@ -57,6 +61,6 @@ fn format(record: &[u8], object: &mut Object<'_>) -> Option<()> {
         route::TGSIGQUEUE => "rt_tgsigqueueinfo",
         _ => return Some(()),
     };
-    object.put("syscall", Word(syscall)).put("target", sent.target);
+    event.put(SYSCALL, Word(syscall)).put(TARGET, sent.target);
     Some(())
 }

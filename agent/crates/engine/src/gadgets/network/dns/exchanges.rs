@@ -1,7 +1,12 @@
 //! Writes each message's event, and keeps each query until its response comes or is overdue.
 
 use rustc_hash::FxHashMap;
-use tracelet_core::event::json::{Object, Word};
+use tracelet_core::event::Event;
+use tracelet_core::event::json::Word;
+use tracelet_core::gadgets::dns::{
+    ADDRESSES, CWD, DST_IP, DST_PORT, EXEPATH, ID, LATENCY, NAME, NAMESERVER, NUM_ANSWERS, PCOMM, PPID, PROTOCOL, QR,
+    QTYPE, RCODE, SRC_IP, SRC_PORT, TRUNCATED, UNANSWERED,
+};
 use tracelet_core::text::until_nul;
 use tracelet_records::WALK_CUT;
 use tracelet_records::network::{Address, MULTICAST_DNS_PORT, OwnerPaths, PACKET_OUTGOING, Packet};
@@ -35,6 +40,12 @@ impl Key {
     }
 }
 
+struct Paths {
+    cwd: Vec<u8>,
+    executable: Vec<u8>,
+    noted_at: u64,
+}
+
 struct Query {
     source: Source,
     packet: Packet,
@@ -44,8 +55,8 @@ struct Query {
 #[derive(Default)]
 pub struct Exchanges {
     waiting: FxHashMap<Key, Query>,
-    /// By cgroup and process: the members `cwd` and `exepath`, and when they were noted.
-    paths: FxHashMap<(u64, u32), (Vec<u8>, u64)>,
+    /// By cgroup and process.
+    paths: FxHashMap<(u64, u32), Paths>,
     unreadable: Unreadable,
 }
 
@@ -57,14 +68,12 @@ impl Exchanges {
     pub fn note_paths(&mut self, paths: &OwnerPaths, walked: &[u8]) {
         let Some((cwd, executable)) = walked.split_at_checked(paths.cwd_len.into()) else { return };
         if self.paths.len() >= PROCESSES_WITH_PATHS {
-            let oldest = self.paths.values().map(|(_, time)| *time).min();
-            self.paths.retain(|_, (_, time)| Some(*time) != oldest);
+            let oldest = self.paths.values().map(|known| known.noted_at).min();
+            self.paths.retain(|_, known| Some(known.noted_at) != oldest);
         }
-        let members = Object::members(|object| {
-            object.put("cwd", walked_path(cwd, paths.cwd_walk == WALK_CUT));
-            object.put("exepath", walked_path(executable, paths.exe_walk == WALK_CUT));
-        });
-        self.paths.insert((paths.header.cgroup, paths.pid), (members, paths.header.time));
+        let (cwd, executable) =
+            (walked_path(cwd, paths.cwd_walk == WALK_CUT), walked_path(executable, paths.exe_walk == WALK_CUT));
+        self.paths.insert((paths.header.cgroup, paths.pid), Paths { cwd, executable, noted_at: paths.header.time });
     }
 
     pub fn forget_paths(&mut self) {
@@ -79,10 +88,10 @@ impl Exchanges {
     pub fn report(&mut self, source: &Source, packet: &Packet, message: Message, output: &mut Output) {
         let key = Key::of(packet, &message);
         let query = if message.is_response() { self.waiting.remove(&key) } else { None };
-        output.event(source, packet.header.time, |object| {
-            self.write(packet, &message, object);
+        output.event(source, packet.header.time, |event| {
+            self.write(packet, &message, event);
             if let Some(query) = query {
-                object.put("latency", packet.header.time.saturating_sub(query.packet.header.time));
+                event.put(LATENCY, packet.header.time.saturating_sub(query.packet.header.time));
             }
         });
         if message.is_response() || [packet.ends.local_port, packet.ends.remote_port].contains(&MULTICAST_DNS_PORT) {
@@ -103,39 +112,39 @@ impl Exchanges {
         let mut overdue: Vec<_> = self.waiting.extract_if(|_, query| waited(query) >= timeout).collect();
         overdue.sort_unstable_by_key(|(_, query)| query.packet.header.time);
         for (_, query) in overdue {
-            output.event(&query.source, now, |object| {
-                self.write(&query.packet, &query.message, object);
-                object.put("unanswered", true).put("latency", waited(&query));
+            output.event(&query.source, now, |event| {
+                self.write(&query.packet, &query.message, event);
+                event.put(UNANSWERED, true).put(LATENCY, waited(&query));
             });
         }
     }
 
-    fn write(&self, packet: &Packet, message: &Message, object: &mut Object<'_>) {
+    fn write(&self, packet: &Packet, message: &Message, event: &mut Event<'_>) {
         let (ends, owner) = (&packet.ends, &packet.owner);
         let (local, remote) = ((address(ends.local), ends.local_port), (address(ends.remote), ends.remote_port));
         let (from, to) = if packet.packet_type == PACKET_OUTGOING { (local, remote) } else { (remote, local) };
-        write_origin(packet, object);
-        object.put_some("ppid", owner.parent_pid).put_some("pcomm", until_nul(&owner.parent_comm));
-        if let Some((members, _)) = self.paths.get(&(packet.header.cgroup, owner.process.pid)) {
-            object.splice(members);
+        write_origin(packet, event);
+        event.put_some(PPID, owner.parent_pid).put_some(PCOMM, until_nul(&owner.parent_comm));
+        if let Some(paths) = self.paths.get(&(packet.header.cgroup, owner.process.pid)) {
+            event.put(CWD, &paths.cwd).put(EXEPATH, &paths.executable);
         }
-        object
-            .put("srcIP", from.0)
-            .put("dstIP", to.0)
-            .put("srcPort", from.1)
-            .put("dstPort", to.1)
-            .put("protocol", Word(protocol_name(packet.protocol)))
-            .put("id", format!("{:04x}", message.id))
-            .put("qr", Word(if message.is_response() { "R" } else { "Q" }))
-            .put("nameserver", if message.is_response() { from.0 } else { to.0 })
-            .put_some("name", &message.name)
-            .put_some("qtype", message.question_type().unwrap_or_default())
-            .put_some("truncated", message.is_truncated());
+        event
+            .put(SRC_IP, from.0)
+            .put(DST_IP, to.0)
+            .put(SRC_PORT, from.1)
+            .put(DST_PORT, to.1)
+            .put(PROTOCOL, Word(protocol_name(packet.protocol)))
+            .put(ID, format!("{:04x}", message.id))
+            .put(QR, Word(if message.is_response() { "R" } else { "Q" }))
+            .put(NAMESERVER, if message.is_response() { from.0 } else { to.0 })
+            .put_some(NAME, &message.name)
+            .put_some(QTYPE, message.question_type().unwrap_or_default())
+            .put_some(TRUNCATED, message.is_truncated());
         if message.is_response() {
-            object.put("rcode", &*message.response_code()).put("numAnswers", message.answers);
+            event.put(RCODE, &*message.response_code()).put(NUM_ANSWERS, message.answers);
         }
         if !message.addresses.is_empty() {
-            object.list("addresses", &message.addresses);
+            event.list(ADDRESSES, &message.addresses);
         }
     }
 }

@@ -10,9 +10,14 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 use tracelet_core::containers::Pod;
-use tracelet_core::event::json::{Object, Word};
+use tracelet_core::event::Event;
+use tracelet_core::event::json::Word;
+use tracelet_core::event::network::{DST, DST_ADDR, DST_VERSION};
 use tracelet_core::gadgets::Operation;
-use tracelet_core::gadgets::network_graph::GADGET;
+use tracelet_core::gadgets::network_graph::{
+    DST_KIND, DST_NAMESPACE, DST_PODLABELS, DST_PODNAME, GADGET, POD_HOST_IP, POD_IP, POD_LABELS, POD_OWNER, PORT,
+    PROTO,
+};
 use tracelet_core::output::network_policy;
 use tracelet_core::output::network_policy::Policies;
 use tracelet_records::Header;
@@ -183,9 +188,9 @@ impl Edges {
             }
         };
         let (edge, pod) = (Edge::of(packet), &source.container().pod);
-        output.event(source, packet.header.time, |object| {
-            write_origin(packet, object);
-            write_edge(&edge, pod, peer.as_deref(), object);
+        output.event(source, packet.header.time, |event| {
+            write_origin(packet, event);
+            write_edge(&edge, pod, peer.as_deref(), event);
         });
         rules::allow(&mut self.policies, pod, &edge, peer.as_deref());
     }
@@ -204,30 +209,30 @@ impl Edges {
             [] => output.clear_warning("policy"),
             warnings => output.warn("policy", warnings.join("; ")),
         }
-        output.answer(text);
+        output.answer(text.into());
         Ok(())
     }
 }
 
-fn write_edge(edge: &Edge, pod: &Pod, peer: Option<&Peer>, object: &mut Object<'_>) {
-    object.put("proto", Word(edge.protocol)).put("port", edge.port).object("dst", |end| {
-        end.put("addr", edge.peer).put("version", version(edge.peer));
+fn write_edge(edge: &Edge, pod: &Pod, peer: Option<&Peer>, event: &mut Event<'_>) {
+    event.put(PROTO, Word(edge.protocol)).put(PORT, edge.port).group(DST, |end| {
+        end.put(DST_ADDR, edge.peer).put(DST_VERSION, version(edge.peer));
         match peer {
             Some(peer) => end
-                .put("kind", Word(if peer.kind == PeerKind::Pod { "pod" } else { "svc" }))
-                .put("namespace", &peer.namespace)
-                .put("podname", &peer.name)
-                .put_some("podlabels", &peer.labels),
-            None => end.put("kind", Word("raw")),
+                .put(DST_KIND, Word(if peer.kind == PeerKind::Pod { "pod" } else { "svc" }))
+                .put(DST_NAMESPACE, &peer.namespace)
+                .put(DST_PODNAME, &peer.name)
+                .put_some(DST_PODLABELS, &peer.labels),
+            None => end.put(DST_KIND, Word("raw")),
         };
     });
     let same_version = pod.ips.iter().find(|own| own.is_ipv4() == edge.peer.is_ipv4());
-    for (key, address) in [("podIP", same_version.or(pod.ips.first())), ("podHostIP", pod.host_ip.as_ref())] {
+    for (key, address) in [(POD_IP, same_version.or(pod.ips.first())), (POD_HOST_IP, pod.host_ip.as_ref())] {
         if let Some(address) = address {
-            object.put(key, address);
+            event.put(key, address);
         }
     }
-    object.put_some("podLabels", &pod.labels).put_some("podOwner", pod.owners.last().map_or("", |owner| &owner.name));
+    event.put_some(POD_LABELS, &pod.labels).put_some(POD_OWNER, pod.owners.last().map_or("", |owner| &owner.name));
 }
 
 #[cfg(any(test, feature = "fuzzing"))]

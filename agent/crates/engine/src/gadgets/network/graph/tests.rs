@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use tracelet_core::containers::{Container, Owner};
-use tracelet_core::output::merge::Merged;
+use tracelet_core::output::Merged;
 use tracelet_core::parameters::Params;
 use tracelet_records::network::{Ends, TCP};
 use zerocopy::FromZeros as _;
@@ -83,7 +83,7 @@ fn parsed(text: &str) -> Value {
 }
 
 fn merged(outputs: &[&str]) -> Merged {
-    (GADGET.merge)(outputs, &Params::default(), 4096)
+    GADGET.merged(outputs, &Params::default(), 4096)
 }
 
 #[test]

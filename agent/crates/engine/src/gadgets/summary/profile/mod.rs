@@ -142,9 +142,10 @@ impl Summary for Profiler {
     }
 
     fn finish(&mut self, context: &mut Context<'_>) {
-        let (text, omitted) = self.stacks.document(Format::of(context.params), context.output.budget());
+        let (budget, with_values) = (context.output.budget(), context.output.wants_values());
+        let (document, omitted) = self.stacks.document(Format::of(context.params), budget, with_values);
         context.output.summarise(self.stacks.kept() - omitted, self.stacks.omitted() + omitted);
-        context.output.document(text);
+        context.output.document(document);
     }
 }
 
@@ -164,7 +165,7 @@ pub fn replay(
         let count: u64 = stack.count % (1 << 32);
         stacks.add(source, &stack.actor, user.iter().map(String::as_str), kernel.iter().map(String::as_str), count);
     }
-    output.document(stacks.document(Format::of(params), output.budget()).0);
+    output.document(stacks.document(Format::of(params), output.budget(), output.wants_values()).0);
 }
 
 #[cfg(test)]

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use tracelet_core::event::json::Object;
-use tracelet_core::output::budget::into_text;
-use tracelet_core::output::profile;
-use tracelet_core::output::profile::{Format, Writer};
+use tracelet_core::event::Event;
+use tracelet_core::event::common::{COMM, PID};
+use tracelet_core::output::Document;
+use tracelet_core::output::profile::{Format, KERNEL_STACK, USER_STACK, Writer};
 use tracelet_core::text::until_nul;
 use tracelet_records::summary::Actor;
 
@@ -32,14 +32,11 @@ impl Key {
         size_of::<Self>() + OVERHEAD_BYTES + size_of_val(&*self.user) + size_of_val(&*self.kernel)
     }
 
-    /// An item of the JSON document, up to its count.
-    fn json(&self, source: &Source) -> String {
-        let members = Object::members(|object| {
-            object.splice(source.members()).put_some("comm", &self.comm).put("pid", self.pid);
-            object.list("userStack", self.user.iter().map(|name| &**name));
-            object.list("kernelStack", self.kernel.iter().map(|name| &**name));
-        });
-        format!("{{{}", into_text(members))
+    /// Every field but the count.
+    fn write(&self, source: &Source, event: &mut Event<'_>) {
+        source.write(event).put_some(COMM, &self.comm).put(PID, self.pid);
+        event.list(USER_STACK, self.user.iter().map(|name| &**name));
+        event.list(KERNEL_STACK, self.kernel.iter().map(|name| &**name));
     }
 }
 
@@ -108,13 +105,12 @@ impl Stacks {
     }
 
     /// The output, and how many of the kept samples it has no room for.
-    pub fn document(&self, format: Format, budget: usize) -> (String, u64) {
+    pub fn document(&self, format: Format, budget: usize, with_values: bool) -> (Document, u64) {
         let mut stacks: Vec<_> = self.counts.iter().collect();
         stacks.sort_unstable_by_key(|(_, (_, count))| Reverse(*count));
         let mut writer = Writer::new(format, budget);
         for (key, (source, count)) in stacks {
-            let json = key.json(source);
-            writer.add(if format == Format::Json { json } else { profile::fold(&json).unwrap_or_default() }, *count);
+            writer.add_event(with_values, |event| key.write(source, event), *count);
         }
         writer.finish()
     }
@@ -140,8 +136,11 @@ mod tests {
                 r#"{{"runtime":{{}},"k8s":{{"owner":{{}}}},"comm":"app","pid":{pid},"userStack":["inner","main"],"kernelStack":["sys_read"],"count":{count}}}"#
             )
         };
-        assert_eq!(stacks.document(Format::Json, 9999), (format!("[{},{}]", item(2, 1), item(1, 5)), 0));
-        assert_eq!(stacks.document(Format::Folded, 9999), ("app;main;inner;sys_read_[k] 6".into(), 0));
+        assert_eq!(stacks.document(Format::Json, 9999, false), (format!("[{},{}]", item(2, 1), item(1, 5)).into(), 0));
+        assert_eq!(
+            stacks.document(Format::Folded, 9999, false),
+            (String::from("app;main;inner;sys_read_[k] 6").into(), 0)
+        );
     }
 
     #[test]

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use tracelet_core::api::total;
-use tracelet_core::event::json::Object;
-use tracelet_core::output::top::Ranking;
+use tracelet_core::event::common::{COMM, MOUNT_NAMESPACE, PID};
+use tracelet_core::event::{Event, Key, class};
+use tracelet_core::output::Document;
+use tracelet_core::output::top::{Columns, Ranking};
 use tracelet_core::parameters::Params;
 use tracelet_core::text::until_nul;
 use tracelet_records::summary::{Actor, Slot};
@@ -22,15 +24,16 @@ use crate::tracer::{Context, Handler, Setup};
 const MAX_GATHERED: usize = 20_000;
 
 pub trait Counted: Tally {
+    const COLUMNS: &Columns;
     /// The field of each counter.
-    const COUNTERS: &[&str];
+    const COUNTERS: &[Key<class::Integer>];
 
     fn counters(&self) -> &[u64];
 
     fn counters_mut(&mut self) -> &mut [u64];
 
     /// Writes every field but the counters and the container's.
-    fn describe(&self, key: &Self::Key, object: &mut Object<'_>);
+    fn describe(&self, key: &Self::Key, event: &mut Event<'_>);
 
     /// Passes the gadget's own parameters to its probe.
     fn configure(_probe: &mut Probe, _params: &Params) -> anyhow::Result<()> {
@@ -38,8 +41,8 @@ pub trait Counted: Tally {
     }
 }
 
-pub fn write_actor(actor: &Actor, object: &mut Object<'_>) {
-    object.put_some("mountnsid", actor.mount_namespace).put("pid", actor.pid).put_some("comm", until_nul(&actor.comm));
+pub fn write_actor(actor: &Actor, event: &mut Event<'_>) {
+    event.put_some(MOUNT_NAMESPACE, actor.mount_namespace).put(PID, actor.pid).put_some(COMM, until_nul(&actor.comm));
 }
 
 pub fn handler<V: Counted>(setup: &mut Setup<'_>) -> anyhow::Result<Box<dyn Handler>> {
@@ -64,10 +67,7 @@ impl<V: Counted> Gathered<V> {
 
     fn take_ranked(&mut self, params: &Params) -> Vec<Row<V>> {
         let mut rows: Vec<Row<V>> = std::mem::take(&mut self.0).into_values().collect();
-        let counter = |row: &Row<V>, field: &str| {
-            V::COUNTERS.iter().zip(row.value.counters()).find_map(|(name, count)| (*name == field).then_some(*count))
-        };
-        Ranking::of(params).sort(&mut rows, counter, json);
+        Ranking::of(V::COLUMNS, params).sort(&mut rows, write_row);
         rows
     }
 
@@ -79,15 +79,11 @@ impl<V: Counted> Gathered<V> {
     }
 }
 
-fn json<V: Counted>(row: &Row<V>) -> Vec<u8> {
-    let mut text = Vec::new();
-    Object::write(&mut text, |object| {
-        row.value.describe(&row.key, object.splice(row.source.members()));
-        for (field, count) in V::COUNTERS.iter().zip(row.value.counters()) {
-            object.put(field, count);
-        }
-    });
-    text
+fn write_row<V: Counted>(row: &Row<V>, event: &mut Event<'_>) {
+    row.value.describe(&row.key, row.source.write(event));
+    for (key, count) in V::COUNTERS.iter().zip(row.value.counters()) {
+        event.put(*key, count);
+    }
 }
 
 struct Top<V: Counted> {
@@ -105,7 +101,10 @@ impl<V: Counted> Top<V> {
     fn write_interval(&mut self, params: &Params, output: &mut Output) {
         let rows = self.gathered.take_ranked(params);
         let samples = total(rows.iter().map(|row| row.value.samples()));
-        let rows = rows.iter().map(|row| (json(row), row.value.samples()));
+        let with_values: bool = output.wants_values();
+        let rows = rows
+            .iter()
+            .map(|row| (Document::of_event(with_values, |event| write_row(row, event)), row.value.samples()));
         self.intervals.write(rows, samples, params, output);
         output.omit(std::mem::take(&mut self.trimmed));
     }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 pub use counting::replay;
 pub use counting::{Counted, handler, write_actor};
 use tracelet_core::gadgets::Gadget;
+use tracelet_core::output::Document;
 use tracelet_core::output::top::{INTERVAL, MAX_ROWS, line};
 use tracelet_core::parameters::Params;
 
@@ -46,14 +47,14 @@ impl Intervals {
     /// `rows` are in order, and each has its samples; `samples` is their sum.
     pub fn write(
         &mut self,
-        rows: impl Iterator<Item = (Vec<u8>, u64)>,
+        rows: impl Iterator<Item = (Document, u64)>,
         samples: u64,
         params: &Params,
         output: &mut Output,
     ) {
         let timestamp = clock::wall_time(clock::since_boot());
         let (line, kept) = line(rows.take(params.number(MAX_ROWS)), timestamp, output.budget());
-        output.line(&line, kept);
+        output.line(line, kept);
         output.omit(samples.saturating_sub(kept));
         self.has_written = true;
     }

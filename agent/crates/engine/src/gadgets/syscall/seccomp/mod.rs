@@ -11,6 +11,7 @@ use target::Target;
 use tracelet_core::containers::Container;
 use tracelet_core::gadgets::Operation;
 use tracelet_core::gadgets::seccomp::GADGET;
+use tracelet_core::output::Document;
 use tracelet_core::output::seccomp::{ANNOTATION_PREFIX, GROUP, KIND, Policy};
 use tracelet_records::Header;
 use tracelet_records::recorder::{CONTAINER_CREATED, SeccompSettings, SyscallUse};
@@ -114,10 +115,10 @@ impl Profiler {
                 spec: policy.to_value(),
             });
         } else if output.is_status() || self.standalone {
-            output.answer(policy.to_json());
+            output.answer(Document { text: policy.to_json(), value: Some(policy.to_value().into()) });
         } else {
             let remark = shortfall.as_ref().map(|cause| format!("# Partial: {cause}\n")).unwrap_or_default();
-            output.document(remark + &policy.to_manifest(container)?);
+            output.document((remark + &policy.to_manifest(container)?).into());
         }
         if let Some(cause) = shortfall {
             let Container { pod, name, .. } = &**container;

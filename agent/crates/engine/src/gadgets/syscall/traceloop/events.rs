@@ -1,7 +1,12 @@
-//! Recorded calls as JSON. Only those that are asked for, and fit, are ever formatted.
+//! Recorded calls as events. Only those that are asked for, and fit, are ever decoded.
 
-use tracelet_core::event::json::Object;
-use tracelet_core::output::budget::{into_text, stored_size};
+use tracelet_core::event::Event;
+use tracelet_core::event::common::{COMM, MOUNT_NAMESPACE, PID, TID};
+use tracelet_core::gadgets::traceloop::{
+    CPU, PARAMETER_CONTENT, PARAMETER_NAME, PARAMETER_TRUNCATED, PARAMETER_VALUE, PARAMETERS, RET, SYSCALL,
+};
+use tracelet_core::output::Document;
+use tracelet_core::output::budget::stored_size;
 use tracelet_core::text::{quoted, until_nul};
 use tracelet_records::recorder::{CONTENT_LIMIT, Call, Content};
 use zerocopy::IntoBytes as _;
@@ -13,15 +18,22 @@ use crate::output::Source;
 /// An array of several containers' calls in order of time. Each gets an equal share of the room that is
 /// left when its turn comes, and fills it with its newest.
 pub struct Answer {
-    events: Vec<(u64, Vec<u8>)>,
+    events: Vec<(u64, Document)>,
+    with_values: bool,
     room: usize,
     containers_left: usize,
     pub left_out: usize,
 }
 
 impl Answer {
-    pub fn new(budget: usize, containers: usize) -> Self {
-        Self { events: Vec::new(), room: budget.saturating_sub("[]".len()), containers_left: containers, left_out: 0 }
+    pub fn new(budget: usize, containers: usize, with_values: bool) -> Self {
+        Self {
+            events: Vec::new(),
+            with_values,
+            room: budget.saturating_sub("[]".len()),
+            containers_left: containers,
+            left_out: 0,
+        }
     }
 
     /// `calls` are newest first.
@@ -30,9 +42,8 @@ impl Answer {
         self.containers_left = self.containers_left.saturating_sub(1);
         self.left_out += calls.len();
         for call in calls {
-            let mut event = Vec::new();
-            Object::write(&mut event, |object| write_call(source, call, object));
-            let size = stored_size(&event) + ",".len();
+            let event = Document::of_event(self.with_values, |event| write_call(source, call, event));
+            let size = stored_size(event.text.as_bytes()) + ",".len();
             let Some(rest) = share.checked_sub(size) else { break };
             (share, self.room, self.left_out) = (rest, self.room - size, self.left_out - 1);
             self.events.push((call.time, event));
@@ -40,36 +51,38 @@ impl Answer {
     }
 
     /// One line.
-    pub fn into_json(mut self) -> String {
+    pub fn into_document(mut self) -> Document {
         self.events.reverse();
         self.events.sort_by_key(|(time, _)| *time);
-        let events: Vec<Vec<u8>> = self.events.into_iter().map(|(_, event)| event).collect();
-        format!("[{}]", into_text(events.join(&b',')))
+        let events: Vec<Document> = self.events.into_iter().map(|(_, event)| event).collect();
+        let text: String =
+            format!("[{}]", events.iter().map(|event| event.text.as_str()).collect::<Vec<_>>().join(","));
+        Document::of_list(text, events)
     }
 }
 
-fn write_call(source: &Source, call: &Call, object: &mut Object<'_>) {
+fn write_call(source: &Source, call: &Call, event: &mut Event<'_>) {
     let name = syscall_name(call.number.into(), call.is_32_bit != 0);
-    source.write_common(call.time, object);
-    object
-        .put_some("mountnsid", call.mount_namespace)
-        .put("cpu", call.cpu)
-        .put_some("pid", call.pid)
-        .put_some("tid", call.tid)
-        .put_some("comm", until_nul(call.comm.as_bytes()))
-        .put("syscall", name.map_or_else(|| format!("syscall_{:x}", call.number), String::from));
+    source.write_at(call.time, event);
+    event
+        .put_some(MOUNT_NAMESPACE, call.mount_namespace)
+        .put(CPU, call.cpu)
+        .put_some(PID, call.pid)
+        .put_some(TID, call.tid)
+        .put_some(COMM, until_nul(call.comm.as_bytes()))
+        .put(SYSCALL, name.map_or_else(|| format!("syscall_{:x}", call.number), String::from));
     let mut arguments = signatures::arguments(name.unwrap_or_default()).zip(call.arguments).peekable();
     let mut contents = call.contents.iter();
     if arguments.peek().is_some() {
-        object.objects("parameters", arguments, |(argument, value), object| {
+        event.objects(PARAMETERS, arguments, |(argument, value), event| {
             let value = if argument.is_pointer { format!("{value:#x}") } else { value.to_string() };
-            object.put("name", argument.name).put("value", value);
+            event.put(PARAMETER_NAME, argument.name).put(PARAMETER_VALUE, value);
             if let Some((bytes, cut)) = argument.capture.and_then(|_| contents.next()).and_then(content) {
-                object.put("content", quoted_bytes(bytes)).put_some("truncated", cut);
+                event.put(PARAMETER_CONTENT, quoted_bytes(bytes)).put_some(PARAMETER_TRUNCATED, cut);
             }
         });
     }
-    object.put("ret", result(name, call));
+    event.put(RET, result(name, call));
 }
 
 fn content(content: &Content) -> Option<(&[u8], bool)> {
@@ -112,9 +125,9 @@ fn error_text(errno: i32) -> String {
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub fn replay(records: &[&[u8]], source: &Source, output: &mut crate::output::Output) {
-    let mut answer = Answer::new(usize::MAX, 1);
+    let mut answer = Answer::new(usize::MAX, 1, output.wants_values());
     answer.add(source, &crate::gadgets::replay::each(records).collect::<Vec<Call>>());
-    output.answer(answer.into_json());
+    output.answer(answer.into_document());
 }
 
 #[cfg(test)]
@@ -133,13 +146,13 @@ mod tests {
     }
 
     fn answer(budget: usize, containers: &[&[u32]]) -> (String, usize) {
-        let mut answer = Answer::new(budget, containers.len());
+        let mut answer = Answer::new(budget, containers.len(), false);
         for times in containers {
             let call = |&time: &u32| Call { time: time.into(), pid: time, ..Call::new_zeroed() };
             answer.add(&Source::new(Arc::default()), &times.iter().map(call).collect::<Vec<_>>());
         }
         let left_out = answer.left_out;
-        (answer.into_json(), left_out)
+        (answer.into_document().text, left_out)
     }
 
     #[test]
@@ -168,9 +181,9 @@ mod tests {
         ) {
             let mut call = Call { number, ..Call::read_from_bytes(&bytes).unwrap() };
             call.contents[0].len = len;
-            let mut answer = Answer::new(budget, 1);
+            let mut answer = Answer::new(budget, 1, false);
             answer.add(&Source::new(Arc::default()), &[call, call]);
-            let json = answer.into_json();
+            let json = answer.into_document().text;
             prop_assert!(stored_size(json.as_bytes()) <= budget && !json.contains('\n'));
             prop_assert!(serde_json::from_str::<Vec<Value>>(&json).is_ok());
         }

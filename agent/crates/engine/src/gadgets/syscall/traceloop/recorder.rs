@@ -5,9 +5,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
 use rustc_hash::FxHashMap;
-use tracelet_core::event::json::Object;
+use tracelet_core::event::Event;
 use tracelet_core::gadgets::Operation;
-use tracelet_core::gadgets::traceloop::{CONTAINER_ID, FILTERS, POD_NAME, RECORDER_NAME};
+use tracelet_core::gadgets::traceloop::{
+    CONTAINER_ID, FILTERS, LISTED_CONTAINER, LISTED_ENDED, LISTED_ID, LISTED_NAMESPACE, LISTED_NODE, LISTED_POD,
+    POD_NAME, RECORDER_NAME,
+};
 use tracelet_core::output::budget::fit_array;
 use tracelet_core::parameters::Params;
 use tracelet_core::text::quoted;
@@ -144,16 +147,15 @@ impl FlightRecorder {
             return;
         }
         let items = self.recordings.iter().map(|recording| {
-            let (container, mut item) = (recording.source.container(), Vec::new());
-            Object::write(&mut item, |object| {
-                object.put("node", &container.pod.node).put("namespace", &container.pod.namespace);
-                object.put("podname", &container.pod.name).put("containername", &container.name);
-                object.put("containerID", &container.id).put_some("ended", !recording.running);
-            });
-            item
+            let container = recording.source.container();
+            Event::json(|event| {
+                event.put(LISTED_NODE, &container.pod.node).put(LISTED_NAMESPACE, &container.pod.namespace);
+                event.put(LISTED_POD, &container.pod.name).put(LISTED_CONTAINER, &container.name);
+                event.put(LISTED_ID, &container.id).put_some(LISTED_ENDED, !recording.running);
+            })
         });
         let (list, shown) = fit_array(items, output.budget());
-        output.answer(list);
+        output.answer(list.into());
         warn_of_cut(self.recordings.len() - shown, "recorded containers", output);
     }
 
@@ -189,7 +191,8 @@ impl FlightRecorder {
         let is_helper = context.params.text(RECORDER_NAME).is_some();
         // A helper's answer goes to a stream, and one container's calls have a bound of their own.
         let budget = if is_helper && chosen.len() == 1 { usize::MAX } else { context.output.budget() };
-        let (owners, mut answer) = (self.owners(context), Answer::new(budget, chosen.len()));
+        let (owners, mut answer) =
+            (self.owners(context), Answer::new(budget, chosen.len(), context.output.wants_values()));
         for recording in chosen.iter().filter_map(|&at| self.recordings.get(at)) {
             answer.add(&recording.source, &self.calls(recording, &owners)?);
         }
@@ -197,7 +200,7 @@ impl FlightRecorder {
             self.shows_calls = true;
             warn_of_cut(answer.left_out, "older calls", context.output);
         }
-        context.output.answer(answer.into_json());
+        context.output.answer(answer.into_document());
         // The answer may have taken the place of a list that was not reported yet.
         self.list_changed = true;
         Ok(())

@@ -1,0 +1,66 @@
+//! `outputMode: Status`: the newest lines, published only when they have changed.
+
+use serde_json::value::RawValue;
+use tracelet_core::api::Counts;
+
+use super::Source;
+use super::recent::{Form, Recent};
+use crate::kernel::clock;
+
+pub(super) struct StatusLines {
+    recent: Recent,
+    /// Stands for lines that belong to no container.
+    nobody: Source,
+    changed: bool,
+    /// How many events were in the latest text.
+    published: u64,
+}
+
+impl StatusLines {
+    pub fn new(budget: usize) -> Self {
+        Self { recent: Recent::new(budget), nobody: Source::new(Default::default()), changed: false, published: 0 }
+    }
+
+    #[inline]
+    pub fn push(&mut self, source: &Source, time: u64, bytes: &[u8], form: Form) {
+        self.recent.push(source, time, bytes, form);
+        self.changed = true;
+    }
+
+    pub fn push_line(&mut self, line: &str, samples: u64) {
+        self.push(&self.nobody.clone(), clock::since_boot(), line.as_bytes(), Form::Line(samples));
+    }
+
+    /// Takes over an earlier agent's lines, which stand for `kept` events. False if `output` is not lines of JSON,
+    /// as after an operation has written a document.
+    pub fn resume(&mut self, output: &str, kept: u64) -> bool {
+        let lines: Vec<&str> = output.lines().collect();
+        if lines.is_empty() || lines.iter().any(|line| serde_json::from_str::<&RawValue>(line).is_err()) {
+            return false;
+        }
+        // A line of a top stands for many samples, and which line for how many is not stored.
+        let (each, extra) = (kept / lines.len() as u64, kept % lines.len() as u64);
+        for (index, line) in (0..).zip(lines) {
+            self.push(&self.nobody.clone(), 0, line.as_bytes(), Form::Line(each + u64::from(index < extra)));
+        }
+        true
+    }
+
+    pub fn set_budget(&mut self, budget: usize) {
+        self.recent.set_budget(budget);
+        self.changed |= !self.recent.is_empty();
+    }
+
+    /// The text for `status.output`, if it has changed since the last call.
+    pub fn publish(&mut self) -> Option<String> {
+        std::mem::take(&mut self.changed).then(|| {
+            let (text, kept) = self.recent.publish();
+            self.published = kept;
+            text
+        })
+    }
+
+    pub fn counts(&self) -> Counts {
+        Counts::new(self.published, self.recent.omitted_beside(self.published), 0)
+    }
+}
