@@ -23,10 +23,8 @@ fn read(text: String) -> Vec<Value> {
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
 use std::io;
 use std::io::{IsTerminal as _, Write};
-use std::os::fd::AsFd as _;
 use std::time::Duration;
 
 pub use columns::COMMON as COMMON_COLUMNS;
@@ -104,10 +102,9 @@ pub struct Renderer {
 }
 
 impl Renderer {
-    /// Writes to standard output, without its line buffer.
+    /// Writes to standard output.
     pub fn new(gadget: &Gadget, options: &Options, place: Place) -> anyhow::Result<Self> {
-        let out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        let renderer = Self::writing_to(Box::new(out), Terminal::of_stdout(), gadget, options, place);
+        let renderer = Self::writing_to(Box::new(io::stdout()), Terminal::of_stdout(), gadget, options, place);
         match options.output {
             _ if renderer.is_err() || !io::stdout().is_terminal() => renderer,
             Format::Svg => Err("-o svg writes a picture; send it to a file, with > profile.svg".into()),
@@ -156,9 +153,7 @@ impl Renderer {
 
     /// Shows progress, unless a program that reads the lines may be printing to the same terminal.
     pub fn count_down(&mut self, duration: Duration) {
-        let to_file = rustix::fs::fstat(io::stdout())
-            .is_ok_and(|file| rustix::fs::FileType::from_raw_mode(file.st_mode).is_file());
-        if self.terminal.interactive || to_file || !self.shape.is_lines() {
+        if self.terminal.interactive || terminal::stdout_is_file() || !self.shape.is_lines() {
             self.progress = Some(progress::bar(duration));
         }
     }
@@ -235,9 +230,10 @@ impl Renderer {
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut write = || self.out.write_all(bytes).and_then(|()| self.out.flush());
         match &self.progress {
-            Some(bar) if self.terminal.interactive => bar.suspend(|| self.out.write_all(bytes)),
-            _ => self.out.write_all(bytes),
+            Some(bar) if self.terminal.interactive => bar.suspend(write),
+            _ => write(),
         }
     }
 

@@ -5,6 +5,7 @@ use std::fmt::Write as _;
 use std::io;
 use std::io::IsTerminal as _;
 
+use console::Term;
 use unicode_width::UnicodeWidthChar as _;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,7 +24,10 @@ pub enum Colour {
 
 impl Terminal {
     pub fn of_stdout() -> Self {
-        let interactive = io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        // A Windows console takes escape sequences only once it is asked to, which this check does.
+        let takes_escapes = || !cfg!(windows) || Term::stdout().features().colors_supported();
+        let is_dumb: bool = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        let interactive: bool = io::stdout().is_terminal() && !is_dumb && takes_escapes();
         Self { interactive, colour: interactive && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty()) }
     }
 
@@ -34,8 +38,16 @@ impl Terminal {
 
 /// Columns and rows, as they are now.
 pub fn size() -> (usize, usize) {
-    let size = rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
-    size.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()))
+    Term::stdout().size_checked().map_or((80, 24), |(rows, columns)| (columns.into(), rows.into()))
+}
+
+/// Whether standard output is a regular file, which no program is reading as it grows.
+pub fn stdout_is_file() -> bool {
+    #[cfg(unix)]
+    let own = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned();
+    #[cfg(windows)]
+    let own = std::os::windows::io::AsHandle::as_handle(&io::stdout()).try_clone_to_owned();
+    own.and_then(|own| std::fs::File::from(own).metadata()).is_ok_and(|metadata| metadata.is_file())
 }
 
 /// Controls, and the marks that reorder or break the text around them.
