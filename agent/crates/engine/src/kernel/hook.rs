@@ -1,11 +1,11 @@
 //! Where a gadget's programs go, with fallbacks for kernels that have inlined or renamed a function.
 
 use anyhow::{Context as _, anyhow, bail};
-use aya::programs::Program;
+use aya::programs::Program as Code;
 use aya::{Btf, Ebpf};
 
 use super::layout::{Lacking, Layout};
-use super::program::Loaded;
+use super::program::Program;
 
 // The endings by which the portable build names a program's companions.
 /// Saves the arguments for a kretprobe.
@@ -55,9 +55,9 @@ pub(super) struct Site<'a> {
 pub(super) struct MissingField(String);
 
 /// The programs of one hook, in the order in which they are attached.
-pub(super) struct Placed {
+pub(super) struct LoadedHook {
     pub program: &'static str,
-    pub parts: Vec<Loaded>,
+    pub parts: Vec<Program>,
     pub optional: bool,
 }
 
@@ -98,7 +98,7 @@ impl Hook {
     }
 
     /// `None` if this kernel has no use for it.
-    pub(super) fn load(&self, object: &mut Ebpf, site: &Site<'_>) -> anyhow::Result<Option<Placed>> {
+    pub(super) fn load(&self, object: &mut Ebpf, site: &Site<'_>) -> anyhow::Result<Option<LoadedHook>> {
         if self.condition.is_some_and(|member| !site.layout.has(member)) {
             return Ok(None);
         }
@@ -111,7 +111,7 @@ impl Hook {
                 continue;
             };
             match hook.load_for(target, object, site) {
-                Ok(parts) => return Ok(Some(Placed { program: hook.program, parts, optional: self.optional })),
+                Ok(parts) => return Ok(Some(LoadedHook { program: hook.program, parts, optional: self.optional })),
                 Err(error) => refusal = Some(error),
             }
         }
@@ -124,11 +124,11 @@ impl Hook {
     }
 
     /// The first that the kernel has.
-    fn target(&self, program: &Program, layout: &Layout) -> Option<&'static str> {
+    fn target(&self, program: &Code, layout: &Layout) -> Option<&'static str> {
         let prefix: &str = match program {
-            Program::BtfTracePoint(_) | Program::RawTracePoint(_) => TRACEPOINT_TYPE,
-            Program::Iter(_) => ITERATOR_TYPE,
-            Program::PerfEvent(_) | Program::CgroupSkb(_) => return self.targets.first().copied(),
+            Code::BtfTracePoint(_) | Code::RawTracePoint(_) => TRACEPOINT_TYPE,
+            Code::Iter(_) => ITERATOR_TYPE,
+            Code::PerfEvent(_) | Code::CgroupSkb(_) => return self.targets.first().copied(),
             _ => "",
         };
         self.targets.iter().copied().find(|target| layout.has_hook(&format!("{prefix}{target}")))
@@ -139,16 +139,16 @@ impl Hook {
         self.targets.iter().find(|target| layout.has_hook(target)).or(self.targets.first()).unwrap_or(&self.program)
     }
 
-    fn load_for(&self, target: &str, object: &mut Ebpf, site: &Site<'_>) -> anyhow::Result<Vec<Loaded>> {
+    fn load_for(&self, target: &str, object: &mut Ebpf, site: &Site<'_>) -> anyhow::Result<Vec<Program>> {
         if let Some(member) = site.lacking.of(self.program) {
             bail!(MissingField(member.replace('|', " or ")));
         }
         let part = |ending: &str, target: &str, does_work: bool| {
             let name: String = format!("{}{ending}", self.program);
-            object.program(&name).map(|_| Loaded { name, target: target.into(), does_work })
+            object.program(&name).map(|_| Program::new(name, target, does_work))
         };
         let caller: String = format!("{TRACEPOINT_CALLER}{target}");
-        let parts: Vec<Loaded> = match part(KPROBE_TWIN, &caller, true) {
+        let parts: Vec<Program> = match part(KPROBE_TWIN, &caller, true) {
             Some(twin) if site.wants_twins && site.layout.has_hook(&caller) => {
                 [twin].into_iter().chain(IDLE_USERS.iter().filter_map(|ending| part(ending, target, false))).collect()
             }

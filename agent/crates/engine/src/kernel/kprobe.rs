@@ -5,6 +5,7 @@
 
 use std::io;
 use std::os::fd::{AsRawFd as _, BorrowedFd, FromRawFd as _, OwnedFd, RawFd};
+use std::sync::Arc;
 
 use anyhow::Context as _;
 use aya::programs::ProbeKind;
@@ -31,49 +32,50 @@ struct Attributes {
     rest: [u64; 6],
 }
 
-/// The kprobes of one probe. Dropping it detaches them.
-pub(super) struct Kprobes {
-    tracefs: Filesystem,
-    links: Vec<Link>,
-}
-
-struct Link {
-    /// The definition's name.
-    name: String,
-    _event: OwnedFd,
+/// One attachment to a kprobe's definition, which other programs and Traces may share.
+pub(super) struct Kprobe {
+    /// Before the definition, which can be removed only once this is closed.
+    event: OwnedFd,
+    definition: Definition,
     /// A definition is older than this link if another Trace made it.
     missed_before: u64,
 }
 
-impl Kprobes {
-    pub fn new() -> anyhow::Result<Self> {
-        Ok(Self {
-            tracefs: Filesystem::open(&TRACEFS).context("opening tracefs, which kprobes need")?,
-            links: Vec::new(),
-        })
+/// Dropping it removes the definition, unless someone else still uses it.
+struct Definition {
+    tracefs: Tracefs,
+    name: String,
+}
+
+/// Where kprobes are defined and counted. Cheap to clone.
+#[derive(Clone)]
+pub(super) struct Tracefs(Arc<Filesystem>);
+
+impl Tracefs {
+    pub fn open() -> anyhow::Result<Self> {
+        Filesystem::open(&TRACEFS).map(|tracefs| Self(tracefs.into())).context("opening tracefs, which kprobes need")
     }
 
-    pub fn attach(&mut self, program: BorrowedFd<'_>, kind: ProbeKind, function: &str) -> io::Result<()> {
+    pub fn attach(&self, program: BorrowedFd<'_>, kind: ProbeKind, function: &str) -> io::Result<Kprobe> {
         let (command, name): (String, String) = match kind {
             ProbeKind::Entry => ("p".into(), format!("{GROUP}_p_{function}")),
             ProbeKind::Return => (format!("r{CALLS_IN_PROGRESS}"), format!("{GROUP}_r_{function}")),
         };
-        let open = || self.open(&name, &format!("{command}:{GROUP}/{name} {function}\n"));
+        let open = || self.open_event(&name, &format!("{command}:{GROUP}/{name} {function}\n"));
         let event: OwnedFd = (1..ATTEMPTS).fold(open(), |opened, _| opened.or_else(|_| open()))?;
-        let descriptor: RawFd = event.as_raw_fd();
         let missed_before: u64 = missed(&self.profile(), &name);
-        // Kept even if the next step fails, so that the definition is removed.
-        self.links.push(Link { name, _event: event, missed_before });
+        // It is made before the step that can fail, so that the definition is then removed.
+        let kprobe = Kprobe { event, definition: Definition { tracefs: self.clone(), name }, missed_before };
         // SAFETY: two open descriptors, and no pointer.
-        match unsafe { libc::ioctl(descriptor, PERF_EVENT_IOC_SET_BPF, program.as_raw_fd()) } {
-            0 => Ok(()),
+        match unsafe { libc::ioctl(kprobe.event.as_raw_fd(), PERF_EVENT_IOC_SET_BPF, program.as_raw_fd()) } {
+            0 => Ok(kprobe),
             _ => Err(io::Error::last_os_error()),
         }
     }
 
-    fn open(&self, name: &str, definition: &str) -> io::Result<OwnedFd> {
-        let id = || self.tracefs.read(&format!("events/{GROUP}/{name}/id"));
-        let id: String = id().or_else(|_| self.tracefs.append(DEFINITIONS, definition).and_then(|()| id()))?;
+    fn open_event(&self, name: &str, definition: &str) -> io::Result<OwnedFd> {
+        let id = || self.0.read(&format!("events/{GROUP}/{name}/id"));
+        let id: String = id().or_else(|_| self.0.append(DEFINITIONS, definition).and_then(|()| id()))?;
         let config: u64 = id.trim().parse().map_err(io::Error::other)?;
         let attributes =
             Attributes { kind: PERF_TYPE_TRACEPOINT, size: size_of::<Attributes>() as u32, config, rest: [0; 6] };
@@ -96,20 +98,19 @@ impl Kprobes {
     }
 
     /// How many calls the kernel has let pass: too many were in progress, or another kprobe was running.
-    pub fn missed(&self) -> u64 {
+    pub fn missed<'a>(&self, kprobes: impl Iterator<Item = &'a Kprobe>) -> u64 {
         let profile: String = self.profile();
-        self.links.iter().map(|link| missed(&profile, &link.name).saturating_sub(link.missed_before)).sum()
+        kprobes.map(|kprobe| missed(&profile, &kprobe.definition.name).saturating_sub(kprobe.missed_before)).sum()
     }
 
     fn profile(&self) -> String {
-        self.tracefs.read("kprobe_profile").unwrap_or_default()
+        self.0.read("kprobe_profile").unwrap_or_default()
     }
 }
 
-impl Drop for Kprobes {
+impl Drop for Definition {
     fn drop(&mut self) {
-        let names: Vec<String> = self.links.drain(..).map(|link| link.name).collect();
-        names.iter().for_each(|name| remove_unless_used(&self.tracefs, name));
+        remove_unless_used(&self.tracefs.0, &self.name);
     }
 }
 

@@ -8,6 +8,7 @@ mod heap;
 mod hook;
 mod kprobe;
 mod layout;
+mod link;
 mod loader;
 pub(crate) mod maps;
 mod object;

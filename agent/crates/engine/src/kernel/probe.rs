@@ -1,18 +1,19 @@
 //! One loaded BPF object. Dropping it detaches its programs and frees its maps.
 
+use std::fs::File;
 use std::io::Read as _;
 
 use anyhow::Context as _;
 use aya::maps::{Array, Map, MapError};
-use aya::programs::{Iter, Program, ProgramError};
+use aya::programs::{CgroupSkbAttachType, Iter, Program as Code, ProgramError};
 use aya::{Ebpf, Pod};
 use aya_log::EbpfLogger;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::hook::{MissingField, Placed, Site};
-use super::kprobe::Kprobes;
+use super::hook::{LoadedHook, MissingField, Site};
+use super::kprobe::Tracefs;
 use super::object::Build;
-use super::program::Loaded;
+use super::program::Program;
 use super::{Hook, without_preemption};
 
 /// Bounds what one pass of an iterator may return: room for a million tasks.
@@ -28,22 +29,23 @@ unsafe impl<T: FromBytes + IntoBytes + Copy + 'static> Pod for Plain<T> {}
 
 pub struct Probe {
     pub(super) build: Build,
-    /// Before the object, so that they are detached first.
-    kprobes: Option<Kprobes>,
+    /// Before the object, so that links go before the programs and maps that they use.
+    hooks: Vec<LoadedHook>,
     pub(super) object: Ebpf,
-    placed: Vec<Placed>,
+    /// Opened for the first kprobe.
+    tracefs: Option<Tracefs>,
     pub(super) shortfalls: Vec<String>,
     pub(super) logger: Option<EbpfLogger<&'static dyn tracing::log::Log>>,
 }
 
 impl Probe {
     pub(super) fn new(build: Build, object: Ebpf) -> Self {
-        Self { build, kprobes: None, object, placed: Vec::new(), shortfalls: Vec::new(), logger: None }
+        Self { build, tracefs: None, object, hooks: Vec::new(), shortfalls: Vec::new(), logger: None }
     }
 
     pub(super) fn load_hook(&mut self, hook: &Hook, site: &Site<'_>) -> anyhow::Result<()> {
         match hook.load(&mut self.object, site) {
-            Ok(placed) => self.placed.extend(placed),
+            Ok(loaded) => self.hooks.extend(loaded),
             // For any other refusal of the direct build, the portable one is still to be tried.
             Err(error) if hook.optional && (self.build == Build::Portable || error.is::<MissingField>()) => {
                 self.shortfalls.push(unseen(hook.name(site.layout), &error));
@@ -55,11 +57,11 @@ impl Probe {
 
     /// Attaches in the order of the hooks.
     pub fn attach(&mut self) -> anyhow::Result<()> {
-        for placed in &self.placed {
-            for part in &placed.parts {
-                match part.attach(&mut self.object, &mut self.kprobes) {
+        for loaded in &mut self.hooks {
+            for part in &mut loaded.parts {
+                match part.attach(&mut self.object, &mut self.tracefs) {
                     Ok(()) => {}
-                    Err(error) if placed.optional && self.build == Build::Portable => {
+                    Err(error) if loaded.optional && self.build == Build::Portable => {
                         self.shortfalls.push(unseen(&part.target, &error));
                         break;
                     }
@@ -70,10 +72,25 @@ impl Probe {
         Ok(())
     }
 
+    /// Attaches a packet program to the cgroup whose folder is open as `cgroup`, and to all below it.
+    pub fn attach_to_cgroup(
+        &mut self,
+        program: &str,
+        cgroup: &File,
+        direction: CgroupSkbAttachType,
+    ) -> anyhow::Result<()> {
+        find(&mut self.hooks, program)?.attach_to_cgroup(&mut self.object, cgroup, direction)
+    }
+
+    /// Runs a program `frequency` times a second on each online CPU. Call it often: CPUs come and go, and a timer
+    /// does not come back with its CPU.
+    pub fn keep_timers(&mut self, program: &str, frequency: u64) -> anyhow::Result<()> {
+        find(&mut self.hooks, program)?.keep_timers(&mut self.object, frequency)
+    }
+
     /// Stops every program. The maps stay readable.
     pub fn detach(&mut self) {
-        self.kprobes = None;
-        for part in self.placed.drain(..).flat_map(|placed| placed.parts) {
+        for mut part in self.hooks.drain(..).flat_map(|loaded| loaded.parts) {
             if let Err(error) = part.unload(&mut self.object) {
                 tracing::warn!(%error, program = part.name, "cannot detach");
             }
@@ -82,7 +99,7 @@ impl Probe {
 
     /// Whether the hook with this program was loaded, rather than skipped or replaced by its fallback.
     pub fn has_loaded(&self, program: &str) -> bool {
-        self.placed.iter().any(|placed| placed.program == program)
+        self.hooks.iter().any(|loaded| loaded.program == program)
     }
 
     pub fn needs_trampolines(&self) -> bool {
@@ -102,14 +119,14 @@ impl Probe {
         &self.shortfalls
     }
 
-    fn parts(&self) -> impl Iterator<Item = &Loaded> {
-        self.placed.iter().flat_map(|placed| &placed.parts)
+    fn parts(&self) -> impl Iterator<Item = &Program> {
+        self.hooks.iter().flat_map(|loaded| &loaded.parts)
     }
 
     /// A program, as the aya type that its attribute implies.
     pub fn program<'a, P>(&'a mut self, name: &str) -> anyhow::Result<&'a mut P>
     where
-        &'a mut P: TryFrom<&'a mut Program, Error = ProgramError>,
+        &'a mut P: TryFrom<&'a mut Code, Error = ProgramError>,
     {
         Ok(self.object.program_mut(name).with_context(|| format!("no program {name}"))?.try_into()?)
     }
@@ -154,10 +171,18 @@ impl Probe {
     pub fn skipped_runs(&self) -> u64 {
         let working = self.parts().filter(|part| part.does_work);
         let by_program: u64 = working.filter_map(|part| part.recursion_misses(&self.object)).sum();
-        by_program + self.kprobes.as_ref().map_or(0, Kprobes::missed)
+        by_program + self.tracefs.as_ref().map_or(0, |tracefs| tracefs.missed(self.parts().flat_map(Program::kprobes)))
     }
 }
 
 fn unseen(function: &str, cause: &anyhow::Error) -> String {
     format!("Calls of {function} are not traced: {cause:#}")
+}
+
+fn find<'a>(hooks: &'a mut [LoadedHook], name: &str) -> anyhow::Result<&'a mut Program> {
+    hooks
+        .iter_mut()
+        .flat_map(|loaded| &mut loaded.parts)
+        .find(|part| part.name == name)
+        .with_context(|| format!("no program {name}"))
 }

@@ -1,12 +1,16 @@
-//! One hook's programs in the kernel: loading them for a target, attaching and unloading them.
+//! One program in the kernel. It owns its links, so it is attached for exactly as long as it lives.
 
+use std::fs::File;
 use std::os::fd::{AsFd as _, AsRawFd as _};
 
 use anyhow::{Context as _, anyhow, bail};
-use aya::programs::{Program, ProgramError};
+use aya::programs::perf_event::{PerfEventConfig, PerfEventScope, SamplePolicy, SoftwareEvent};
+use aya::programs::{CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, PerfEvent, Program as Code, ProgramError};
 use aya::{Btf, Ebpf};
 
-use super::kprobe::Kprobes;
+use super::kprobe::{Kprobe, Tracefs};
+use super::link::Link;
+use super::maps::online_cpus;
 
 /// The kernel's own errno, which libc has no name for.
 const ENOTSUPP: i32 = 524;
@@ -19,47 +23,58 @@ const ENOTSUPP: i32 = 524;
 )]
 pub struct NoTrampolines;
 
-/// A loaded program that waits to be attached.
-pub(super) struct Loaded {
+/// A program of a probe's object, and where it is attached.
+pub(super) struct Program {
     pub name: String,
     pub target: String,
     /// False for one that does nothing, so that a skip of it loses nothing.
     pub does_work: bool,
+    links: Vec<Link>,
 }
 
-impl Loaded {
+impl Program {
+    pub fn new(name: String, target: &str, does_work: bool) -> Self {
+        Self { name, target: target.into(), does_work, links: Vec::new() }
+    }
+
     pub fn load(&self, object: &mut Ebpf, btf: &Btf) -> anyhow::Result<()> {
         let target: &str = &self.target;
-        let loaded = match object.program_mut(&self.name).with_context(|| format!("no program {}", self.name))? {
-            Program::FEntry(program) => program.load(target, btf),
-            Program::FExit(program) => program.load(target, btf),
-            Program::BtfTracePoint(program) => program.load(target, btf),
-            Program::Iter(program) => program.load(target, btf),
-            Program::KProbe(program) => program.load(),
-            Program::RawTracePoint(program) => program.load(),
-            Program::PerfEvent(program) => program.load(),
-            Program::CgroupSkb(program) => program.load(),
+        let loaded = match self.code(object)? {
+            Code::FEntry(program) => program.load(target, btf),
+            Code::FExit(program) => program.load(target, btf),
+            Code::BtfTracePoint(program) => program.load(target, btf),
+            Code::Iter(program) => program.load(target, btf),
+            Code::KProbe(program) => program.load(),
+            Code::RawTracePoint(program) => program.load(),
+            Code::PerfEvent(program) => program.load(),
+            Code::CgroupSkb(program) => program.load(),
             _ => Err(ProgramError::UnexpectedProgramType),
         };
         loaded.map_err(|error| refusal(error).context(format!("loading the probe for {target}")))
     }
 
     /// Iterators, perf events and cgroup programs are left to their gadget, which knows where they go.
-    pub fn attach(&self, object: &mut Ebpf, kprobes: &mut Option<Kprobes>) -> anyhow::Result<()> {
+    pub fn attach(&mut self, object: &mut Ebpf, tracefs: &mut Option<Tracefs>) -> anyhow::Result<()> {
         let context = || format!("attaching to {}", self.target);
         let attached = match object.program_mut(&self.name) {
-            Some(Program::FEntry(program)) => program.attach().map(drop),
-            Some(Program::FExit(program)) => program.attach().map(drop),
-            Some(Program::BtfTracePoint(program)) => program.attach().map(drop),
-            Some(Program::RawTracePoint(program)) => program.attach(&self.target).map(drop),
-            Some(Program::KProbe(program)) => {
-                let kprobes: &mut Kprobes = match kprobes {
-                    Some(kprobes) => kprobes,
-                    None => kprobes.insert(Kprobes::new()?),
-                };
-                return kprobes.attach(program.fd()?.as_fd(), program.kind(), &self.target).with_context(context);
+            Some(Code::FEntry(program)) => program.attach().and_then(|id| program.take_link(id)).map(Link::FEntry),
+            Some(Code::FExit(program)) => program.attach().and_then(|id| program.take_link(id)).map(Link::FExit),
+            Some(Code::BtfTracePoint(program)) => {
+                program.attach().and_then(|id| program.take_link(id)).map(Link::BtfTracePoint)
             }
-            _ => Ok(()),
+            Some(Code::RawTracePoint(program)) => {
+                program.attach(&self.target).and_then(|id| program.take_link(id)).map(Link::RawTracePoint)
+            }
+            Some(Code::KProbe(program)) => {
+                let tracefs: &Tracefs = match tracefs {
+                    Some(tracefs) => tracefs,
+                    None => tracefs.insert(Tracefs::open()?),
+                };
+                Ok(Link::Kprobe(
+                    tracefs.attach(program.fd()?.as_fd(), program.kind(), &self.target).with_context(context)?,
+                ))
+            }
+            _ => return Ok(()),
         };
         if let Err(ProgramError::SyscallError(refusal)) = &attached {
             match refusal.io_error.raw_os_error() {
@@ -68,28 +83,76 @@ impl Loaded {
                 _ => {}
             }
         }
-        attached.with_context(context)
+        self.links.push(attached.with_context(context)?);
+        Ok(())
     }
 
-    pub fn unload(&self, object: &mut Ebpf) -> Result<(), ProgramError> {
+    pub fn attach_to_cgroup(
+        &mut self,
+        object: &mut Ebpf,
+        cgroup: &File,
+        direction: CgroupSkbAttachType,
+    ) -> anyhow::Result<()> {
+        let program: &mut CgroupSkb = self.code(object)?.try_into()?;
+        // This makes a link, which takes no flags and always runs beside other programs.
+        let id = program.attach(cgroup, direction, CgroupAttachMode::Single)?;
+        self.links.push(Link::Cgroup(program.take_link(id)?));
+        Ok(())
+    }
+
+    pub fn keep_timers(&mut self, object: &mut Ebpf, frequency: u64) -> anyhow::Result<()> {
+        let program: &mut PerfEvent = self.code(object)?.try_into()?;
+        let mut without_timer: Vec<u32> = online_cpus()?;
+        self.links.retain(|link| match link {
+            Link::Timer { cpu, frequency: own, .. } => {
+                *own == frequency && without_timer.extract_if(.., |online| online == cpu).count() > 0
+            }
+            _ => true,
+        });
+        for cpu in without_timer {
+            let (clock, scope) =
+                (PerfEventConfig::Software(SoftwareEvent::CpuClock), PerfEventScope::AllProcessesOneCpu { cpu });
+            match program.attach(clock, scope, SamplePolicy::Frequency(frequency), false) {
+                // The CPU is just coming or going.
+                Err(ProgramError::SyscallError(error)) if error.io_error.raw_os_error() == Some(libc::ENODEV) => {}
+                attached => {
+                    let id = attached.with_context(|| format!("starting a timer on CPU {cpu}"))?;
+                    self.links.push(Link::Timer { cpu, frequency, link: program.take_link(id)? });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn kprobes(&self) -> impl Iterator<Item = &Kprobe> {
+        self.links.iter().filter_map(|link| if let Link::Kprobe(kprobe) = link { Some(kprobe) } else { None })
+    }
+
+    fn code<'a>(&self, object: &'a mut Ebpf) -> anyhow::Result<&'a mut Code> {
+        object.program_mut(&self.name).with_context(|| format!("no program {}", self.name))
+    }
+
+    /// Detaches it, and gives its memory in the kernel back.
+    pub fn unload(&mut self, object: &mut Ebpf) -> Result<(), ProgramError> {
+        self.links.clear();
         match object.program_mut(&self.name) {
-            Some(Program::FEntry(program)) => program.unload(),
-            Some(Program::FExit(program)) => program.unload(),
-            Some(Program::BtfTracePoint(program)) => program.unload(),
-            Some(Program::KProbe(program)) => program.unload(),
-            Some(Program::RawTracePoint(program)) => program.unload(),
-            Some(Program::PerfEvent(program)) => program.unload(),
-            Some(Program::CgroupSkb(program)) => program.unload(),
+            Some(Code::FEntry(program)) => program.unload(),
+            Some(Code::FExit(program)) => program.unload(),
+            Some(Code::BtfTracePoint(program)) => program.unload(),
+            Some(Code::KProbe(program)) => program.unload(),
+            Some(Code::RawTracePoint(program)) => program.unload(),
+            Some(Code::PerfEvent(program)) => program.unload(),
+            Some(Code::CgroupSkb(program)) => program.unload(),
             _ => Ok(()),
         }
     }
 
     pub fn needs_trampoline(&self, object: &Ebpf) -> bool {
-        matches!(object.program(&self.name), Some(Program::FEntry(_) | Program::FExit(_)))
+        matches!(object.program(&self.name), Some(Code::FEntry(_) | Code::FExit(_)))
     }
 
     pub fn is_kprobe(&self, object: &Ebpf) -> bool {
-        matches!(object.program(&self.name), Some(Program::KProbe(_)))
+        matches!(object.program(&self.name), Some(Code::KProbe(_)))
     }
 
     /// How often the kernel skipped it, where the kernel counts that.

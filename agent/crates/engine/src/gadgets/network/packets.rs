@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use anyhow::Context as _;
-use aya::programs::{CgroupAttachMode, CgroupSkb, CgroupSkbAttachType};
+use aya::programs::CgroupSkbAttachType;
 use tracelet_core::event::Event;
 use tracelet_core::event::json::Word;
 use tracelet_core::event::network::{NETWORK_NAMESPACE, PACKET_TYPE};
@@ -44,9 +44,7 @@ impl Tap {
         let folder = &setup.node.cgroup_root;
         let root = File::open(folder).with_context(|| format!("opening {}", folder.display()))?;
         for (name, direction) in [(RECEIVED, CgroupSkbAttachType::Ingress), (SENT, CgroupSkbAttachType::Egress)] {
-            // This makes a link, which takes no flags and always runs beside other programs.
-            let program: &mut CgroupSkb = setup.probe.program(name)?;
-            program.attach(&root, direction, CgroupAttachMode::Single).context("attaching to the root cgroup")?;
+            setup.probe.attach_to_cgroup(name, &root, direction).context("attaching to the root cgroup")?;
         }
         Ok(Self::default())
     }

@@ -3,7 +3,6 @@
 
 mod stacks;
 pub(crate) mod symbols;
-mod timers;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt as _;
@@ -13,7 +12,6 @@ use std::time::Duration;
 use aya::maps::{HashMap, MapData};
 use stacks::Stacks;
 use symbols::{KernelSymbols, Request, UserSymbols};
-use timers::Timers;
 use tracelet_core::gadgets::profile::{FREQUENCY, GADGET, KERNEL, USER};
 use tracelet_core::output::profile::Format;
 use tracelet_records::summary::{ProfileSettings, ProgramKey, ProgramPath, Stack, StackKey};
@@ -58,7 +56,7 @@ fn addresses(frames: &[u64]) -> impl Iterator<Item = u64> {
 
 struct Profiler {
     programs: HashMap<MapData, Plain<ProgramKey>, Plain<ProgramPath>>,
-    timers: Timers,
+
     kernel_symbols: Option<KernelSymbols>,
     user_symbols: UserSymbols,
     stacks: Stacks,
@@ -69,7 +67,7 @@ impl Profiler {
     fn start(setup: &mut Setup<'_>) -> anyhow::Result<Box<dyn Handler>> {
         let profiler = Self {
             programs: setup.probe.take_map("PROGRAMS")?,
-            timers: Timers::default(),
+
             kernel_symbols: None,
             user_symbols: UserSymbols::start()?,
             stacks: Stacks::default(),
@@ -86,7 +84,7 @@ impl Profiler {
     }
 
     fn keep_timers(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        self.timers.keep(context.params.number(FREQUENCY), context.probe.program(PROGRAM)?)
+        context.probe.keep_timers(PROGRAM, context.params.number(FREQUENCY))
     }
 }
 
