@@ -27,7 +27,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let kernel = Kernel::open(&args.cgroup_root)?;
-    // As a Trace would load it, so that the verifier walks the same paths. No gadget is attached.
+    // Loads a gadget as a Trace would, so that the verifier walks the same paths. Nothing is attached.
     let ring_bytes = u32::try_from(rustix::param::page_size())? * 16;
     let mode = Mode { ring_bytes, undecided_ring_bytes: ring_bytes, hide_runtime: 1, ..Mode::default() };
     let chosen = gadgets::all().filter(|gadget| args.gadgets.is_empty() || args.gadgets.contains(gadget));

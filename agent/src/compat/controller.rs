@@ -23,7 +23,9 @@ pub use crate::manager::controller::Metrics;
 /// Requests to the API server.
 pub mod requests {
     pub use tracelet_core::api::{merge_diff, status_patch};
-    pub use tracelet_core::apiserver::{Failure, retry_delay, timed};
+    pub use tracelet_core::apiserver::{Failure, timed};
+
+    pub use crate::compat::retry::retry_delay;
 }
 
 /// The objects of ExternalResource mode.
@@ -60,9 +62,9 @@ pub fn find_gadget(name: &str) -> Result<&'static Gadget, String> {
     gadgets::find(found.name).ok_or_else(|| format!("Gadget {} is newer than this interface", quoted(name)))
 }
 
-#[deprecated(note = "use `tracelet_core::spec::normalised_parameters`")]
+#[deprecated(note = "use `tracelet_core::gadgets::normalised_parameters`")]
 pub fn normalised_parameters(gadget: &Gadget, given: &Parameters) -> Result<BTreeMap<String, String>, String> {
-    spec::normalised_parameters(&gadget.description(), given)
+    tracelet_core::gadgets::normalised_parameters(&gadget.description(), given)
 }
 
 #[deprecated(note = "use `tracelet_core::spec::ValidSpec`")]

@@ -8,6 +8,7 @@
 pub mod controller;
 pub mod gadgets;
 pub mod output;
+mod retry;
 pub mod tracer;
 
 #[cfg(feature = "fuzzing")]
@@ -47,8 +48,10 @@ pub mod containers {
         Container, LabelExpression, LabelOperator, Occupant, Owner, Pod, Selector, Verdict, Workload,
     };
     pub use tracelet_engine::containers::{
-        Catalog, Census, CgroupId, Discovery, Index, IndexError, Kind, Options, Retry, Scan, scan_cgroups,
+        Catalog, Census, CgroupId, Discovery, Index, IndexError, Kind, Options, Scan, scan_cgroups,
     };
+
+    pub use super::retry::Retry;
 }
 
 /// Cluster-wide Traces.

@@ -39,11 +39,11 @@ pub async fn serve(listener: TcpListener, ready: Arc<AtomicBool>, metrics: Arc<A
     let mut connections = VecDeque::<JoinHandle<_>>::new();
     loop {
         let Ok((socket, _)) = listener.accept().await else {
-            // Out of descriptors, most likely.
+            // The likely cause is a lack of file descriptors.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
-        // The oldest gives way, so that idle connections cannot lock the kubelet's probe out.
+        // The oldest connection is closed, so that idle ones cannot lock out the kubelet's probe.
         connections.retain(|connection| !connection.is_finished());
         if connections.len() == MAX_CONNECTIONS {
             connections.pop_front().inspect(|oldest| oldest.abort());

@@ -29,7 +29,7 @@ use tracelet_engine::output::stream;
 use tracelet_engine::output::stream::Streams;
 use tracelet_engine::tracer::{NodeContext, Tracer};
 
-/// A little longer than the longest watch.
+/// The read time-out is a little longer than the longest watch.
 const READ_TIMEOUT: Duration = Duration::from_secs(310);
 
 pub fn run(args: Args) -> anyhow::Result<()> {

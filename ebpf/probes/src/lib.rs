@@ -4,6 +4,9 @@
 //! the kernel through [`Object`] with offsets from [`field!`], and hands its record to the
 //! [`select::Origin`] that it got.
 //!
+//! A map or a program in this crate would be part of every object. Those that only some objects need are therefore
+//! declared by macros, such as [`tables!`] and [`packet_programs!`].
+//!
 //! Each object is built twice. The direct build is the cheaper; the one with the feature `portable` runs on more
 //! kernels. Only [`call`], [`Object::load`] and [`Task::current`] differ between them.
 #![no_std]
@@ -14,9 +17,11 @@ pub mod emit;
 pub mod iterator;
 pub mod kernel;
 pub mod memory;
+pub mod network;
 pub mod path;
 mod runtime_setup;
 pub mod select;
+pub mod summary;
 pub mod syscall;
 pub mod task;
 

@@ -8,9 +8,9 @@ pub mod headers;
 pub mod layout;
 pub mod network;
 pub mod process;
-pub mod recorder;
 pub mod selection;
 pub mod summary;
+pub mod syscall;
 pub mod system;
 
 /// Declares structs that cross between a probe and the agent.

@@ -3,12 +3,9 @@
 //! The deployed agents and the API server are real. The nodes are simulated: this program plays their
 //! agents, and fills each one's share of the output.
 
-#[path = "../tests/cluster/cases/simulated.rs"]
-mod simulated;
-
 use std::time::Instant;
 
-use simulated::{SimulatedNode, children};
+use tracelet_e2e::simulated::{SimulatedNode, children};
 use tracelet_e2e::*;
 
 const OPERATION: &str = "gadget.kinvolk.io/operation";

@@ -33,6 +33,7 @@ impl TypedValueParser for GadgetName {
     }
 }
 
+/// The gadget to run, with its parameters and duration.
 #[derive(clap::Args)]
 pub struct GadgetArgs {
     /// The gadget, such as execsnoop; `gadgets` lists them
@@ -66,7 +67,7 @@ impl GadgetArgs {
 }
 
 /// The operation that gives a result of this shape, where `stop` does not.
-pub fn last_word(shape: Shape) -> Option<Operation> {
+pub fn final_operation(shape: Shape) -> Option<Operation> {
     match shape {
         Shape::Policy => Some(Operation::Generate),
         Shape::Snapshot | Shape::Recorder => Some(Operation::Collect),

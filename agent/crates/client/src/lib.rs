@@ -15,6 +15,8 @@
 //!
 //! Every text that a pod or a cluster chose is escaped in [`render`] before it reaches a terminal.
 
+#![warn(missing_docs)]
+
 pub mod arguments;
 mod catalogue;
 mod completion;

@@ -6,12 +6,13 @@ use std::process::ExitCode;
 
 use crate::{Exit, render};
 
+/// Prints the error on standard error, and returns the exit code that goes with it.
 pub fn report(error: &anyhow::Error) -> ExitCode {
     // As with `| head`: the reader has all that it wanted.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    let _ = writeln!(io::stderr(), "tracelet: {}", render::harmless(&causes(error)));
+    let _ = writeln!(io::stderr(), "tracelet: {}", render::escape_controls(&causes(error)));
     error.downcast_ref::<Exit>().map_or(ExitCode::FAILURE, |exit| exit.code().into())
 }
 

@@ -2,8 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Whether one gadget loads on a node.
 #[derive(Serialize, Deserialize)]
 pub struct Verdict {
+    /// The gadget's name.
     pub gadget: String,
     /// `None` when it loads.
     pub problem: Option<String>,

@@ -5,30 +5,39 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::api::{GadgetConfigSpec, Limits, Scalar};
-use crate::gadgets::find_gadget;
+use crate::gadgets::{find_gadget, normalised_parameters};
 use crate::messages::{at_most, quoted, refuse_unknown};
-use crate::spec::normalised_parameters;
 use crate::units::{parse_bytes, parse_duration};
 
 /// A kernel function takes 38 fentry or fexit programs, and other tools need some too.
 pub const MAX_TRACES_PER_NODE: usize = 32;
 /// Ring buffers count towards the agent's memory limit.
 pub const MAX_RING_BYTES_PER_NODE: u64 = 256 << 20;
+/// The lowest cap that `status.output` can be given.
 pub const MIN_OUTPUT_BYTES: usize = 4 << 10;
 /// Leaves room for the rest of the Trace within etcd's 1.5 MiB.
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 const MIN_RING_BYTES: u64 = 64 << 10;
 const MAX_LIST_ITEMS: usize = 1024;
 
+/// A GadgetConfig's spec once it has been checked, with the defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
+    /// Gadgets that may not run.
     pub disabled_gadgets: BTreeSet<&'static str>,
+    /// Namespaces whose Traces see the whole node.
     pub admin_namespaces: BTreeSet<String>,
+    /// By gadget, the parameters of Traces that do not set them.
     pub default_parameters: BTreeMap<&'static str, BTreeMap<String, String>>,
+    /// The cap on `status.output`.
     pub status_output_bytes: usize,
+    /// How many Traces may run at once on a node.
     pub traces_per_node: usize,
+    /// How many of those may belong to one tenant namespace.
     pub traces_per_namespace: usize,
+    /// The longest that a run may last.
     pub max_duration: Option<Duration>,
+    /// The size of each run's ring buffer.
     pub ring_buffer_bytes: u32,
     /// As typed, without surrounding spaces.
     pub excluded_kinds: Vec<String>,
@@ -68,6 +77,7 @@ impl Config {
         }
     }
 
+    /// Checks a spec. `home` is the agent's own namespace, and the error names the field at fault.
     pub fn from_spec(spec: &GadgetConfigSpec, home: &str) -> Result<Self, String> {
         const FIELDS: &[&str] = &["disabledGadgets", "adminNamespaces", "defaultParameters", "limits", "excludedKinds"];
         refuse_unknown("spec", &spec.unknown, FIELDS)?;
@@ -132,6 +142,7 @@ impl Config {
         Ok(())
     }
 
+    /// Whether this namespace's Traces may see other namespaces.
     pub fn is_admin(&self, namespace: &str) -> bool {
         self.admin_namespaces.contains(namespace)
     }
@@ -179,6 +190,7 @@ fn within<T: TryFrom<u64>>(
         .ok_or_else(|| format!("limits.{field}: {number} is not between {} and {}", range.start(), range.end()))
 }
 
+/// The size of a run's ring buffer where nothing else is configured.
 pub const DEFAULT_RING_BYTES: u32 = 4 << 20;
 
 #[cfg(test)]

@@ -5,6 +5,7 @@
 //! |---|---|
 //! | Read or write a Trace or the GadgetConfig | [`api`] |
 //! | Check one, as the agent would | [`spec::ValidSpec`], [`config::Config`] |
+//! | Know what an operation, an edit or `runMode: Auto` leads to | [`lifecycle`] |
 //! | Learn what a gadget takes and writes | [`gadgets`], [`parameters`] |
 //! | Write or read an event's fields | [`event`] |
 //! | Merge the outputs of several nodes, or draw a profile | [`output`] |
@@ -24,14 +25,18 @@
 //! # Ok::<(), String>(())
 //! ```
 
+#![warn(missing_docs)]
+
 pub mod api;
 #[cfg(feature = "client")]
 pub mod apiserver;
+pub mod backoff;
 pub mod check;
 pub mod config;
 pub mod containers;
 pub mod event;
 pub mod gadgets;
+pub mod lifecycle;
 pub mod messages;
 pub mod output;
 pub mod parameters;

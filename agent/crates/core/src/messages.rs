@@ -6,7 +6,7 @@ use serde_json::Value;
 
 /// The Trace API's answer to an operation that needs a run.
 pub const NOT_STARTED: &str = "Not started";
-/// Longer input is cut where a message quotes it.
+/// Input that a message quotes is cut to this length.
 const QUOTED_CHARS: usize = 256;
 
 /// A user's text in double quotes, escaped and of bounded length.
@@ -14,6 +14,7 @@ pub fn quoted(text: &str) -> String {
     crate::text::quoted(&shortened(text, QUOTED_CHARS))
 }
 
+/// The first `max_chars` characters of `text`, followed by `...` if there were more.
 pub fn shortened(text: &str, max_chars: usize) -> String {
     let mut kept: String = text.chars().take(max_chars).collect();
     if kept.len() < text.len() {
@@ -31,7 +32,7 @@ pub fn refuse_unknown(path: &str, unknown: &BTreeMap<String, Value>, known: &[&s
         return Err(match value {
             Value::Null => no_value(&format!("{path}.{key}")),
             _ => {
-                // JSON lets some controls through.
+                // JSON does not escape every control character.
                 let value = shortened(&value.to_string(), QUOTED_CHARS).replace(char::is_control, "\u{fffd}");
                 format!("{path}.{key} has the wrong type: {value}")
             }
@@ -41,10 +42,12 @@ pub fn refuse_unknown(path: &str, unknown: &BTreeMap<String, Value>, known: &[&s
     Err(format!("unknown field {} in {path}; did you mean {nearest:?}?", quoted(key)))
 }
 
+/// The error for a field whose value is null.
 pub fn no_value(path: &str) -> String {
     format!("{path} has no value; give it one or remove it")
 }
 
+/// Fails with a message that names the limit if `count` is over it.
 pub fn at_most(what: &str, count: usize, limit: usize) -> Result<(), String> {
     if count > limit {
         return Err(format!("{what}: {count} is over the limit of {limit}"));

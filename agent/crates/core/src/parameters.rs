@@ -7,19 +7,27 @@ use crate::text::{nearest, quoted};
 /// How many unknown keys get a warning of their own.
 const WARNINGS: usize = 8;
 
+/// The values that a parameter takes.
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
+    /// True or false; see [`parse_flag`].
     Flag,
+    /// A whole number.
     Integer {
+        /// The lowest value that is allowed.
         min: i64,
+        /// The highest value that is allowed.
         max: i64,
     },
     /// Matched in any letter case.
     Choice(&'static [&'static str]),
+    /// Any text.
     Text,
     /// `accept` gives the value in its normal form, or the whole error message.
     Custom {
+        /// Describes the values, for help and the reference page.
         values: &'static str,
+        /// Checks one value.
         accept: fn(&str) -> Result<String, String>,
     },
 }
@@ -37,16 +45,23 @@ pub enum Refusal {
     Custom(fn(&str) -> String),
 }
 
+/// The declaration of one of a gadget's parameters.
 #[derive(Clone, Copy, Debug)]
 pub struct Parameter {
+    /// Its key in `spec.parameters`.
     pub key: &'static str,
+    /// What it does, for help and the reference page.
     pub help: &'static str,
+    /// The values that it takes.
     pub kind: Kind,
+    /// Its value when none is given.
     pub default: Option<&'static str>,
+    /// How an invalid value is reported.
     pub refusal: Refusal,
 }
 
 impl Parameter {
+    /// A parameter without a default.
     pub const fn new(key: &'static str, kind: Kind, help: &'static str) -> Self {
         Self { key, help, kind, default: None, refusal: Refusal::WithCause }
     }
@@ -56,10 +71,12 @@ impl Parameter {
         Self::new(key, Kind::Flag, help).default("false")
     }
 
+    /// Gives it a default.
     pub const fn default(self, value: &'static str) -> Self {
         Self { default: Some(value), ..self }
     }
 
+    /// Changes how an invalid value is reported.
     pub const fn refusal(self, refusal: Refusal) -> Self {
         Self { refusal, ..self }
     }
@@ -109,6 +126,7 @@ impl Parameter {
     }
 }
 
+/// Reads the usual spellings of true and false, in any letter case.
 pub fn parse_flag(value: &str) -> Option<bool> {
     match value.to_ascii_lowercase().as_str() {
         "1" | "t" | "true" => Some(true),
@@ -130,6 +148,7 @@ impl Params {
         self.values.get(key).map(String::as_str)
     }
 
+    /// The value of a flag. One that is not set is false.
     pub fn flag(&self, key: &str) -> bool {
         self.text(key) == Some("true")
     }

@@ -9,10 +9,12 @@ use serde_json::json;
 /// The Trace API's notice to a slow reader. Beside it, `missed` says how many records that reader did not get.
 pub const MISSED_MESSAGE: &str = "events lost in gadget tracer manager";
 
+/// What a reader asks of the agent.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Request {
     /// `None` only asks whether the agent answers.
     pub id: Option<String>,
+    /// The record to begin with.
     pub start: Start,
     /// Begins each line with a tab, and the last line of each record with its [`Cursor`] before that.
     /// The first record is then an empty one, which says where the reader begins.
@@ -21,8 +23,10 @@ pub struct Request {
     pub until_stopped: bool,
 }
 
+/// Whether the agent accepts the request, or why not.
 pub type Answer = Result<(), String>;
 
+/// Where a reader begins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Start {
     /// The newest records of the newest run.
@@ -37,7 +41,9 @@ pub enum Start {
 /// A place between two records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cursor {
+    /// Tells this stream from an earlier one of the same name.
     pub epoch: u32,
+    /// The number of the next record.
     pub next: u64,
 }
 
@@ -58,10 +64,12 @@ impl FromStr for Cursor {
     }
 }
 
+/// The line that says that events were lost before they reached the stream.
 pub fn loss_notice(node: &str, count: u64) -> Vec<u8> {
     notice(node, "warn", &format!("lost {count} samples"), ("lost", count))
 }
 
+/// The line that tells a slow reader how many records it did not get.
 pub fn missed_notice(node: &str, count: u64) -> Vec<u8> {
     notice(node, "err", MISSED_MESSAGE, ("missed", count))
 }

@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use crate::messages::quoted;
 
+/// The longest duration that is accepted: a year.
 pub const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Reads `30s`, `1h30m`, `1.5m`, `2 days` or a bare number of seconds, in any letter case.

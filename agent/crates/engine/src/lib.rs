@@ -40,6 +40,8 @@
 //! # }
 //! ```
 
+#![warn(missing_docs)]
+
 pub mod containers;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, bail};
 use stdout::Printer;
-use tracelet_client::arguments::{GadgetArgs, last_word};
-use tracelet_client::render::{Place, Renderer, note};
+use tracelet_client::arguments::{GadgetArgs, final_operation};
+use tracelet_client::render::{Extent, Renderer, note};
 use tracelet_client::signals::{Interrupts, reader_gone};
 use tracelet_client::{Exit, render};
 use tracelet_core::api::Counts;
@@ -46,12 +46,12 @@ async fn trace(args: Args) -> anyhow::Result<()> {
         bail!(Exit::Usage(format!("{} watches a cluster, so it runs only as a Trace", gadget.name)));
     }
     let params = args.what.complete()?;
-    let renderer = Renderer::new(gadget, &args.rendering, Place::Host)?;
+    let renderer = Renderer::new(gadget, &args.rendering, Extent::Host)?;
     if renderer.shape() != gadget.shape {
         bail!(Exit::Usage("that policy is about pods, so it needs a cluster".into()));
     }
     let printer = Printer::new(renderer);
-    // Before anything is attached, so that an early Ctrl-C ends it cleanly too.
+    // Signals are caught before anything is attached, so that an early Ctrl-C ends the run cleanly too.
     let mut interrupts = Interrupts::catch()?;
 
     let tracer = tracer(&args.cgroup)?;
@@ -80,7 +80,7 @@ async fn trace(args: Args) -> anyhow::Result<()> {
         error = run.failure() => return Err(error.into()),
     }
     let finish = async {
-        if let Some(operation) = last_word(gadget.shape)
+        if let Some(operation) = final_operation(gadget.shape)
             && let Some(answer) = run.operate(operation, params).await?.output
         {
             printer.print(&answer)?;

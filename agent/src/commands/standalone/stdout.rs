@@ -38,7 +38,7 @@ impl Printer {
         if self.0.renderer.lock().wants_text() { Destination::Lines(printer) } else { Destination::Values(printer) }
     }
 
-    /// Keeps `error` for the end, and gives a copy.
+    /// Stores `error` so that the command can fail with it later, and returns a copy.
     fn fail(&self, error: io::Error) -> io::Error {
         let copy = io::Error::new(error.kind(), error.to_string());
         *self.0.failure.lock() = Some(error);

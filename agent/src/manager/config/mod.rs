@@ -4,6 +4,6 @@
 //! restores it when deleted, and publishes each good version to the rest of the agent.
 
 mod copy;
-mod keeper;
+mod watcher;
 
-pub use keeper::follow;
+pub use watcher::follow;

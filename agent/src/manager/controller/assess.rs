@@ -1,45 +1,13 @@
 //! What a Trace asks for, and what its open run may still do, under the current GadgetConfig.
 
-use std::time::Duration;
-
 use kube::ResourceExt;
 use tracelet_core::api::{OUTPUT_BYTES_ANNOTATION, Parameters, RunRecord, Trace, TraceSpec};
 use tracelet_core::config::{Config, MIN_OUTPUT_BYTES};
-use tracelet_core::parameters::Params;
+use tracelet_core::lifecycle::surviving_overrides;
 use tracelet_core::spec::ValidSpec;
 
-use super::memory::Memory;
-
-/// All that is needed to begin a run, or to bring one up to date.
-#[derive(Clone)]
-pub struct Plan {
-    pub spec: ValidSpec,
-    pub params: Params,
-    pub output_bytes: usize,
-    pub ring_bytes: u32,
-    pub traces_per_node: usize,
-    pub traces_per_namespace: usize,
-    /// What `status.run` says while the plan is in force.
-    pub record: RunRecord,
-}
-
-impl Plan {
-    /// Whether the tracer would be given the same settings.
-    pub fn traces_like(&self, other: &Self) -> bool {
-        self.spec.selector == other.spec.selector
-            && self.params == other.params
-            && self.output_bytes == other.output_bytes
-    }
-
-    pub fn is_same(&self, other: &Self) -> bool {
-        self.traces_like(other) && self.record == other.record && self.spec.duration == other.spec.duration
-    }
-
-    /// The run's length, if it is the GadgetConfig that sets it.
-    pub fn imposed_duration(&self) -> Option<Duration> {
-        self.spec.duration.filter(|_| self.record.spec.duration.is_none())
-    }
-}
+use super::local::LocalState;
+use super::plan::Plan;
 
 /// A valid spec, beside the form in which `status.run` would record it.
 #[derive(Clone)]
@@ -87,19 +55,19 @@ pub struct Assessment {
     pub unresolved_kind: Option<String>,
 }
 
-pub fn assess(trace: &Trace, config: &Config, memory: &Memory) -> Assessment {
+pub fn assess(trace: &Trace, config: &Config, local: &LocalState) -> Assessment {
     let mut unresolved_kind = None;
     let wanted = ValidSpec::new(trace, config).and_then(|spec| {
         let mut candidate = Candidate { spec, typed: trace.spec.clone() };
-        spell_kind(&mut candidate, memory).inspect_err(|_| {
+        canonicalise_kind(&mut candidate, local).inspect_err(|_| {
             unresolved_kind = candidate.spec.selector.workload.as_ref().map(|workload| workload.kind.clone());
         })?;
         Ok(candidate)
     });
     let edited = wanted.as_ref().map_err(String::clone).and_then(|wanted| {
-        let plan = wanted.plan(surviving_overrides(trace, memory), trace, config)?;
-        match &memory.refused_edit {
-            Some((refused, error)) if memory.is_open() && refused.traces_like(&plan) => Err(error.clone()),
+        let plan = wanted.plan(surviving_overrides(&local.desired.status, &trace.spec), trace, config)?;
+        match &local.refused_edit {
+            Some((refused, error)) if local.is_open() && refused.traces_like(&plan) => Err(error.clone()),
             _ => Ok(plan),
         }
     });
@@ -109,16 +77,16 @@ pub fn assess(trace: &Trace, config: &Config, memory: &Memory) -> Assessment {
         _ => Vec::new(),
     };
     let error = edited.as_ref().err().cloned();
-    let run = memory.is_open().then(|| open_run(trace, config, memory, edited.ok()));
+    let run = local.is_open().then(|| open_run(trace, config, local, edited.ok()));
     Assessment { wanted, error, warnings, run, unresolved_kind }
 }
 
-fn spell_kind(candidate: &mut Candidate, memory: &Memory) -> Result<(), String> {
+fn canonicalise_kind(candidate: &mut Candidate, local: &LocalState) -> Result<(), String> {
     let typed = candidate.typed.filter.as_mut().and_then(|filter| filter.workload.as_mut());
     let (Some(selected), Some(typed)) = (&mut candidate.spec.selector.workload, typed) else {
         return Ok(());
     };
-    selected.kind = match &memory.kind {
+    selected.kind = match &local.kind {
         Some((asked, answer)) if *asked == selected.kind => answer.clone()?,
         _ => return Err("filter.workload.kind is being looked up".into()),
     };
@@ -126,26 +94,15 @@ fn spell_kind(candidate: &mut Candidate, memory: &Memory) -> Result<(), String> 
     Ok(())
 }
 
-/// The parameters that came with the newest run's operation, less those that the spec has changed since.
-fn surviving_overrides(trace: &Trace, memory: &Memory) -> Parameters {
-    let Some(run) = memory.status.run.as_ref().filter(|run| run.spec.gadget == trace.spec.gadget) else {
-        return Parameters::new();
-    };
-    let value = |spec: &TraceSpec, key: &str| spec.parameters.as_ref()?.get(key).cloned();
-    let mut overrides = run.parameters.clone();
-    overrides.retain(|key, _| value(&run.spec, key) == value(&trace.spec, key));
-    overrides
-}
-
-fn open_run(trace: &Trace, config: &Config, memory: &Memory, edited: Option<Plan>) -> Result<Plan, Obstacle> {
-    let record = memory.status.run.clone().unwrap_or_default();
+fn open_run(trace: &Trace, config: &Config, local: &LocalState, edited: Option<Plan>) -> Result<Plan, Obstacle> {
+    let record = local.desired.status.run.clone().unwrap_or_default();
     if record.spec.node != trace.spec.node {
         return Err(Obstacle::Moved(record.spec.node));
     }
     let last_good = ValidSpec::of(&record.spec, trace, config)
         .and_then(|spec| Candidate { spec, typed: record.spec.clone() }.plan(record.parameters.clone(), trace, config));
     // After a restart, only the record says what the run was begun as.
-    let begun_as = match (&memory.running, &last_good) {
+    let begun_as = match (&local.running, &last_good) {
         (Some(running), _) => running.plan.spec.clone(),
         (None, Ok(plan)) => plan.spec.clone(),
         (None, Err(error)) => return Err(Obstacle::Forbidden(error.clone())),

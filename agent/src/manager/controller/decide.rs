@@ -1,4 +1,4 @@
-//! The reconciler's decision: a pure function from the Trace, its assessment and memory to the next action.
+//! Chooses the reconciler's next action from the Trace, its assessment and the local state. It does no I/O.
 //!
 //! Actions on the node come before writes, and a write that failed waits its turn, so runs end on
 //! time and follow the GadgetConfig while the API server is away.
@@ -6,12 +6,14 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use tracelet_core::api::{Accepted, State, Trace};
-use tracelet_core::gadgets::Operation;
+use tracelet_core::api::{Accepted, Trace};
+use tracelet_core::lifecycle::{auto_may_begin, deadline, is_stop, operation_to_accept};
 
-use super::assess::{Assessment, Obstacle, Plan};
+use super::assess::{Assessment, Obstacle};
 use super::effects::Now;
-use super::memory::{Ending, Memory};
+use super::local::LocalState;
+use super::plan::Plan;
+use super::status::Ending;
 
 /// The wall clock may be set, so a sleep towards a deadline is checked this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
@@ -40,12 +42,12 @@ pub enum Action {
 }
 
 /// Remembers the earliest of the times that have not come yet.
-struct Agenda {
+struct Timers {
     now: Now,
     wake: Option<Instant>,
 }
 
-impl Agenda {
+impl Timers {
     fn is_due(&mut self, at: Instant) -> bool {
         let due = at <= self.now.steady;
         if !due {
@@ -62,106 +64,100 @@ impl Agenda {
     }
 }
 
-pub fn decide(trace: &Trace, assessment: &Assessment, memory: &Memory, now: Now) -> Action {
-    let agenda = &mut Agenda { now, wake: None };
+pub fn decide(trace: &Trace, assessment: &Assessment, local: &LocalState, now: Now) -> Action {
+    let timers = &mut Timers { now, wake: None };
     let action = if trace.metadata.deletion_timestamp.is_some() {
-        release(trace, memory, agenda)
+        release(trace, local, timers)
     } else if let Some(Err(Obstacle::Moved(node))) = &assessment.run {
         // The other node's agent gets a moment to write its final result.
-        agenda.is_due(memory.handover_at).then(|| Action::End(Ending::Moved(node.clone())))
+        timers.is_due(local.handover_at).then(|| Action::End(Ending::Moved(node.clone())))
     } else {
-        resolve(assessment, memory, agenda)
-            .or_else(|| steer_run(trace, assessment, memory, agenda))
-            .or_else(|| take_orders(trace, assessment, memory, agenda))
-            .or_else(|| report(trace, assessment, memory, agenda))
+        resolve(assessment, local, timers)
+            .or_else(|| reconcile_run(trace, assessment, local, timers))
+            .or_else(|| handle_operations(trace, assessment, local, timers))
+            .or_else(|| report(trace, assessment, local, timers))
     };
-    action.unwrap_or(Action::Wait(agenda.wake))
+    action.unwrap_or(Action::Wait(timers.wake))
 }
 
-/// Comes before validation, so that an invalid spec never blocks deletion.
-fn release(trace: &Trace, memory: &Memory, agenda: &mut Agenda) -> Option<Action> {
-    if memory.running.is_some() {
+/// Deletion is handled before validation, so that an invalid spec never blocks it.
+fn release(trace: &Trace, local: &LocalState, timers: &mut Timers) -> Option<Action> {
+    if local.running.is_some() {
         return Some(Action::Discard);
     }
-    (trace.has_finalizer() && agenda.is_due(memory.requests.at))
+    (trace.has_finalizer() && timers.is_due(local.retries.requests.at))
         .then_some(Action::Claim { operation: None, finalizer: false })
 }
 
-fn resolve(assessment: &Assessment, memory: &Memory, agenda: &mut Agenda) -> Option<Action> {
+fn resolve(assessment: &Assessment, local: &LocalState, timers: &mut Timers) -> Option<Action> {
     let kind = assessment.unresolved_kind.as_ref()?;
-    let asked_before = memory.kind.as_ref().is_some_and(|(asked, _)| asked == kind);
-    (!asked_before || agenda.is_due(memory.lookups.at)).then(|| Action::ResolveKind(kind.clone()))
+    let asked_before = local.kind.as_ref().is_some_and(|(asked, _)| asked == kind);
+    (!asked_before || timers.is_due(local.retries.lookups.at)).then(|| Action::ResolveKind(kind.clone()))
 }
 
-fn steer_run(trace: &Trace, assessment: &Assessment, memory: &Memory, agenda: &mut Agenda) -> Option<Action> {
+fn reconcile_run(trace: &Trace, assessment: &Assessment, local: &LocalState, timers: &mut Timers) -> Option<Action> {
     let plan = match assessment.run.as_ref()? {
         Ok(plan) => plan,
         Err(Obstacle::Moved(node)) => return Some(Action::End(Ending::Moved(node.clone()))),
         Err(Obstacle::Superseded) => return Some(Action::End(Ending::Superseded)),
         Err(Obstacle::Forbidden(error)) => return Some(Action::End(Ending::Forbidden(error.clone()))),
     };
-    if agenda.has_passed(memory.deadline(plan)) {
+    if timers.has_passed(deadline(&local.desired.status, plan.spec.duration)) {
         return Some(Action::End(Ending::Elapsed(plan.imposed_duration())));
     }
-    match &memory.running {
+    match &local.running {
         Some(running) => (!running.plan.is_same(plan)).then(|| Action::Update(Box::new(plan.clone()))),
-        None if memory.unanswered(trace).is_some_and(|operation| is_stop(&operation)) => None,
-        None => agenda.is_due(memory.requests.at).then(|| Action::Resume(Box::new(plan.clone()))),
+        None if local.desired.unanswered(trace).is_some_and(|operation| is_stop(&operation)) => None,
+        None => timers.is_due(local.retries.requests.at).then(|| Action::Resume(Box::new(plan.clone()))),
     }
 }
 
-fn take_orders(trace: &Trace, assessment: &Assessment, memory: &Memory, agenda: &mut Agenda) -> Option<Action> {
+fn handle_operations(
+    trace: &Trace,
+    assessment: &Assessment,
+    local: &LocalState,
+    timers: &mut Timers,
+) -> Option<Action> {
     let valid = assessment.wanted.is_ok();
-    if let Some(operation) = memory.unanswered(trace) {
+    if let Some(operation) = local.desired.unanswered(trace) {
         let can_run = match assessment.run {
-            Some(_) => memory.running.is_some() || is_stop(&operation),
+            Some(_) => local.running.is_some() || is_stop(&operation),
             None => valid,
         };
         return can_run.then_some(Action::Operate(operation));
     }
-    // An invalid spec leaves the annotation for later, but must not keep a run from being stopped.
-    let operation = trace.next_operation().filter(|operation| valid || (memory.is_open() && is_stop(operation)));
+    let operation: Option<Accepted> = operation_to_accept(trace, valid, local.is_open());
     if operation.is_some() || (valid && !trace.has_finalizer()) {
-        return agenda.is_due(memory.requests.at).then_some(Action::Claim { operation, finalizer: true });
+        return timers.is_due(local.retries.requests.at).then_some(Action::Claim { operation, finalizer: true });
     }
     let undisturbed = trace.requested_operation().is_none();
-    (undisturbed && wants_to_begin(trace, assessment, memory) && agenda.is_due(memory.starts.at))
+    (undisturbed && wants_to_begin(trace, assessment, local) && timers.is_due(local.retries.starts.at))
         .then_some(Action::Begin)
 }
 
-fn report(trace: &Trace, assessment: &Assessment, memory: &Memory, agenda: &mut Agenda) -> Option<Action> {
-    if memory.is_open() && memory.running.is_none() {
+fn report(trace: &Trace, assessment: &Assessment, local: &LocalState, timers: &mut Timers) -> Option<Action> {
+    if local.is_open() && local.running.is_none() {
         // Nothing true can be said of the run until it is resumed or ended.
         return None;
     }
-    if !memory.resources.is_empty() && agenda.is_due(memory.requests.at) {
+    if !local.resources.is_empty() && timers.is_due(local.retries.requests.at) {
         return Some(Action::CreateResource);
     }
-    let unwritten = memory.is_unwritten(trace);
-    if unwritten && agenda.is_due(memory.requests.at) {
+    let unwritten = local.desired.is_unwritten(trace);
+    if unwritten && timers.is_due(local.retries.requests.at) {
         return Some(Action::WriteStatus);
     }
-    if let Some(running) = &memory.running {
-        return agenda.is_due(running.refresh_at).then_some(Action::Refresh);
+    if let Some(running) = &local.running {
+        return timers.is_due(running.refresh_at).then_some(Action::Refresh);
     }
-    let asked_for_more = trace.requested_operation().is_some() || trace.pending_operation().is_some();
-    let busy = unwritten || (asked_for_more && assessment.wanted.is_ok()) || wants_to_begin(trace, assessment, memory);
-    (!busy && agenda.has_passed(memory.status.expiry(&trace.spec)) && agenda.is_due(memory.requests.at))
+    let asked_for_more = trace.has_operation_waiting();
+    let busy = unwritten || (asked_for_more && assessment.wanted.is_ok()) || wants_to_begin(trace, assessment, local);
+    (!busy && timers.has_passed(local.desired.status.expiry(&trace.spec)) && timers.is_due(local.retries.requests.at))
         .then_some(Action::Expire)
 }
 
-fn wants_to_begin(trace: &Trace, assessment: &Assessment, memory: &Memory) -> bool {
-    let status = &memory.status;
-    let done = status.state == Some(State::Completed)
-        && status
-            .run
-            .as_ref()
-            .is_none_or(|run| run.spec.gadget == trace.spec.gadget && run.spec.node == trace.spec.node);
+fn wants_to_begin(trace: &Trace, assessment: &Assessment, local: &LocalState) -> bool {
     assessment.wanted.as_ref().is_ok_and(|wanted| wanted.spec.auto)
         && assessment.error.is_none()
-        && !(memory.is_open() || status.suspended || done)
-}
-
-fn is_stop(operation: &Accepted) -> bool {
-    matches!(operation.name.parse(), Ok(Operation::Stop))
+        && auto_may_begin(&local.desired.status, &trace.spec)
 }

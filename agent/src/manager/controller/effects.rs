@@ -11,8 +11,8 @@ use tracelet_core::parameters::Params;
 use tracelet_engine::output::{Earlier, Report, Resource};
 use tracelet_engine::tracer::RunError;
 
-use super::assess::Plan;
-use super::notices::Notice;
+use super::events::KubeEvent;
+use super::plan::Plan;
 
 /// Deadlines are stored, so they follow the wall clock. Pacing and retries follow the steady one.
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ pub trait Effects {
     fn now(&self) -> Now;
     /// How many runs share the node's budget for status refreshes.
     fn runs_on_node(&self) -> usize;
-    fn announce(&mut self, trace: &Trace, notice: Notice);
+    fn publish_event(&mut self, trace: &Trace, event: KubeEvent);
 
     async fn get(&mut self) -> Result<Trace, Failure>;
     async fn patch(&mut self, part: Part, patch: Value) -> Result<Trace, Failure>;
@@ -46,7 +46,7 @@ pub trait Effects {
     async fn delete(&mut self, trace: &Trace) -> Result<(), Failure>;
     async fn resolve_kind(&mut self, kind: &str) -> Result<String, String>;
     /// Creates the object unless it exists for the same `operation` and container.
-    async fn create(&mut self, trace: &Trace, made: &Made) -> Result<(), Failure>;
+    async fn create(&mut self, trace: &Trace, pending: &PendingResource) -> Result<(), Failure>;
 
     /// Makes the Trace's stream exist, until it is closed.
     fn open_stream(&mut self, trace: &Trace);
@@ -65,7 +65,7 @@ pub trait Effects {
 }
 
 /// An object that a run has asked for.
-pub struct Made {
+pub struct PendingResource {
     pub resource: Resource,
     /// The number of the operation that asked. `None` when a container's end did.
     pub operation: Option<u64>,

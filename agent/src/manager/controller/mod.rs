@@ -4,25 +4,28 @@
 //! watch -> supervisor -> one task a Trace: reconciler -> assess -> decide -> effects
 //! ```
 //!
-//! `supervisor` routes each Trace to its own task, so a slow or broken one delays no other. The
-//! task's `reconciler` asks the pure functions in `assess` and `decide` for one action at a time,
-//! and carries it out through the `effects` trait: `node` in the agent, a simulation in the tests.
-//! `memory` holds the status that the task wants stored. A run is resumed from the stored status
-//! alone, so the agent may die between any two actions.
+//! `supervisor` routes each Trace to its own task, so a slow or broken one delays no other. The task's `reconciler`
+//! asks the pure functions in `assess` and `decide` for one action at a time. It carries the action out through the
+//! `effects` trait, which `node` implements in the agent and a simulation implements in the tests. `local` holds what
+//! the task knows, including the `status` that it wants stored. A run is resumed from the stored status alone, so the
+//! agent may die between any two actions.
 
 mod assess;
 mod decide;
 mod effects;
+mod events;
 mod headroom;
-mod memory;
+mod local;
 mod metrics;
 mod node;
-mod notices;
 mod operations;
-mod parting;
+mod plan;
 mod reconciler;
 mod registry;
 pub mod resource;
+mod retries;
+mod shutdown;
+mod status;
 mod supervisor;
 mod task;
 #[cfg(test)]

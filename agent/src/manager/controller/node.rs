@@ -22,10 +22,10 @@ use tracelet_engine::output::stream::{Stream, Streams};
 use tracelet_engine::output::{Destination, Earlier, Report};
 use tracelet_engine::tracer::{RunError, RunSpec, Settings, Tracer};
 
-use super::assess::Plan;
-use super::effects::{Effects, Made, Now, Part, StartError};
-use super::notices::{Allowance, Notice, Notices};
-use super::registry::{Place, Registry, SharedRun};
+use super::effects::{Effects, Now, Part, PendingResource, StartError};
+use super::events::{EventRecorder, KubeEvent, RateLimiter};
+use super::plan::Plan;
+use super::registry::{Admission, Registry, SharedRun};
 use super::{Metrics, resource};
 
 /// Snapshots and requests each hold an output in memory, so only so many go at once.
@@ -47,7 +47,7 @@ pub struct Options {
 pub struct Node {
     pub options: Options,
     registry: Registry,
-    notices: Notices,
+    events: EventRecorder,
     snapshots: Semaphore,
     requests: Semaphore,
 }
@@ -56,7 +56,7 @@ impl Node {
     pub fn new(options: Options) -> Arc<Self> {
         Arc::new(Self {
             registry: Registry::default(),
-            notices: Notices::start(options.client.clone(), &options.node),
+            events: EventRecorder::start(options.client.clone(), &options.node),
             snapshots: Semaphore::new(SNAPSHOTS_AT_ONCE),
             requests: Semaphore::new(REQUESTS_AT_ONCE),
             options,
@@ -69,13 +69,13 @@ pub struct NodeEffects {
     api: Api<Stored<Trace>>,
     namespace: String,
     name: String,
-    allowance: Allowance,
+    limiter: RateLimiter,
     attached: Option<Attached>,
     stream: Option<Stream>,
 }
 
 struct Attached {
-    place: Place,
+    admission: Admission,
     gadget: &'static str,
     /// What the metrics have counted so far.
     counted: Counts,
@@ -88,7 +88,7 @@ impl NodeEffects {
             api: Api::namespaced(node.options.client.clone(), &namespace),
             namespace,
             name: trace.name_any(),
-            allowance: Allowance::for_trace(),
+            limiter: RateLimiter::for_trace(),
             attached: None,
             stream: None,
             node,
@@ -136,7 +136,7 @@ impl NodeEffects {
     }
 
     fn own_run(&self) -> Result<SharedRun, RunError> {
-        self.attached.as_ref().map(|attached| attached.place.run.clone()).ok_or_else(not_running)
+        self.attached.as_ref().map(|attached| attached.admission.run.clone()).ok_or_else(not_running)
     }
 
     fn counted(&mut self, report: Report) -> Report {
@@ -157,10 +157,10 @@ impl Effects for NodeEffects {
         self.node.registry.len()
     }
 
-    fn announce(&mut self, trace: &Trace, notice: Notice) {
-        tracing::info!(reason = notice.reason, "{}", notice.note.replace(char::is_control, " "));
-        if self.allowance.take(Instant::now()) {
-            self.node.notices.send(trace.object_ref(&()), notice);
+    fn publish_event(&mut self, trace: &Trace, event: KubeEvent) {
+        tracing::info!(reason = event.reason, "{}", event.note.replace(char::is_control, " "));
+        if self.limiter.take(Instant::now()) {
+            self.node.events.send(trace.object_ref(&()), event);
         }
     }
 
@@ -190,9 +190,10 @@ impl Effects for NodeEffects {
         self.node.options.discovery.resolve_kind(kind).await
     }
 
-    async fn create(&mut self, trace: &Trace, made: &Made) -> Result<(), Failure> {
-        let naming = Naming::new(made.output.as_deref(), &self.namespace, made.tenant).map_err(Failure::Refused)?;
-        let request = resource::create(&self.node.options.client, trace, &made.resource, &naming, made.operation);
+    async fn create(&mut self, trace: &Trace, pending: &PendingResource) -> Result<(), Failure> {
+        let naming =
+            Naming::new(pending.output.as_deref(), &self.namespace, pending.tenant).map_err(Failure::Refused)?;
+        let request = resource::create(&self.node.options.client, trace, &pending.resource, &naming, pending.operation);
         self.request("create", request).await
     }
 
@@ -208,17 +209,17 @@ impl Effects for NodeEffects {
         let key = format!("{}/{}", self.namespace, self.name);
         let counted = earlier.as_ref().map(|earlier| earlier.events).unwrap_or_default();
         let file = self.file(plan).map_err(StartError::Failed)?;
-        let place = self.node.registry.admit(key, plan, file, earlier.is_some()).map_err(StartError::NoRoom)?;
+        let admission = self.node.registry.admit(key, plan, file, earlier.is_some()).map_err(StartError::NoRoom)?;
         let spec = self.run_spec(plan, earlier).map_err(StartError::Failed)?;
         let Options { tracer, metrics, .. } = &self.node.options;
         let run = tracer.start(spec).await.map_err(|error| {
             metrics.count_error("start");
             StartError::Failed(error.to_string())
         })?;
-        *place.run.lock().await = Some(run);
+        *admission.run.lock().await = Some(run);
         let gadget = plan.spec.gadget.name;
         metrics.running(gadget).inc();
-        self.attached = Some(Attached { place, gadget, counted });
+        self.attached = Some(Attached { admission, gadget, counted });
         Ok(())
     }
 

@@ -5,105 +5,105 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tracelet_core::api::{Accepted, RUNNING};
 use tracelet_core::gadgets::{Operation, OutputMode, Shape};
+use tracelet_core::lifecycle::Command;
 use tracelet_core::messages::{NOT_STARTED, quoted};
 use tracelet_core::spec::ValidSpec;
 use tracelet_engine::output::Earlier;
 use tracelet_engine::tracer::RunError;
 
-use super::assess::{Assessment, Plan};
+use super::assess::Assessment;
 use super::effects::{Effects, StartError};
-use super::memory::Ending;
-use super::notices::Notice;
-use super::parting::AGENT_STOPPED;
+use super::events::KubeEvent;
+use super::plan::Plan;
 use super::reconciler::Reconciler;
+use super::shutdown::AGENT_STOPPED;
+use super::status::Ending;
 
-/// How often an `Auto` Trace asks for a place on a full node.
+/// How often an `Auto` Trace tries again to start on a full node.
 const QUEUE_POLL: Duration = Duration::from_secs(2);
-
-/// Loading probes is costly, so an `Auto` Trace that keeps failing waits up to about four minutes.
-pub fn restart_delay(failures: u32) -> Duration {
-    Duration::from_secs(1 << failures.min(8))
-}
 
 impl<E: Effects> Reconciler<E> {
     pub(super) async fn operate(&mut self, accepted: Accepted, assessment: Assessment) {
-        self.memory.error = None;
-        self.memory.warnings.passing.clear();
-        if let Err(error) = self.carry_out(&accepted, assessment).await {
-            self.memory.fail(error);
+        self.local.desired.error = None;
+        self.local.desired.warnings.passing.clear();
+        if let Err(error) = self.execute(&accepted, assessment).await {
+            self.local.desired.fail(error);
         }
-        self.memory.status.last_operation = Some(accepted.acknowledgement(self.effects.now().wall));
+        self.local.desired.status.last_operation = Some(accepted.acknowledgement(self.effects.now().wall));
     }
 
-    pub(super) async fn begin_unasked(&mut self, assessment: Assessment) {
+    pub(super) async fn begin_auto(&mut self, assessment: Assessment) {
         let outcome = async {
             let plan = assessment.wanted?.plan(Default::default(), &self.trace, &self.config)?;
             self.begin(plan, None).await
         };
         if let Err(error) = outcome.await {
             let now = self.effects.now();
-            if self.memory.starts.at <= now.steady {
-                self.memory.starts.fail(now, restart_delay);
+            if self.local.retries.starts.at <= now.steady {
+                self.local.retries.starts.fail(now);
             }
-            self.memory.fail(error);
+            self.local.desired.fail(error);
         }
     }
 
-    async fn carry_out(&mut self, accepted: &Accepted, assessment: Assessment) -> Result<(), String> {
+    async fn execute(&mut self, accepted: &Accepted, assessment: Assessment) -> Result<(), String> {
         if let Some(Ok(plan)) = assessment.run {
-            return self.operate_on_run(accepted, plan).await;
+            return match self.take_command(accepted, &plan.spec, true)? {
+                Command::Stop => {
+                    self.end(Ending::Asked { completes: plan.spec.gadget.shape.completes() }).await;
+                    Ok(())
+                }
+                Command::Begin | Command::OnRun(Operation::Start) => {
+                    // A policy in the status would pass for one of the recording that was just asked for.
+                    if plan.spec.gadget.shape == Shape::Policy {
+                        self.local.desired.status.output = Some(String::new());
+                    }
+                    Ok(())
+                }
+                Command::OnRun(operation) | Command::WithoutRun(operation) => {
+                    self.operate_on_run(accepted, operation, plan).await
+                }
+            };
         }
         let wanted = assessment.wanted?;
-        let operation = wanted.spec.operation(&accepted.name)?;
-        if operation == Operation::Stop {
-            self.memory.status.suspended = true;
-            check_recorder_mode(&wanted.spec, operation)?;
+        let command: Command = self.take_command(accepted, &wanted.spec, false)?;
+        if command == Command::Stop {
+            check_helper_mode(&wanted.spec, Operation::Stop)?;
             return Err(NOT_STARTED.into());
         }
-        let begins = operation == wanted.spec.first_operation();
-        if begins {
-            self.memory.status.suspended = false;
+        if command == Command::Begin {
             // Like a Job that fails, a Trace that cannot begin is finished, and may expire.
-            self.memory.status.finished_at = Some(Time(self.effects.now().wall));
+            self.local.desired.status.finished_at = Some(Time(self.effects.now().wall));
         }
         accepted.refusal.clone().map_or(Ok(()), Err)?;
         let plan = wanted.plan(accepted.parameters.clone(), &self.trace, &self.config)?;
-        match helped_trace(&plan)? {
-            _ if begins => self.begin(plan, Some(accepted.count)).await,
-            Some(target) => self.help(&plan, &target, operation).await,
-            None => Err(NOT_STARTED.into()),
+        match (command, helped_trace(&plan)?) {
+            (Command::Begin, _) => self.begin(plan, Some(accepted.count)).await,
+            (Command::WithoutRun(operation), Some(target)) => self.help(&plan, &target, operation).await,
+            _ => Err(NOT_STARTED.into()),
         }
     }
 
-    async fn operate_on_run(&mut self, accepted: &Accepted, plan: Plan) -> Result<(), String> {
-        let operation = match plan.spec.operation(&accepted.name)? {
-            Operation::Start => {
-                // A policy in the status would pass for one of the recording that was just asked for.
-                if plan.spec.gadget.shape == Shape::Policy {
-                    self.memory.status.output = Some(String::new());
-                }
-                return Ok(());
-            }
-            Operation::Stop => {
-                self.memory.status.suspended = true;
-                self.end(Ending::Asked { completes: plan.spec.gadget.shape.completes() }).await;
-                return Ok(());
-            }
-            other => other,
-        };
+    fn take_command(&mut self, accepted: &Accepted, spec: &ValidSpec, run_is_open: bool) -> Result<Command, String> {
+        let command = Command::of(accepted, spec, run_is_open)?;
+        self.local.desired.status.suspended = command.suspends(self.local.desired.status.suspended);
+        Ok(command)
+    }
+
+    async fn operate_on_run(&mut self, accepted: &Accepted, operation: Operation, plan: Plan) -> Result<(), String> {
         accepted.refusal.clone().map_or(Ok(()), Err)?;
-        let mut overrides = plan.record.parameters;
-        overrides.extend(accepted.parameters.clone());
-        match self.effects.operate(operation, plan.spec.params(&overrides)?).await {
+        let params = plan.spec.params_of_operation(&plan.record.parameters, &accepted.parameters)?;
+        match self.effects.operate(operation, params).await {
             Ok(report) => {
                 self.absorb(report, Some(accepted.count));
                 // What the next report no longer says was about this operation, and must outlast it.
-                let (output, mut said) = (self.memory.status.output.clone(), self.memory.warnings.reported.clone());
+                let (output, mut said) =
+                    (self.local.desired.status.output.clone(), self.local.desired.warnings.reported.clone());
                 self.refresh().await;
-                said.retain(|warning| !self.memory.warnings.reported.contains(warning));
-                self.memory.warnings.passing.extend(said);
+                said.retain(|warning| !self.local.desired.warnings.reported.contains(warning));
+                self.local.desired.warnings.passing.extend(said);
                 if output.is_some() {
-                    self.memory.status.output = output;
+                    self.local.desired.status.output = output;
                 }
                 Ok(())
             }
@@ -120,25 +120,25 @@ impl<E: Effects> Reconciler<E> {
         if plan.spec.first_operation() == Operation::Collect {
             let report = self.effects.collect(&plan).await.map_err(|error| error.to_string())?;
             let now = self.effects.now();
-            self.memory.begin(&plan, now);
-            self.memory.absorb(report, &plan, operation);
-            self.memory.end(Ending::Asked { completes: true }, now);
+            self.local.begin(&plan, now);
+            self.local.absorb(report, &plan, operation);
+            self.local.end(Ending::Asked { completes: true }, now);
             return Ok(());
         }
-        check_recorder_mode(&plan.spec, Operation::Start)?;
+        check_helper_mode(&plan.spec, Operation::Start)?;
         match self.effects.start(&plan, None).await {
             Ok(()) => {}
             Err(StartError::Failed(error)) => return Err(error),
             Err(StartError::NoRoom(error)) => {
-                self.memory.starts.at = self.effects.now().steady + QUEUE_POLL;
+                self.local.retries.starts.at = self.effects.now().steady + QUEUE_POLL;
                 return Err(error);
             }
         }
         let now = self.effects.now();
         let note = format!("{} is recording on node {}", plan.spec.gadget.name, self.trace.spec.node);
-        self.memory.notify(Notice::normal("Started", &note));
-        self.memory.begin(&plan, now);
-        self.memory.attach(plan, "Started", now);
+        self.local.desired.notify(KubeEvent::normal("Started", &note));
+        self.local.begin(&plan, now);
+        self.local.attach(plan, "Started", now);
         self.refresh().await;
         Ok(())
     }
@@ -152,7 +152,7 @@ impl<E: Effects> Reconciler<E> {
             Err(failure) => return self.settle(Err(failure)).await,
         };
         let output_bytes = output.as_ref().map_or(0, String::len);
-        let earlier = Earlier { output, events: self.memory.status.events.unwrap_or_default() };
+        let earlier = Earlier { output, events: self.local.desired.status.events.unwrap_or_default() };
         if let Err(StartError::Failed(error) | StartError::NoRoom(error)) =
             self.effects.start(&plan, Some(earlier)).await
         {
@@ -164,17 +164,17 @@ impl<E: Effects> Reconciler<E> {
         if plan.record.gaps > 1 {
             warning += &format!(" ({} gaps in all)", plan.record.gaps);
         }
-        self.memory.notify(Notice::warning("Resumed", &warning));
-        self.memory.warnings.gap = Some(warning);
-        self.memory.attach(plan, "Resumed", now);
-        if let Some(running) = &mut self.memory.running {
+        self.local.desired.notify(KubeEvent::warning("Resumed", &warning));
+        self.local.desired.warnings.gap = Some(warning);
+        self.local.attach(plan, "Resumed", now);
+        if let Some(running) = &mut self.local.running {
             running.output_bytes = output_bytes;
         }
         self.refresh().await;
     }
 
     pub(super) fn gap_warning(&self, until: &str) -> String {
-        let running = self.memory.status.conditions.get(RUNNING);
+        let running = self.local.desired.status.conditions.get(RUNNING);
         let since = match running.filter(|condition| condition.reason == AGENT_STOPPED) {
             Some(condition) => format!("{:.0}", condition.last_transition_time.0),
             None => "its last status update".into(),
@@ -192,13 +192,13 @@ impl<E: Effects> Reconciler<E> {
         if !self.effects.can_help(plan, target) {
             return no_such_trace("no such <namespace>/<name> is recording on this node");
         }
-        check_recorder_mode(&plan.spec, operation)?;
+        check_helper_mode(&plan.spec, operation)?;
         let report = self.effects.help(plan, target, operation).await.map_err(|error| error.to_string())?;
         let now = self.effects.now();
-        self.memory.begin(plan, now);
-        self.memory.status.events = None;
-        self.memory.warnings.reported = report.warnings;
-        self.memory.end(Ending::Asked { completes: true }, now);
+        self.local.begin(plan, now);
+        self.local.desired.status.events = None;
+        self.local.desired.warnings.reported = report.warnings;
+        self.local.end(Ending::Asked { completes: true }, now);
         Ok(())
     }
 }
@@ -210,7 +210,7 @@ fn helped_trace(plan: &Plan) -> Result<Option<String>, String> {
 }
 
 /// In the two-Trace protocol, a helper's `collect` needs a stream and all else the status.
-fn check_recorder_mode(spec: &ValidSpec, operation: Operation) -> Result<(), String> {
+fn check_helper_mode(spec: &ValidSpec, operation: Operation) -> Result<(), String> {
     let needed = if operation == Operation::Collect { OutputMode::Stream } else { OutputMode::Status };
     if spec.gadget.helper_parameter.is_none() || spec.output_mode == needed {
         return Ok(());

@@ -6,16 +6,18 @@ use std::time::{Duration, Instant};
 use kube::ResourceExt;
 use serde_json::Value;
 use tracelet_core::api::{Trace, status_patch};
-use tracelet_core::apiserver::{Failure, retry_delay};
+use tracelet_core::apiserver::Failure;
 use tracelet_core::config::Config;
 use tracelet_core::gadgets::OutputMode;
 use tracelet_engine::output::Report;
 use tracelet_engine::tracer::RunError;
 
-use super::assess::{Assessment, Obstacle, Plan, assess};
+use super::assess::{Assessment, Obstacle, assess};
 use super::decide::{Action, decide};
 use super::effects::{Effects, Part};
-use super::memory::{Ending, Memory, Retry};
+use super::local::LocalState;
+use super::plan::Plan;
+use super::status::Ending;
 
 /// Each status write is a new revision in etcd, so refreshes slow as the output grows.
 const SHORTEST_REFRESH: Duration = Duration::from_secs(2);
@@ -23,13 +25,14 @@ const TRACE_BYTES_PER_SECOND: usize = 16 << 10;
 const NODE_BYTES_PER_SECOND: usize = 256 << 10;
 /// After this many failures in a row, an object that a run asked for no longer holds up the status.
 const CREATE_ATTEMPTS: u32 = 12;
+const CONFLICTS_WITHOUT_PAUSE: u32 = 3;
 
 pub struct Reconciler<E> {
     pub(super) effects: E,
     /// The newest version known, without its output.
     pub(super) trace: Trace,
     pub(super) config: Arc<Config>,
-    pub(super) memory: Memory,
+    pub(super) local: LocalState,
 }
 
 pub enum Step {
@@ -41,31 +44,31 @@ pub enum Step {
 impl<E: Effects> Reconciler<E> {
     pub fn new(effects: E, mut trace: Trace, config: Arc<Config>) -> Self {
         take_output(&mut trace);
-        let memory = Memory::new(&trace, effects.now());
-        Self { effects, trace, config, memory }
+        let local = LocalState::new(&trace, effects.now());
+        Self { effects, trace, config, local }
     }
 
     pub fn configure(&mut self, config: Arc<Config>) {
         self.config = config;
-        self.memory.starts = Retry::at_once(self.effects.now());
+        self.local.retries.starts.reset(self.effects.now());
     }
 
     pub fn has_run_to_resume(&self) -> bool {
-        self.memory.is_open() && self.memory.running.is_none() && self.trace.metadata.deletion_timestamp.is_none()
+        self.local.is_open() && self.local.running.is_none() && self.trace.metadata.deletion_timestamp.is_none()
     }
 
     /// Takes in a newer version of the Trace.
     pub async fn observe(&mut self, mut trace: Trace) {
         take_output(&mut trace);
         let stored = trace.status.clone().unwrap_or_default();
-        let run_node = self.memory.status.run.as_ref().map(|run| &run.spec.node);
-        let awaited = self.memory.is_open() && run_node != Some(&trace.spec.node);
+        let run_node = self.local.desired.status.run.as_ref().map(|run| &run.spec.node);
+        let awaited = self.local.is_open() && run_node != Some(&trace.spec.node);
         // Another agent has served the Trace meanwhile, so what it stored is the truth.
-        if awaited || stored.acknowledged() > self.memory.status.acknowledged() {
+        if awaited || stored.acknowledged() > self.local.desired.status.acknowledged() {
             self.discard().await;
-            let handover_at = self.memory.handover_at;
-            self.memory = Memory::new(&trace, self.effects.now());
-            self.memory.handover_at = handover_at;
+            let handover_at = self.local.handover_at;
+            self.local = LocalState::new(&trace, self.effects.now());
+            self.local.handover_at = handover_at;
         }
         self.trace = trace;
     }
@@ -84,19 +87,19 @@ impl<E: Effects> Reconciler<E> {
 
     pub async fn step(&mut self) -> Step {
         let assessment = self.assess();
-        match decide(&self.trace, &assessment, &self.memory, self.effects.now()) {
+        match decide(&self.trace, &assessment, &self.local, self.effects.now()) {
             Action::Wait(until) => return Step::Idle(until),
             Action::Discard => self.discard().await,
             Action::End(ending) => self.end(ending).await,
             Action::ResolveKind(kind) => {
                 let answer = self.effects.resolve_kind(&kind).await;
-                self.memory.lookups.fail(self.effects.now(), retry_delay);
-                self.memory.kind = Some((kind, answer));
+                self.local.retries.lookups.fail(self.effects.now());
+                self.local.kind = Some((kind, answer));
             }
             Action::Resume(plan) => self.resume(*plan).await,
             Action::Update(plan) => self.update(*plan).await,
             Action::Operate(operation) => self.operate(operation, assessment).await,
-            Action::Begin => self.begin_unasked(assessment).await,
+            Action::Begin => self.begin_auto(assessment).await,
             Action::Claim { operation, finalizer } => {
                 let patch = self.trace.metadata_patch(operation.as_ref(), finalizer);
                 let outcome = self.write(Part::Metadata, patch).await;
@@ -110,7 +113,7 @@ impl<E: Effects> Reconciler<E> {
             Action::Refresh => self.refresh().await,
             Action::Expire => match self.effects.delete(&self.trace).await {
                 // The watch brings the deletion; until then, this must not repeat at once.
-                Ok(()) => self.memory.requests.fail(self.effects.now(), retry_delay),
+                Ok(()) => self.local.retries.requests.fail(self.effects.now()),
                 failure => self.settle(failure).await,
             },
         }
@@ -118,13 +121,18 @@ impl<E: Effects> Reconciler<E> {
     }
 
     pub(super) fn assess(&mut self) -> Assessment {
-        let assessment = assess(&self.trace, &self.config, &self.memory);
+        let assessment = assess(&self.trace, &self.config, &self.local);
         if !matches!(assessment.run, Some(Err(Obstacle::Moved(_)))) {
-            self.memory.describe(&self.trace, &assessment, self.effects.now());
+            let (generation, now) = (self.trace.metadata.generation, self.effects.now());
+            if self.local.desired.status.observed_generation != generation {
+                // An edit may have mended what kept the Trace from starting.
+                self.local.retries.starts.reset(now);
+            }
+            self.local.desired.describe(generation, assessment.error.as_deref(), &assessment.warnings, now);
         }
         let resumed = assessment.run.iter().flatten().map(|plan| &plan.spec);
         let mut specs = assessment.wanted.iter().map(|wanted| &wanted.spec).chain(resumed);
-        if self.trace.metadata.deletion_timestamp.is_some() && self.memory.running.is_none() {
+        if self.trace.metadata.deletion_timestamp.is_some() && self.local.running.is_none() {
             self.effects.close_stream();
         } else if specs.any(|spec| spec.output_mode == OutputMode::Stream) {
             self.effects.open_stream(&self.trace);
@@ -133,44 +141,44 @@ impl<E: Effects> Reconciler<E> {
     }
 
     async fn discard(&mut self) {
-        if self.memory.running.take().is_some() {
+        if self.local.running.take().is_some() {
             let _ = self.effects.stop().await;
         }
     }
 
     /// Stops the run and takes in its final report.
     pub(super) async fn detach(&mut self) {
-        if let Some(running) = self.memory.running.take() {
+        if let Some(running) = self.local.running.take() {
             match self.effects.stop().await {
-                Ok(report) => self.memory.absorb(report, &running.plan, None),
-                Err(error) => self.memory.fail(error.to_string()),
+                Ok(report) => self.local.absorb(report, &running.plan, None),
+                Err(error) => self.local.desired.fail(error.to_string()),
             }
         }
     }
 
     pub(super) async fn end(&mut self, ending: Ending) {
-        let unattended = self.memory.running.is_none() && !matches!(ending, Ending::Moved(_));
+        let unattended = self.local.running.is_none() && !matches!(ending, Ending::Moved(_));
         if unattended {
-            self.memory.warnings.gap = Some(self.gap_warning("the end of the run"));
+            self.local.desired.warnings.gap = Some(self.gap_warning("the end of the run"));
         }
         self.detach().await;
-        self.memory.end(ending, self.effects.now());
+        self.local.end(ending, self.effects.now());
     }
 
     async fn update(&mut self, plan: Plan) {
-        let Some(running) = &mut self.memory.running else {
+        let Some(running) = &mut self.local.running else {
             return;
         };
         let retrace = !running.plan.traces_like(&plan);
         match if retrace { self.effects.update(&plan).await } else { Ok(()) } {
             Ok(()) => {
-                self.memory.status.run = Some(plan.record.clone());
+                self.local.desired.status.run = Some(plan.record.clone());
                 running.plan = plan;
                 self.refresh().await;
             }
             // There is nothing to fall back on when it is the last good spec that is refused.
             Err(RunError::Refused(error)) if running.plan.record.spec != plan.record.spec => {
-                self.memory.refused_edit = Some((plan, error));
+                self.local.refused_edit = Some((plan, error));
             }
             Err(error) => self.abandon(error).await,
         }
@@ -184,60 +192,62 @@ impl<E: Effects> Reconciler<E> {
     }
 
     pub(super) fn absorb(&mut self, report: Report, operation: Option<u64>) {
-        let Some(running) = &mut self.memory.running else {
+        let Some(running) = &mut self.local.running else {
             return;
         };
         running.refresh_at = self.effects.now().steady + SHORTEST_REFRESH;
         let plan = running.plan.clone();
-        self.memory.absorb(report, &plan, operation);
+        self.local.absorb(report, &plan, operation);
     }
 
     /// Ends a run that has failed.
     pub(super) async fn abandon(&mut self, error: RunError) {
         self.discard().await;
         let now = self.effects.now();
-        self.memory.end(Ending::Failed(error.to_string()), now);
-        self.memory.starts.fail(now, super::operations::restart_delay);
+        self.local.end(Ending::Failed(error.to_string()), now);
+        self.local.retries.starts.fail(now);
     }
 
     pub(super) async fn create_resource(&mut self) {
-        let Some(made) = self.memory.resources.pop_front() else {
+        let Some(pending) = self.local.resources.pop_front() else {
             return;
         };
-        match self.effects.create(&self.trace, &made).await {
-            Ok(()) => self.memory.requests = Retry::at_once(self.effects.now()),
-            Err(Failure::Conflict | Failure::Unavailable(_)) if self.memory.requests.failures < CREATE_ATTEMPTS => {
-                self.memory.resources.push_front(made);
-                self.memory.requests.fail(self.effects.now(), retry_delay);
+        match self.effects.create(&self.trace, &pending).await {
+            Ok(()) => self.local.retries.requests.reset(self.effects.now()),
+            Err(Failure::Conflict | Failure::Unavailable(_))
+                if self.local.retries.requests.failures() < CREATE_ATTEMPTS =>
+            {
+                self.local.resources.push_front(pending);
+                self.local.retries.requests.fail(self.effects.now());
             }
-            Err(failure) => self.memory.fail(format!("Failed to update resource: {failure}")),
+            Err(failure) => self.local.desired.fail(format!("Failed to update resource: {failure}")),
         }
     }
 
     pub(super) async fn write_status(&mut self) -> Result<(), Failure> {
-        let patch = status_patch(&self.trace, &self.memory.status);
+        let patch = status_patch(&self.trace, &self.local.desired.status);
         let outcome = self.write(Part::Status, patch).await;
         if outcome == Err(Failure::TooLarge) {
-            self.memory.status.output = Some(String::new());
-            self.memory.fail(
+            self.local.desired.status.output = Some(String::new());
+            self.local.desired.fail(
                 "The API server refused the output as too large; lower limits.statusOutputBytes in the GadgetConfig"
                     .into(),
             );
         }
         outcome?;
-        self.memory.mark_written(&self.trace);
-        if let Some(running) = &mut self.memory.running {
+        self.local.desired.mark_written(&self.trace);
+        if let Some(running) = &mut self.local.running {
             let share = NODE_BYTES_PER_SECOND / self.effects.runs_on_node().max(1);
             let seconds = running.output_bytes as f32 / share.clamp(1, TRACE_BYTES_PER_SECOND) as f32;
             running.refresh_at = self.effects.now().steady + Duration::from_secs_f32(seconds).max(SHORTEST_REFRESH);
         }
-        self.announce();
+        self.publish_events();
         Ok(())
     }
 
-    pub(super) fn announce(&mut self) {
-        for notice in std::mem::take(&mut self.memory.notices) {
-            self.effects.announce(&self.trace, notice);
+    pub(super) fn publish_events(&mut self) {
+        for event in std::mem::take(&mut self.local.desired.events) {
+            self.effects.publish_event(&self.trace, event);
         }
     }
 
@@ -254,14 +264,15 @@ impl<E: Effects> Reconciler<E> {
     /// Decides when the next request may go. After a conflict that is at once, on a fresh copy.
     pub(super) async fn settle(&mut self, outcome: Result<(), Failure>) {
         let Err(failure) = outcome else {
-            self.memory.requests = Retry::at_once(self.effects.now());
+            self.local.retries.requests.reset(self.effects.now());
             return;
         };
         let caught_up = failure == Failure::Conflict && self.read().await.is_ok();
-        self.memory.requests.fail(self.effects.now(), |failures| match failures {
-            ..=3 if caught_up => Duration::ZERO,
-            _ => retry_delay(failures),
-        });
+        let (retry, now) = (&mut self.local.retries.requests, self.effects.now());
+        retry.fail(now);
+        if caught_up && retry.failures() <= CONFLICTS_WITHOUT_PAUSE {
+            retry.at = now.steady;
+        }
     }
 }
 

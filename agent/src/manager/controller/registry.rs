@@ -10,9 +10,9 @@ use tracelet_engine::gadgets::implementation;
 use tracelet_engine::kernel::Cpus;
 use tracelet_engine::tracer::{Run, footprint};
 
-use super::assess::Plan;
 use super::headroom;
 use super::headroom::Reservation;
+use super::plan::Plan;
 
 /// Empty while the run loads, and once it has been stopped.
 pub type SharedRun = Arc<tokio::sync::Mutex<Option<Run>>>;
@@ -28,14 +28,14 @@ struct Entry {
     run: SharedRun,
 }
 
-/// A run's place on the node. Dropping it frees the place and detaches the run.
-pub struct Place {
+/// A run's entry in the registry. Dropping it detaches the run, and makes room for another.
+pub struct Admission {
     registry: Registry,
     key: String,
     pub run: SharedRun,
 }
 
-impl Drop for Place {
+impl Drop for Admission {
     fn drop(&mut self) {
         self.registry.0.lock().remove(&self.key);
     }
@@ -44,7 +44,7 @@ impl Drop for Place {
 impl Registry {
     /// `key` is the Trace's `<namespace>/<name>`. A lowered limit ends no run, so one that is
     /// resumed is held only to what the kernel allows, and to the room for rings.
-    pub fn admit(&self, key: String, plan: &Plan, file: Option<PathBuf>, resumed: bool) -> Result<Place, String> {
+    pub fn admit(&self, key: String, plan: &Plan, file: Option<PathBuf>, resumed: bool) -> Result<Admission, String> {
         let mut runs = self.0.lock();
         if let Some((other, _)) = runs.iter().find(|(_, run)| file.is_some() && run.file == file) {
             return Err(format!("Trace {other} is writing to the same file; give another spec.output"));
@@ -77,7 +77,7 @@ impl Registry {
         let run = SharedRun::default();
         let entry = Entry { reservation, gadget: plan.spec.gadget.name, ring_bytes, file, run: run.clone() };
         runs.insert(key.clone(), entry);
-        Ok(Place { registry: self.clone(), key, run })
+        Ok(Admission { registry: self.clone(), key, run })
     }
 
     pub fn find(&self, key: &str, gadget: &str) -> Option<SharedRun> {

@@ -57,10 +57,10 @@ pub async fn run(options: Options, synced: impl Fn(), shutdown: CancellationToke
                 tasks.route(trace);
             }
             Event::InitDone => {
-                unlisted.drain().for_each(|key| tasks.dismiss(&key));
+                unlisted.drain().for_each(|key| tasks.remove(&key));
                 listed = true;
             }
-            Event::Delete(Stored(trace)) => tasks.dismiss(&key(&trace)),
+            Event::Delete(Stored(trace)) => tasks.remove(&key(&trace)),
         }
         tasks.leaving.retain(|_, task| !task.is_finished());
         tasks.node.options.metrics.traces.set(tasks.served.len() as i64);
@@ -83,7 +83,7 @@ struct Tasks {
 }
 
 struct Served {
-    sightings: watch::Sender<Trace>,
+    observed: watch::Sender<Trace>,
     task: JoinHandle<()>,
 }
 
@@ -91,19 +91,19 @@ impl Tasks {
     fn route(&mut self, mut trace: Trace) {
         let key = key(&trace);
         if trace.spec.node != self.node.options.node {
-            return self.dismiss(&key);
+            return self.remove(&key);
         }
         take_output(&mut trace);
         if let Some(served) = self.served.get(&key)
-            && served.sightings.borrow().uid() == trace.uid()
+            && served.observed.borrow().uid() == trace.uid()
             && !served.task.is_finished()
         {
-            served.sightings.send_replace(trace);
+            served.observed.send_replace(trace);
             return;
         }
-        self.dismiss(&key);
+        self.remove(&key);
         let predecessor = self.leaving.remove(&key);
-        let (sightings, receiver) = watch::channel(trace);
+        let (observed, receiver) = watch::channel(trace);
         let (node, resuming, shutdown) = (self.node.clone(), self.resuming.subscribe(), self.shutdown.clone());
         let serve = async move {
             let stale = predecessor.is_some();
@@ -113,10 +113,10 @@ impl Tasks {
             task::serve(node, receiver, stale, resuming, shutdown).await;
         };
         let task = tokio::spawn(serve.instrument(tracing::info_span!("trace", name = key)));
-        self.served.insert(key, Served { sightings, task });
+        self.served.insert(key, Served { observed, task });
     }
 
-    fn dismiss(&mut self, key: &str) {
+    fn remove(&mut self, key: &str) {
         if let Some((key, served)) = self.served.remove_entry(key) {
             self.leaving.insert(key, served.task);
         }

@@ -8,24 +8,24 @@ use kube::ResourceExt;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tracelet_core::api::Trace;
-use tracelet_core::apiserver::retry_delay;
+use tracelet_core::backoff::Backoff;
 
 use super::node::{Node, NodeEffects};
 use super::reconciler::{Reconciler, Step};
 
 const REMEMBERED_VERSIONS: usize = 8;
 
-/// `sightings` carries what the watch shows, and closes when the Trace is gone. `stale` says that
+/// `observed` carries what the watch shows, and closes when the Trace is gone. `stale` says that
 /// an earlier task may have written since the first one. `resuming` is dropped once the status is true again.
 pub async fn serve(
     node: Arc<Node>,
-    mut sightings: watch::Receiver<Trace>,
+    mut observed: watch::Receiver<Trace>,
     stale: bool,
     resuming: watch::Receiver<()>,
     shutdown: CancellationToken,
 ) {
     let mut config = node.options.config.clone();
-    let trace = sightings.borrow_and_update().clone();
+    let trace = observed.borrow_and_update().clone();
     let mut versions = Versions::new(&trace);
     let effects = NodeEffects::new(node.clone(), &trace);
     let mut reconciler = Reconciler::new(effects, trace, config.borrow_and_update().clone());
@@ -48,15 +48,15 @@ pub async fn serve(
                 // Closing its stream would tell the readers that the Trace was deleted.
                 return std::mem::forget(reconciler);
             }
-            changed = sightings.changed() => {
+            changed = observed.changed() => {
                 if changed.is_err() {
                     return Box::pin(reconciler.leave()).await;
                 }
-                let sighted = sightings.borrow_and_update().clone();
-                match versions.judge(&sighted) {
-                    Sighting::Known => continue,
-                    Sighting::Newer => Box::pin(reconciler.observe(sighted)).await,
-                    Sighting::Unordered => must_read = true,
+                let latest = observed.borrow_and_update().clone();
+                match versions.classify(&latest) {
+                    Observation::Known => continue,
+                    Observation::Newer => Box::pin(reconciler.observe(latest)).await,
+                    Observation::Unordered => must_read = true,
                 }
             }
             Ok(()) = config.changed() => reconciler.configure(config.borrow_and_update().clone()),
@@ -73,7 +73,7 @@ pub async fn serve(
         match &mut next {
             Step::Acted => node.options.metrics.reconcile_seconds.observe(began.elapsed().as_secs_f64()),
             Step::Idle(at) if must_read => {
-                let retry = Instant::now() + retry_delay(4);
+                let retry = Instant::now() + Backoff::REQUESTS.delay_after(4);
                 *at = Some(at.map_or(retry, |at| at.min(retry)));
             }
             Step::Idle(_) => {}
@@ -81,23 +81,23 @@ pub async fn serve(
     }
 }
 
-enum Sighting {
+enum Observation {
     Known,
     Newer,
     Unordered,
 }
 
-/// Orders sightings against the answers to the task's own requests, which run ahead of the watch.
-/// Resource versions are opaque, so only equality tells.
+/// Orders what the watch shows against the answers to the task's own requests, which run ahead of the watch. Resource
+/// versions are opaque, so they can only be compared for equality.
 struct Versions {
     /// Newest last.
     held: VecDeque<Option<String>>,
-    sighted: Option<String>,
+    latest: Option<String>,
 }
 
 impl Versions {
     fn new(trace: &Trace) -> Self {
-        Self { held: [trace.resource_version()].into(), sighted: trace.resource_version() }
+        Self { held: [trace.resource_version()].into(), latest: trace.resource_version() }
     }
 
     fn hold(&mut self, trace: &Trace) {
@@ -109,16 +109,16 @@ impl Versions {
         }
     }
 
-    fn judge(&mut self, trace: &Trace) -> Sighting {
-        let caught_up = self.held.back() == Some(&self.sighted);
-        self.sighted = trace.resource_version();
-        if self.held.contains(&self.sighted) {
-            Sighting::Known
+    fn classify(&mut self, trace: &Trace) -> Observation {
+        let caught_up = self.held.back() == Some(&self.latest);
+        self.latest = trace.resource_version();
+        if self.held.contains(&self.latest) {
+            Observation::Known
         } else if caught_up {
             self.hold(trace);
-            Sighting::Newer
+            Observation::Newer
         } else {
-            Sighting::Unordered
+            Observation::Unordered
         }
     }
 }

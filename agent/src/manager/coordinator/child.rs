@@ -1,7 +1,7 @@
-//! A cluster-wide Trace's Trace on one node. To that node's agent it is a Trace like any other.
+//! A child is the Trace that stands for a cluster-wide Trace on one node. That node's agent serves it like any other.
 //!
-//! What the leader has told a child is recorded on the child, in the same version-checked write as
-//! the telling. So whoever leads next neither repeats it nor leaves it out.
+//! The leader records what it has asked of a child in an annotation on that child, in the same version-checked write as
+//! the request. The next leader therefore neither repeats the request nor leaves it out.
 
 use std::time::Duration;
 
@@ -17,12 +17,12 @@ use tracelet_core::gadgets::Operation;
 
 use super::fleet::Fleet;
 
-const TOLD_ANNOTATION: &str = "gadget.kinvolk.io/told";
+const ASSIGNMENT_ANNOTATION: &str = "gadget.kinvolk.io/told";
 /// A node that takes longer is passed over as silent. Its answer still counts when it comes.
 pub const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Told {
+pub struct Assignment {
     /// The number of the parent's operation that began the run. Each run has its own children.
     pub run: u64,
     /// The number of the parent's newest operation that the child was given.
@@ -37,13 +37,13 @@ pub struct Child {
     pub trace: Trace,
     /// Without its output.
     pub status: TraceStatus,
-    pub told: Told,
-    /// It has yet to carry out an operation or to take in an edit.
+    pub assignment: Assignment,
+    /// True until its agent has carried out the newest operation and seen the newest spec.
     pub busy: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum Progress {
     Answered,
     Awaited,
     Silent,
@@ -67,23 +67,23 @@ fn name(parent: &Trace, run: u64, node: &str) -> String {
 impl Child {
     /// The child and its output. `None` for a Trace that only looks like a child of `parent`.
     pub fn read(mut trace: Trace, parent: &Trace) -> Option<(Self, Option<String>)> {
-        let told: Told = serde_json::from_str(trace.annotations().get(TOLD_ANNOTATION)?).ok()?;
-        if trace.name_any() != name(parent, told.run, &trace.spec.node) {
+        let assignment: Assignment = serde_json::from_str(trace.annotations().get(ASSIGNMENT_ANNOTATION)?).ok()?;
+        if trace.name_any() != name(parent, assignment.run, &trace.spec.node) {
             return None;
         }
-        let asked = trace.requested_operation().is_some() || trace.pending_operation().is_some();
+        let asked = trace.has_operation_waiting();
         let mut status = trace.status.take().unwrap_or_default();
         status.run = None;
         // An agent that finds the spec invalid leaves the operation where it is.
-        let refused = status.conditions.holds(VALID) == Some(false) && status.state != Some(State::Started);
+        let refused = status.conditions.holds(VALID) == Some(false) && !status.is_started();
         let busy = status.observed_generation != trace.metadata.generation || (asked && !refused);
         let output = status.output.take();
-        Some((Self { trace, status, told, busy }, output))
+        Some((Self { trace, status, assignment, busy }, output))
     }
 
-    pub fn new(parent: &Trace, node: &str, told: Told) -> Self {
+    pub fn new(parent: &Trace, node: &str, assignment: Assignment) -> Self {
         let mut trace =
-            Trace::new(&name(parent, told.run, node), TraceSpec { node: node.into(), ..TraceSpec::default() });
+            Trace::new(&name(parent, assignment.run, node), TraceSpec { node: node.into(), ..TraceSpec::default() });
         trace.metadata.namespace = parent.namespace();
         trace.metadata.owner_references = parent.controller_owner_ref(&()).map(|owner| vec![owner]);
         // Objects that a Trace creates take its labels, by which clients find them.
@@ -91,7 +91,7 @@ impl Child {
             trace.metadata.labels.clone_from(&parent.metadata.labels);
         }
         trace.labels_mut().insert(PARENT_LABEL.into(), parent.uid().unwrap_or_default());
-        Self { trace, status: TraceStatus::default(), told, busy: true }
+        Self { trace, status: TraceStatus::default(), assignment, busy: true }
     }
 
     pub fn node(&self) -> &str {
@@ -99,26 +99,27 @@ impl Child {
     }
 
     pub fn is_started(&self) -> bool {
-        self.status.state == Some(State::Started)
+        self.status.is_started()
     }
 
-    /// Whether it records, or may come to without being told again.
+    /// Whether it is recording, or could begin to record without another request.
     pub fn may_record(&self) -> bool {
         let retries = self.trace.spec.run_mode == "Auto" && self.status.state != Some(State::Completed);
-        !self.told.stop && (self.is_started() || self.busy || retries || self.trace.requested_operation().is_some())
+        !self.assignment.stop
+            && (self.is_started() || self.busy || retries || self.trace.requested_operation().is_some())
     }
 
-    pub fn standing(&self, fleet: &Fleet, now: Timestamp) -> Standing {
+    pub fn progress(&self, fleet: &Fleet, now: Timestamp) -> Progress {
         match (self.busy, fleet.is_served(self.node())) {
-            (true, true) if now < self.answer_due() => Standing::Awaited,
-            (true, _) => Standing::Silent,
-            (false, false) if self.is_started() => Standing::Silent,
-            (false, _) => Standing::Answered,
+            (true, true) if now < self.answer_due() => Progress::Awaited,
+            (true, _) => Progress::Silent,
+            (false, false) if self.is_started() => Progress::Silent,
+            (false, _) => Progress::Answered,
         }
     }
 
     pub fn answer_due(&self) -> Timestamp {
-        self.told.at.0.checked_add(ANSWER_WITHIN).unwrap_or(Timestamp::MAX)
+        self.assignment.at.0.checked_add(ANSWER_WITHIN).unwrap_or(Timestamp::MAX)
     }
 
     /// Gives it the parent's spec and its share of the output. Returns whether that changed anything.
@@ -143,13 +144,15 @@ impl Child {
         for (key, value) in parameters {
             annotations.insert(format!("{PARAMETER_ANNOTATION_PREFIX}{key}"), value.0.clone());
         }
-        self.told.stop = operation == Operation::Stop;
+        self.assignment.stop = operation == Operation::Stop;
         self.busy = true;
     }
 
-    /// Puts `told` on the Trace, which is then ready to be written.
-    pub fn seal(&mut self, operation: u64, now: Timestamp) {
-        (self.told.operation, self.told.at) = (operation, Time(now));
-        self.trace.annotations_mut().insert(TOLD_ANNOTATION.into(), serde_json::json!(self.told).to_string());
+    /// Writes the assignment into the Trace's annotation, after which the Trace is ready to be stored.
+    pub fn record_assignment(&mut self, operation: u64, now: Timestamp) {
+        (self.assignment.operation, self.assignment.at) = (operation, Time(now));
+        self.trace
+            .annotations_mut()
+            .insert(ASSIGNMENT_ANNOTATION.into(), serde_json::json!(self.assignment).to_string());
     }
 }

@@ -1,7 +1,8 @@
 //! Elects one agent through a Lease.
 //!
 //! Clocks are never compared to take over: a follower must itself see the Lease unchanged for its
-//! whole duration. Every write of the leader is version-checked, so a brief overlap does no harm.
+//! whole duration. A brief overlap of two leaders does no harm: each change or deletion that a leader makes is
+//! version-checked, and a child that both create has one name.
 
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 const LEASE_NAME: &str = "tracelet-leader";
-/// The number of nodes, by which followers space out their looks at the Lease.
+/// The number of nodes. Followers use it to choose how often they read the Lease.
 const NODES_ANNOTATION: &str = "gadget.kinvolk.io/nodes";
 const LEASE_SECONDS: u8 = 20;
 const LEASE_DURATION: Duration = Duration::from_secs(LEASE_SECONDS as u64);
@@ -27,11 +28,11 @@ pub struct Election {
     api: Api<Lease>,
     /// The node's name, so that a restarted leader carries on at once.
     identity: String,
-    /// The Lease's version, and since when it has stood still.
+    /// The Lease's resource version, and the time at which this agent first saw it.
     seen: Option<(Option<String>, Instant)>,
 }
 
-enum Look {
+enum Observation {
     Won,
     Again(Duration),
 }
@@ -41,13 +42,13 @@ impl Election {
         Self { api: Api::namespaced(client, namespace), identity, seen: None }
     }
 
-    /// Returns as the leader.
+    /// Returns once this agent is the leader.
     pub async fn win(&mut self) {
         let mut complained = false;
         loop {
             let pause = match timeout(GIVE_UP_AFTER, self.look()).await {
-                Ok(Ok(Look::Won)) => return,
-                Ok(Ok(Look::Again(pause))) => pause,
+                Ok(Ok(Observation::Won)) => return,
+                Ok(Ok(Observation::Again(pause))) => pause,
                 Ok(Err(kube::Error::Api(status))) if status.code == 409 => RENEW_EVERY,
                 Ok(Err(error)) => {
                     if !std::mem::replace(&mut complained, true) {
@@ -61,12 +62,12 @@ impl Election {
         }
     }
 
-    async fn look(&mut self) -> kube::Result<Look> {
+    async fn look(&mut self) -> kube::Result<Observation> {
         let Some(lease) = self.api.get_opt(LEASE_NAME).await? else {
             let mut lease = Lease::default();
             lease.metadata.name = Some(LEASE_NAME.into());
             self.api.create(&PostParams::default(), &self.claimed(lease)).await?;
-            return Ok(Look::Won);
+            return Ok(Observation::Won);
         };
         let version = lease.resource_version();
         self.seen.take_if(|(seen, _)| *seen != version);
@@ -74,9 +75,9 @@ impl Election {
         let left = LEASE_DURATION.saturating_sub(since.elapsed());
         if left.is_zero() || holder(&lease).is_none_or(|holder| holder == self.identity) {
             self.write(&self.claimed(lease)).await?;
-            return Ok(Look::Won);
+            return Ok(Observation::Won);
         }
-        Ok(Look::Again(pause_before_next_look(&lease, left, Timestamp::now())))
+        Ok(Observation::Again(pause_before_next_look(&lease, left, Timestamp::now())))
     }
 
     /// Renews the Lease. Returns when it is lost, or may be.
@@ -146,7 +147,7 @@ fn holder(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 
-/// A renewal time that looks old by this node's clock is only a reason to look again in time.
+/// A renewal time that looks old by this node's clock never causes a takeover. It only makes the next read come sooner.
 fn pause_before_next_look(lease: &Lease, left: Duration, now: Timestamp) -> Duration {
     let renewed = lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref());
     if renewed.is_none_or(|renewed| renewed.0 < now - RENEW_EVERY * 2) {

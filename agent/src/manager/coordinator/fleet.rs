@@ -55,7 +55,7 @@ pub enum Agent {
 }
 
 impl Fleet {
-    /// Takes from `earlier` when an agent whose pod has vanished was last there.
+    /// `earlier` supplies the time at which an agent was last seen, if its pod has vanished since.
     pub fn survey<'a>(
         nodes: impl Iterator<Item = (&'a str, &'a Arc<Labels>)>,
         agents: impl Iterator<Item = &'a AgentPod>,
@@ -84,14 +84,14 @@ impl Fleet {
                 node.agent = node.agent.max(agent);
             }
         }
-        // Agents that run outside pods give no sign of life, so each is taken to be there.
+        // Agents that run outside pods have no readiness to watch, so every node is assumed to have one.
         if !runs_as_pod {
             nodes.values_mut().for_each(|node| node.agent = Agent::Ready);
         }
         Self { nodes }
     }
 
-    /// Whether a survey would differ by the mere passing of time.
+    /// Whether a later survey could differ from this one even if nothing else changes.
     pub fn awaits_an_agent(&self) -> bool {
         self.nodes.values().any(|node| matches!(node.agent, Agent::AwaySince(_)))
     }
@@ -101,7 +101,7 @@ impl Fleet {
     }
 
     /// Why nobody will answer a Trace on `node`.
-    pub fn complaint(&self, node: &str) -> Option<String> {
+    pub fn no_agent_error(&self, node: &str) -> Option<String> {
         match self.nodes.get(node) {
             None => Some(format!("Node {} does not exist", quoted(node))),
             Some(Node { agent: Agent::Absent, .. }) => Some(format!("Node {} has no ready agent", quoted(node))),
@@ -135,10 +135,10 @@ mod tests {
         let now = Timestamp::now();
         let both = survey(&["a", "b"], &Fleet::default(), now);
         let replacing = survey(&["a"], &both, now);
-        assert_eq!(replacing.complaint("b"), None);
+        assert_eq!(replacing.no_agent_error("b"), None);
         let gone = survey(&["a"], &replacing, now + AGENT_GRACE);
-        assert_eq!(gone.complaint("b").unwrap(), r#"Node "b" has no ready agent"#);
-        assert_eq!(gone.complaint("c").unwrap(), r#"Node "c" does not exist"#);
+        assert_eq!(gone.no_agent_error("b").unwrap(), r#"Node "b" has no ready agent"#);
+        assert_eq!(gone.no_agent_error("c").unwrap(), r#"Node "c" does not exist"#);
         assert!(gone.is_served("a") && !gone.awaits_an_agent());
     }
 

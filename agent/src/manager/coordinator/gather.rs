@@ -1,6 +1,6 @@
 //! Reads a parent's children page by page, and merges their outputs within a bound on memory.
 
-use kube::api::ListParams;
+use kube::api::{ListParams, ObjectMeta};
 use kube::{Api, ResourceExt};
 use tracelet_core::api::{PARENT_LABEL, Stored, Trace};
 use tracelet_core::apiserver::{Failure, timed};
@@ -8,21 +8,21 @@ use tracelet_core::output::budget::stored_size;
 use tracelet_core::output::{Merged, Merger};
 
 use super::child::Child;
-use super::intent::Run;
+use super::desired::Run;
 
 const PAGE_BYTES: usize = 2 << 20;
 /// A child without its output.
 const CHILD_BYTES: usize = 4 << 10;
-/// Beyond this, what has been read is compacted before more is. 5,000 shares of events stay below it.
+/// Once this much has been read, it is compacted before more is read. The events of 5,000 nodes stay below it.
 const HELD_BYTES: usize = 24 << 20;
 const LARGEST_OUTPUT: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Gathered {
-    /// Those of the newest run.
+    /// The children of the newest run.
     pub children: Vec<Child>,
-    /// The names of earlier runs' children.
-    pub outdated: Vec<String>,
+    /// The children of earlier runs.
+    pub outdated: Vec<ObjectMeta>,
     pub bytes_read: usize,
     /// `None` until a child has output.
     merger: Option<Box<dyn Merger>>,
@@ -60,12 +60,12 @@ impl Gathered {
             return;
         };
         self.bytes_read += CHILD_BYTES + output.as_ref().map_or(0, String::len);
-        let newest = self.children.first().map_or(first_run, |child| child.told.run);
-        if child.told.run < newest {
-            return self.outdated.push(child.trace.name_any());
+        let newest = self.children.first().map_or(first_run, |child| child.assignment.run);
+        if child.assignment.run < newest {
+            return self.outdated.push(child.trace.metadata);
         }
-        if child.told.run > newest {
-            self.outdated.extend(self.children.drain(..).map(|child| child.trace.name_any()));
+        if child.assignment.run > newest {
+            self.outdated.extend(self.children.drain(..).map(|child| child.trace.metadata));
             (self.merger, self.held_bytes) = Default::default();
         }
         self.children.push(child);
@@ -79,7 +79,7 @@ impl Gathered {
         }
     }
 
-    /// Uses the outputs up. `None` when no child has any.
+    /// Merges the outputs, and so consumes them. Returns `None` when no child has any.
     pub fn merge(&mut self, budget: usize) -> Option<Merged> {
         let mut merged: Merged = self.merger.take()?.finish(budget);
         // A policy cannot be cut, and the API server would refuse the whole status.

@@ -16,13 +16,14 @@ use kube::runtime::watcher::Event;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tracelet_core::api::{Stored, Trace};
-use tracelet_core::apiserver::{Failure, retry_delay, watch_objects};
+use tracelet_core::apiserver::{Failure, watch_objects};
+use tracelet_core::backoff::Backoff;
 
-use super::chores::Summary;
+use super::cache::{Cache, Change, Key};
 use super::fleet::{AgentPod, Fleet, Labels};
-use super::mirror::{Change, Key, Mirror};
-use super::parent::Pace;
-use super::{Options, chores, parent};
+use super::housekeeping::Summary;
+use super::parent::Requeue;
+use super::{Options, housekeeping, parent};
 
 const AGENT_PODS: &str = "k8s-app=gadget";
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
@@ -33,7 +34,7 @@ const TRACES_PER_PAGE: u32 = 25;
 const OBJECTS_PER_PAGE: u32 = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Urgency {
+enum Priority {
     /// A child has new output.
     Refresh,
     /// A child has answered, or the nodes have changed.
@@ -44,35 +45,35 @@ enum Urgency {
 
 /// When a parent gets its next round.
 struct Schedule {
-    wanted: Option<Urgency>,
+    wanted: Option<Priority>,
     under_way: bool,
     last_round: Instant,
-    pace: Pace,
-    failures: u32,
+    requeue: Requeue,
+    backoff: Backoff,
 }
 
 impl Schedule {
     fn due(&self) -> Option<Instant> {
-        let wanted = self.wanted.map(|urgency| match urgency {
-            Urgency::Refresh => self.pace.refresh,
-            Urgency::Prompt => self.pace.prompt,
-            Urgency::Now => Duration::ZERO,
+        let wanted = self.wanted.map(|priority| match priority {
+            Priority::Refresh => self.requeue.refresh,
+            Priority::Prompt => self.requeue.prompt,
+            Priority::Now => Duration::ZERO,
         });
-        let pause = wanted.into_iter().chain(self.pace.again).min();
+        let pause = wanted.into_iter().chain(self.requeue.again).min();
         pause.filter(|_| !self.under_way).map(|pause| self.last_round + pause)
     }
 }
 
 struct Leader {
     options: Options,
-    nodes: Mirror<Arc<Labels>>,
-    agents: Mirror<AgentPod>,
-    traces: Mirror<Summary>,
+    nodes: Cache<Arc<Labels>>,
+    agents: Cache<AgentPod>,
+    traces: Cache<Summary>,
     fleet: Arc<Fleet>,
     fleet_is_stale: bool,
     parents: BTreeMap<Key, Schedule>,
-    rounds: FuturesUnordered<BoxFuture<'static, (Key, Result<Pace, Failure>)>>,
-    chores: FuturesUnordered<BoxFuture<'static, ()>>,
+    rounds: FuturesUnordered<BoxFuture<'static, (Key, Result<Requeue, Failure>)>>,
+    housekeeping: FuturesUnordered<BoxFuture<'static, ()>>,
 }
 
 /// Runs until dropped, which also cancels all work under way.
@@ -91,14 +92,14 @@ pub async fn lead(mut options: Options, node_count: watch::Sender<Option<usize>>
     let mut traces = watch_objects(Api::<Stored<Trace>>::all(client), paged(TRACES_PER_PAGE)).boxed();
     let mut leader = Leader {
         options: options.clone(),
-        nodes: Mirror::default(),
-        agents: Mirror::default(),
-        traces: Mirror::default(),
+        nodes: Cache::default(),
+        agents: Cache::default(),
+        traces: Cache::default(),
         fleet: Arc::default(),
         fleet_is_stale: true,
         parents: BTreeMap::new(),
         rounds: FuturesUnordered::new(),
-        chores: FuturesUnordered::new(),
+        housekeeping: FuturesUnordered::new(),
     };
     let mut next_sweep = Instant::now();
     loop {
@@ -124,8 +125,8 @@ pub async fn lead(mut options: Options, node_count: watch::Sender<Option<usize>>
             }
             Some(event) = traces.next() => leader.hear(event),
             Some((key, outcome)) = leader.rounds.next() => leader.end_round(&key, outcome),
-            // While there are chores, more may be waiting for their place.
-            Some(()) = leader.chores.next() => if leader.chores.is_empty() { next_sweep = Instant::now() },
+            // While housekeeping is under way, more of it may be waiting for a free slot.
+            Some(()) = leader.housekeeping.next() => if leader.housekeeping.is_empty() { next_sweep = Instant::now() },
             Ok(()) = options.config.changed() => leader.want_all(|_| true),
             () = sleep_until(wake.unwrap_or(next_sweep)), if wake.is_some() => {}
         }
@@ -144,13 +145,13 @@ impl Leader {
         let (asked, answered) = (changed(|trace| trace.request_digest), changed(|trace| trace.answer_digest));
         if let Some((name, _)) = after.or(before.as_ref()).and_then(|trace| trace.parent.clone()) {
             let parent = Key { name, namespace: key.namespace };
-            self.want(parent, if answered { Urgency::Prompt } else { Urgency::Refresh });
+            self.want(parent, if answered { Priority::Prompt } else { Priority::Refresh });
         } else if asked {
-            self.want(key, Urgency::Now);
+            self.want(key, Priority::Now);
         }
     }
 
-    fn want(&mut self, key: Key, urgency: Urgency) {
+    fn want(&mut self, key: Key, priority: Priority) {
         if !self.traces.objects.get(&key).is_some_and(|trace| trace.node.is_empty()) {
             self.parents.remove(&key);
             return;
@@ -159,10 +160,10 @@ impl Leader {
             wanted: None,
             under_way: false,
             last_round: Instant::now(),
-            pace: Pace::default(),
-            failures: 0,
+            requeue: Requeue::default(),
+            backoff: Backoff::REQUESTS,
         });
-        schedule.wanted = schedule.wanted.max(Some(urgency));
+        schedule.wanted = schedule.wanted.max(Some(priority));
     }
 
     fn want_all(&mut self, concerned: fn(&Summary) -> bool) {
@@ -170,7 +171,7 @@ impl Leader {
         self.parents.retain(|key, _| traces.contains_key(key));
         let parents = traces.iter().filter(|(_, trace)| trace.node.is_empty() && concerned(trace));
         for key in parents.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
-            self.want(key, Urgency::Prompt);
+            self.want(key, Priority::Prompt);
         }
     }
 
@@ -189,20 +190,20 @@ impl Leader {
     }
 
     fn begin_chores(&mut self) {
-        let room = CHORES_AT_ONCE.saturating_sub(self.chores.len());
-        for (Key { namespace, name }, version, chore) in
-            chores::due(&mut self.traces, &self.fleet, Timestamp::now(), room)
+        let room = CHORES_AT_ONCE.saturating_sub(self.housekeeping.len());
+        for (Key { namespace, name }, version, task) in
+            housekeeping::due(&mut self.traces, &self.fleet, Timestamp::now(), room)
         {
             let api = Api::namespaced(self.options.client.clone(), &namespace);
             let work = async move {
-                match chores::carry_out(&api, &name, version, chore.clone()).await {
+                match housekeeping::execute(&api, &name, version, task.clone()).await {
                     Ok(()) | Err(Failure::Conflict | Failure::NotFound) => {}
                     Err(error) => {
-                        tracing::warn!(namespace, name, ?chore, %error, "cannot look after a Trace; retrying")
+                        tracing::warn!(namespace, name, ?task, %error, "cannot look after a Trace; retrying")
                     }
                 }
             };
-            self.chores.push(work.boxed());
+            self.housekeeping.push(work.boxed());
         }
     }
 
@@ -226,17 +227,18 @@ impl Leader {
         None
     }
 
-    fn end_round(&mut self, key: &Key, outcome: Result<Pace, Failure>) {
+    fn end_round(&mut self, key: &Key, outcome: Result<Requeue, Failure>) {
         let Some(schedule) = self.parents.get_mut(key) else {
             return;
         };
         (schedule.under_way, schedule.last_round) = (false, Instant::now());
         match outcome {
-            Ok(pace) => (schedule.pace, schedule.failures) = (pace, 0),
+            Ok(requeue) => (schedule.requeue, schedule.backoff) = (requeue, Backoff::REQUESTS),
             Err(error) => {
-                schedule.failures = schedule.failures.saturating_add(1);
-                schedule.pace.again = Some(retry_delay(schedule.failures));
-                if !matches!(error, Failure::Conflict | Failure::NotFound) && schedule.failures.is_power_of_two() {
+                schedule.requeue.again = Some(schedule.backoff.fail());
+                if !matches!(error, Failure::Conflict | Failure::NotFound)
+                    && schedule.backoff.failures().is_power_of_two()
+                {
                     tracing::warn!(key.namespace, key.name, %error, "cannot serve a cluster-wide Trace; retrying");
                 }
             }

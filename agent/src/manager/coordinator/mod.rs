@@ -1,19 +1,20 @@
-//! What no single node can do. One agent, chosen by [`election`], does it for the cluster.
+//! The work that no single node can do. Every agent stands in the [`election`], and only the one that wins does the
+//! rest.
 //!
-//! The [`leader`] watches nodes and agents ([`fleet`]) and keeps a short summary of every Trace. From
-//! those it does the [`chores`], and decides when a cluster-wide Trace, a [`parent`], needs a round.
-//! A round starts from nothing but the API server: it reads the parent, [`gather`]s its [`child`]ren and
-//! merges their outputs, [`plan`]s what each must be told, and writes the [`outcome`]. So the leader
-//! keeps no output, and a new leader has nothing to inherit.
+//! The [`leader`] watches the nodes and their agents ([`fleet`]), and caches a short summary of every Trace. From those
+//! it does the [`housekeeping`], and decides when a cluster-wide Trace (a [`parent`]) must be reconciled. Each such
+//! round starts from the API server alone. It reads the parent and its [`desired`] state, [`gather`]s the parent's
+//! [`child`]ren and merges their outputs, [`plan`]s what each child must be asked, and writes the [`outcome`]. The
+//! leader therefore keeps no output, and a new leader has nothing to inherit.
 
+mod cache;
 mod child;
-mod chores;
+mod desired;
 mod election;
 mod fleet;
 mod gather;
-mod intent;
+mod housekeeping;
 mod leader;
-mod mirror;
 mod outcome;
 mod parent;
 mod plan;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
 use tracelet_core::api::{Stored, Trace, TraceStatus, status_patch};
 use tracelet_core::apiserver::{Failure, timed};
@@ -14,13 +14,13 @@ use tracelet_core::config::Config;
 use tracelet_core::gadgets::Scope;
 use tracelet_core::spec::ValidSpec;
 
+use super::cache::Key;
 use super::child::Child;
+use super::desired::{DesiredState, Run, operation_to_accept};
 use super::fleet::Fleet;
 use super::gather::gather;
-use super::intent::{Intent, Run, operation_to_accept};
-use super::mirror::Key;
 use super::outcome::Answers;
-use super::plan::Situation;
+use super::plan::Inputs;
 use super::tally::Tally;
 use super::{Options, outcome, plan};
 
@@ -28,21 +28,22 @@ const WRITES_AT_ONCE: usize = 16;
 const SHORTEST_REFRESH: Duration = Duration::from_secs(2);
 const WRITTEN_BYTES_PER_SECOND: f64 = (16 << 10) as f64;
 const READ_BYTES_PER_SECOND: f64 = (1 << 20) as f64;
-/// For what no watch reports: a kind that appears, a pod that moves, a refusal that is lifted.
+/// Some changes are not reported by any watch, such as a new kind or a pod that has moved, so a round is repeated this
+/// often.
 const RECHECK: Duration = Duration::from_secs(10);
 
 /// How long after a round the next may come.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Pace {
-    /// When a node has answered.
+pub struct Requeue {
+    /// The pause before a round that a node's answer has caused.
     pub prompt: Duration,
-    /// When there is only new output.
+    /// The pause before a round that only has new output to merge.
     pub refresh: Duration,
-    /// Even if nothing happens.
+    /// The next round comes after this long, even if nothing changes.
     pub again: Option<Duration>,
 }
 
-impl Pace {
+impl Requeue {
     fn again_after(&mut self, pause: Duration) {
         self.again = Some(self.again.map_or(pause, |earlier| earlier.min(pause)));
     }
@@ -59,38 +60,38 @@ struct Round<'a> {
     fleet: &'a Fleet,
     config: &'a Config,
     api: Api<Stored<Trace>>,
-    /// Without its output, which is beside it.
+    /// The output has been moved to the field `output`.
     parent: Trace,
     output: String,
-    pace: Pace,
+    requeue: Requeue,
 }
 
-pub async fn round(options: &Options, fleet: &Fleet, key: &Key) -> Result<Pace, Failure> {
+pub async fn round(options: &Options, fleet: &Fleet, key: &Key) -> Result<Requeue, Failure> {
     let api = Api::<Stored<Trace>>::namespaced(options.client.clone(), &key.namespace);
     let Some(Stored(mut parent)) = timed(api.get_opt(&key.name)).await? else {
-        return Ok(Pace::default());
+        return Ok(Requeue::default());
     };
     if !parent.spec.node.is_empty() || parent.metadata.deletion_timestamp.is_some() {
-        return Ok(Pace::default());
+        return Ok(Requeue::default());
     }
     let output = parent.status.as_mut().and_then(|status| status.output.take()).unwrap_or_default();
     let config = options.config.borrow().clone();
-    let mut round = Round { options, fleet, config: &config, api, parent, output, pace: Pace::default() };
+    let mut round = Round { options, fleet, config: &config, api, parent, output, requeue: Requeue::default() };
     let wanted = round.validate().await;
     round.accept(&wanted).await?;
-    let intent = Intent::of(&round.parent, wanted, &config);
-    let status = match intent.run.as_ref().filter(|_| !intent.is_settled(Timestamp::now())) {
-        Some(run) => round.consult(&intent, run).await?,
-        None => Some(outcome::status(&round.parent, &intent, None, Timestamp::now())),
+    let desired = DesiredState::of(&round.parent, wanted, &config);
+    let status = match desired.run.as_ref().filter(|_| !desired.is_settled(Timestamp::now())) {
+        Some(run) => round.consult(&desired, run).await?,
+        None => Some(outcome::status(&round.parent, &desired, None, Timestamp::now())),
     };
     if let Some(status) = status {
         // The next operation, `runMode: Auto` or a deadline may follow from a new state.
-        if intent.pending.is_some() || status.state != intent.status.state {
-            round.pace.again_after(round.pace.prompt);
+        if desired.pending.is_some() || status.state != desired.status.state {
+            round.requeue.again_after(round.requeue.prompt);
         }
         round.write_status(status).await?;
     }
-    Ok(round.pace)
+    Ok(round.requeue)
 }
 
 impl Round<'_> {
@@ -99,7 +100,7 @@ impl Round<'_> {
         if let Some(workload) = &spec.selector.workload
             && let Err(cause) = self.options.discovery.resolve_kind(&workload.kind).await
         {
-            self.pace.again_after(RECHECK);
+            self.requeue.again_after(RECHECK);
             return Err(format!("filter.workload.kind: {cause}"));
         }
         Ok(spec)
@@ -116,39 +117,41 @@ impl Round<'_> {
     }
 
     /// Brings the children up to date. `None` while an operation still awaits some of them.
-    async fn consult(&mut self, intent: &Intent, run: &Run) -> Result<Option<TraceStatus>, Failure> {
+    async fn consult(&mut self, desired: &DesiredState, run: &Run) -> Result<Option<TraceStatus>, Failure> {
         let (fleet, output_cap) = (self.fleet, self.config.status_output_bytes);
         let nodes = fleet.matching(&run.record.spec.node_selector).count();
         let child_bytes = plan::output_share(run.spec.gadget.shape, output_cap, nodes).unwrap_or(output_cap);
-        let first_run = if intent.begins() { intent.count() } else { 0 };
+        let first_run = if desired.begins() { desired.count() } else { 0 };
         let mut gathered = gather(&self.api, &self.parent, run, first_run, child_bytes).await?;
         let mut children = std::mem::take(&mut gathered.children);
-        gathered.outdated.extend(plan::shed(&mut children, fleet).iter().map(|child| child.trace.name_any()));
-        self.delete(&gathered.outdated).await?;
+        gathered.outdated.extend(plan::prune(&mut children, fleet).into_iter().map(|child| child.trace.metadata));
+        if !self.delete(&gathered.outdated).await? {
+            self.requeue.again_after(SHORTEST_REFRESH);
+        }
 
-        let pod_node = if intent.recruits(Timestamp::now()) { self.node_of_named_pod(run).await? } else { None };
+        let pod_node = if desired.accepts_nodes(Timestamp::now()) { self.node_of_named_pod(run).await? } else { None };
         let targets = plan::targets(run, fleet, &children, pod_node.as_deref(), &self.options.node);
         let (parent, now) = (&self.parent, Timestamp::now());
-        let situation = Situation { parent, intent, run, fleet, targets: &targets, output_cap, now };
-        let changed = plan::instruct(&situation, &mut children);
+        let inputs = Inputs { parent, desired, run, fleet, targets: &targets, output_cap, now };
+        let changed = plan::assign(&inputs, &mut children);
         let unwritten = self.write_children(changed.iter().filter_map(|index| children.get(*index)).collect()).await?;
         let recheck = pod_node.is_some() || !unwritten.is_empty();
-        let tally = Tally::of(&situation, &children, unwritten);
+        let tally = Tally::of(&inputs, &children, unwritten);
 
         let reading = Duration::from_secs_f64(gathered.bytes_read as f64 / READ_BYTES_PER_SECOND);
         let writing = Duration::from_secs_f64(gathered.bytes_read.min(output_cap) as f64 / WRITTEN_BYTES_PER_SECOND);
-        self.pace.prompt = Duration::from_millis(100) + reading / 2;
-        self.pace.refresh = SHORTEST_REFRESH.max(reading).max(writing);
-        self.pace.again_at(tally.awaited_until);
-        self.pace.again_at(intent.deadline().filter(|deadline| *deadline > now));
+        self.requeue.prompt = Duration::from_millis(100) + reading / 2;
+        self.requeue.refresh = SHORTEST_REFRESH.max(reading).max(writing);
+        self.requeue.again_at(tally.awaited_until);
+        self.requeue.again_at(desired.deadline().filter(|deadline| *deadline > now));
         if recheck {
-            self.pace.again_after(RECHECK.max(self.pace.refresh));
+            self.requeue.again_after(RECHECK.max(self.requeue.refresh));
         }
-        if intent.pending.is_some() && tally.awaited_until.is_some() {
+        if desired.pending.is_some() && tally.awaited_until.is_some() {
             return Ok(None);
         }
         let answers = Answers { run, tally: &tally, merged: gathered.merge(output_cap) };
-        Ok(Some(outcome::status(parent, intent, Some(answers), Timestamp::now())))
+        Ok(Some(outcome::status(parent, desired, Some(answers), Timestamp::now())))
     }
 
     async fn node_of_named_pod(&self, run: &Run) -> Result<Option<String>, Failure> {
@@ -173,14 +176,19 @@ impl Round<'_> {
         Ok(pod.and_then(|pod| Some(pod.data.pointer("/spec/nodeName")?.as_str()?.to_owned())))
     }
 
-    async fn delete(&self, names: &[String]) -> Result<(), Failure> {
-        let params = DeleteParams::background();
-        let deletions: Vec<_> = names.iter().map(|name| timed(self.api.delete(name, &params))).collect();
+    /// False if a child has changed since it was read, and so is left for the next round.
+    async fn delete(&self, children: &[ObjectMeta]) -> Result<bool, Failure> {
+        let deletions: Vec<_> = children.iter().map(|child| delete_unchanged(&self.api, child)).collect();
         let mut answers = futures::stream::iter(deletions).buffer_unordered(WRITES_AT_ONCE);
+        let mut all_are_gone: bool = true;
         while let Some(answer) = answers.next().await {
-            answer.map(drop).or_else(|failure| if failure == Failure::NotFound { Ok(()) } else { Err(failure) })?;
+            match answer {
+                Ok(()) | Err(Failure::NotFound) => {}
+                Err(Failure::Conflict) => all_are_gone = false,
+                Err(failure) => return Err(failure),
+            }
         }
-        Ok(())
+        Ok(all_are_gone)
     }
 
     /// Returns, by node, the refusals that will last. Any other failure calls for a new round.
@@ -221,4 +229,11 @@ async fn write_child<'a>(api: &Api<Trace>, child: &'a Child) -> (&'a Child, Resu
         None => timed(api.create(&params, trace)).await,
     };
     (child, written.map(drop))
+}
+
+async fn delete_unchanged(api: &Api<Stored<Trace>>, child: &ObjectMeta) -> Result<(), Failure> {
+    let unchanged = Preconditions { uid: child.uid.clone(), resource_version: child.resource_version.clone() };
+    let (name, params) =
+        (child.name.as_deref().unwrap_or_default(), DeleteParams::background().preconditions(unchanged));
+    timed(api.delete(name, &params)).await.map(drop)
 }

@@ -1,4 +1,4 @@
-//! What each node must be told. Pure, and the same however often it is asked.
+//! Decides what each child must be asked. It does no I/O, and repeating it changes nothing.
 
 use std::collections::BTreeSet;
 
@@ -7,12 +7,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tracelet_core::api::{Parameters, Trace};
 use tracelet_core::config::MIN_OUTPUT_BYTES;
 use tracelet_core::gadgets::{Operation, Scope, Shape};
+use tracelet_core::lifecycle::Command;
 
-use super::child::{Child, Told};
+use super::child::{Assignment, Child};
+use super::desired::{DesiredState, Run};
 use super::fleet::Fleet;
-use super::intent::{Intent, Order, Run};
 
-/// An interval's line must fit.
+/// A top's share of the output must have room for the line of one interval.
 const MIN_TOP_BYTES: usize = 32 << 10;
 /// The results of deleted nodes are kept, but an autoscaled cluster would pile them up for ever.
 const MAX_DELETED_NODES: usize = 64;
@@ -26,7 +27,7 @@ pub fn targets<'a>(
     own_node: &str,
 ) -> BTreeSet<&'a str> {
     let matching = fleet.matching(&run.record.spec.node_selector);
-    let taking_part: BTreeSet<&str> = children.iter().filter(|child| !child.told.stop).map(Child::node).collect();
+    let taking_part: BTreeSet<&str> = children.iter().filter(|child| !child.assignment.stop).map(Child::node).collect();
     if run.spec.gadget.scope == Scope::Cluster {
         let merit = |node: &&str| (fleet.is_served(node), taking_part.contains(node), *node == own_node);
         return matching.max_by_key(merit).into_iter().collect();
@@ -46,9 +47,9 @@ pub fn output_share(shape: Shape, cap: usize, nodes: usize) -> Option<usize> {
     }
 }
 
-pub struct Situation<'a> {
+pub struct Inputs<'a> {
     pub parent: &'a Trace,
-    pub intent: &'a Intent,
+    pub desired: &'a DesiredState,
     pub run: &'a Run,
     pub fleet: &'a Fleet,
     pub targets: &'a BTreeSet<&'a str>,
@@ -57,16 +58,16 @@ pub struct Situation<'a> {
 }
 
 /// Changes and adds children, and returns the indices of those that must be written.
-pub fn instruct(situation: &Situation<'_>, children: &mut Vec<Child>) -> Vec<usize> {
-    let Situation { parent, intent, run, fleet, targets, output_cap, now } = *situation;
-    let recruits = intent.recruits(now);
+pub fn assign(inputs: &Inputs<'_>, children: &mut Vec<Child>) -> Vec<usize> {
+    let Inputs { parent, desired, run, fleet, targets, output_cap, now } = *inputs;
+    let accepts_nodes = desired.accepts_nodes(now);
     let known = children.len();
-    if recruits {
-        let run_number = children.first().map_or(intent.count(), |child| child.told.run);
-        let told = Told { run: run_number, operation: intent.count(), stop: false, at: Time(now) };
+    if accepts_nodes {
+        let run_number = children.first().map_or(desired.count(), |child| child.assignment.run);
+        let assignment = Assignment { run: run_number, operation: desired.count(), stop: false, at: Time(now) };
         let present: BTreeSet<&str> = children.iter().map(Child::node).collect();
         let missing = targets.iter().filter(|node| !present.contains(*node) && fleet.is_served(node));
-        let joining: Vec<_> = missing.map(|node| Child::new(parent, node, told.clone())).collect();
+        let joining: Vec<_> = missing.map(|node| Child::new(parent, node, assignment.clone())).collect();
         children.extend(joining);
     }
 
@@ -76,31 +77,33 @@ pub fn instruct(situation: &Situation<'_>, children: &mut Vec<Child>) -> Vec<usi
     let mut changed = Vec::new();
     for (index, child) in children.iter_mut().enumerate() {
         let wanted = targets.contains(child.node());
-        // The others end by their own clocks, even with no leader.
-        let joined_late = child.busy || child.status.started_at > intent.status.started_at;
-        let unwanted = !wanted || intent.must_stop() || (intent.is_overdue(now) && joined_late);
-        let passed = intent.pending.as_ref().filter(|(accepted, _)| child.told.operation < accepted.count);
+        // A child that joined on time ends by its own clock, even when there is no leader.
+        let joined_late = child.busy || child.status.started_at > desired.status.started_at;
+        let unwanted = !wanted || desired.must_stop() || (desired.is_overdue(now) && joined_late);
+        let passed = desired.pending.as_ref().filter(|(accepted, _)| child.assignment.operation < accepted.count);
         let request = match passed {
-            _ if index >= known || (child.told.stop && recruits && wanted) => Some((first, &run.record.parameters)),
+            _ if index >= known || (child.assignment.stop && accepts_nodes && wanted) => {
+                Some((first, &run.record.parameters))
+            }
             _ if unwanted => {
                 (first == Operation::Start && child.may_record()).then_some((Operation::Stop, NO_PARAMETERS))
             }
-            // It would overwrite the start that the node has not accepted yet.
+            // Another request now would overwrite a start that the node has not accepted yet.
             _ if child.trace.requested_operation().is_some() => None,
-            Some((_, Order::Pass(Operation::Start))) => {
+            Some((_, Ok(Command::OnRun(Operation::Start)))) => {
                 (!child.is_started()).then_some((first, &run.record.parameters))
             }
-            Some((accepted, Order::Pass(operation))) => {
+            Some((accepted, Ok(Command::OnRun(operation)))) => {
                 child.may_record().then_some((*operation, &accepted.parameters))
             }
             _ => None,
         };
-        let edited = !unwanted && (recruits || intent.is_open()) && child.follow(&spec, share);
+        let edited = !unwanted && (accepts_nodes || desired.is_open()) && child.follow(&spec, share);
         if let Some((operation, parameters)) = request {
             child.ask(operation, parameters);
         }
         if edited || request.is_some() {
-            child.seal(if request.is_some() { intent.count() } else { child.told.operation }, now);
+            child.record_assignment(if request.is_some() { desired.count() } else { child.assignment.operation }, now);
             changed.push(index);
         }
     }
@@ -110,16 +113,16 @@ pub fn instruct(situation: &Situation<'_>, children: &mut Vec<Child>) -> Vec<usi
 const NO_PARAMETERS: &Parameters = &Parameters::new();
 
 /// Takes out the oldest children of deleted nodes, where there are too many.
-pub fn shed(children: &mut Vec<Child>, fleet: &Fleet) -> Vec<Child> {
+pub fn prune(children: &mut Vec<Child>, fleet: &Fleet) -> Vec<Child> {
     let is_deleted = |child: &Child| !fleet.nodes.contains_key(child.node());
     let mut excess = children.iter().filter(|child| is_deleted(child)).count().saturating_sub(MAX_DELETED_NODES);
     if excess > 0 {
-        children.sort_by_key(|child| child.told.at.0);
+        children.sort_by_key(|child| child.assignment.at.0);
     }
-    let shed = |child: &mut Child| {
+    let prune = |child: &mut Child| {
         let goes = excess > 0 && is_deleted(child);
         excess -= usize::from(goes);
         goes
     };
-    children.extract_if(.., shed).collect()
+    children.extract_if(.., prune).collect()
 }

@@ -7,12 +7,12 @@ use tracelet_core::api::{Counts, FailedNode, NodeSummary, RUNNING, State};
 use tracelet_core::gadgets::{Gadget, Operation};
 use tracelet_core::messages::{NO_MATCH, shortened};
 
-use super::child::{Child, Standing};
-use super::plan::Situation;
+use super::child::{Child, Progress};
+use super::plan::Inputs;
 
-/// In each list of `status.nodes`.
+/// How many nodes each list of `status.nodes` names at most.
 const LISTED_NODES: usize = 100;
-/// In each message.
+/// How many nodes a message names at most.
 const NAMED_NODES: usize = 5;
 const DISTINCT_WARNINGS: usize = 8;
 const MESSAGE_CHARS: usize = 512;
@@ -28,7 +28,7 @@ pub struct Tally {
     pub any_answered: bool,
     pub any_ran: bool,
     pub any_completed: bool,
-    /// When patience with the last of the awaited nodes ends.
+    /// When the last of the awaited nodes will count as silent.
     pub awaited_until: Option<Timestamp>,
     pub events: Option<Counts>,
     pub containers: u32,
@@ -41,22 +41,22 @@ pub struct Tally {
 
 impl Tally {
     /// `unwritten` holds, by node, why its child could not be written.
-    pub fn of(situation: &Situation<'_>, children: &[Child], unwritten: BTreeMap<String, String>) -> Self {
-        let Situation { intent, fleet, targets, now, .. } = *situation;
+    pub fn of(inputs: &Inputs<'_>, children: &[Child], unwritten: BTreeMap<String, String>) -> Self {
+        let Inputs { desired, fleet, targets, now, .. } = *inputs;
         let mut tally = Self { total: children.len(), failed: unwritten, ..Self::default() };
         for child in children {
             tally.events = [tally.events, child.status.events].into_iter().flatten().reduce(|a, b| a + b);
             tally.any_ran |= child.status.state.is_some();
-            match child.standing(fleet, now) {
+            match child.progress(fleet, now) {
                 _ if tally.failed.contains_key(child.node()) => tally.any_started |= child.is_started(),
-                Standing::Answered => tally.add_answer(child, targets.contains(child.node())),
-                Standing::Awaited => tally.awaited_until = tally.awaited_until.max(Some(child.answer_due())),
-                Standing::Silent => tally.silent.push(child.node().to_owned()),
+                Progress::Answered => tally.add_answer(child, targets.contains(child.node())),
+                Progress::Awaited => tally.awaited_until = tally.awaited_until.max(Some(child.answer_due())),
+                Progress::Silent => tally.silent.push(child.node().to_owned()),
             }
         }
         // Nodes without an agent get no child. After the run, only those that it missed are named.
-        let missed = intent.status.nodes.iter().flat_map(|nodes| &nodes.silent).map(String::as_str);
-        let mut childless = if intent.recruits(now) { targets.clone() } else { missed.collect() };
+        let missed = desired.status.nodes.iter().flat_map(|nodes| &nodes.silent).map(String::as_str);
+        let mut childless = if desired.accepts_nodes(now) { targets.clone() } else { missed.collect() };
         for child in children {
             childless.remove(child.node());
         }

@@ -7,23 +7,23 @@ use kube::ResourceExt;
 use kube::runtime::watcher::Event;
 use serde_json::{Value, json};
 use tracelet_core::api::{
-    ACCEPTED_ANNOTATION, Counts, FINALIZER, OPERATION_ANNOTATION, RUNNING, State, Trace, TraceStatus,
+    ACCEPTED_ANNOTATION, Accepted, Counts, FINALIZER, OPERATION_ANNOTATION, RUNNING, State, Trace, TraceStatus,
 };
 use tracelet_core::config::Config;
 use tracelet_core::gadgets::Shape;
 use tracelet_core::messages::NO_MATCH;
 use tracelet_core::spec::ValidSpec;
 
+use super::cache::Cache;
 use super::child::ANSWER_WITHIN;
-use super::chores::{Chore, Summary};
+use super::desired::{DesiredState, operation_to_accept};
 use super::fleet::{Agent, Fleet, Node};
 use super::gather::Gathered;
-use super::intent::{Intent, operation_to_accept};
-use super::mirror::Mirror;
+use super::housekeeping::{Summary, Task};
 use super::outcome::Answers;
-use super::plan::Situation;
+use super::plan::Inputs;
 use super::tally::Tally;
-use super::{chores, outcome, plan};
+use super::{housekeeping, outcome, plan};
 
 struct Cluster {
     parent: Trace,
@@ -79,7 +79,7 @@ impl Cluster {
         let mut status: TraceStatus = serde_json::from_value(status).unwrap();
         status.observed_generation = child.metadata.generation;
         status.started_at = Some(k8s_openapi::apimachinery::pkg::apis::meta::v1::Time(self.now));
-        status.conditions.set(RUNNING, status.state == Some(State::Started), "", "", self.now);
+        status.conditions.set(RUNNING, status.is_started(), "", "", self.now);
         child.status = Some(status);
     }
 
@@ -96,20 +96,20 @@ impl Cluster {
             self.parent.annotations_mut().insert(ACCEPTED_ANNOTATION.into(), json!(accepted).to_string());
         }
         let (parent, fleet) = (&self.parent.clone(), &self.fleet);
-        let intent = &Intent::of(parent, wanted, &config);
-        let Some(run) = intent.run.as_ref().filter(|_| !intent.is_settled(now)) else {
-            self.parent.status = Some(outcome::status(parent, intent, None, now));
+        let desired = &DesiredState::of(parent, wanted, &config);
+        let Some(run) = desired.run.as_ref().filter(|_| !desired.is_settled(now)) else {
+            self.parent.status = Some(outcome::status(parent, desired, None, now));
             return 0;
         };
         let mut gathered = Gathered::default();
         for child in self.children.values() {
-            gathered.add(child.clone(), parent, run, if intent.begins() { intent.count() } else { 0 });
+            gathered.add(child.clone(), parent, run, if desired.begins() { desired.count() } else { 0 });
         }
-        self.children.retain(|_, child| !gathered.outdated.contains(&child.name_any()));
+        self.children.retain(|_, child| !gathered.outdated.iter().any(|outdated| outdated.name == child.metadata.name));
         let mut children = std::mem::take(&mut gathered.children);
         let targets = &plan::targets(run, fleet, &children, None, "b");
-        let situation = Situation { parent, intent, run, fleet, targets, output_cap: 4096, now };
-        let changed = plan::instruct(&situation, &mut children);
+        let inputs = Inputs { parent, desired, run, fleet, targets, output_cap: 4096, now };
+        let changed = plan::assign(&inputs, &mut children);
         for child in changed.iter().map(|index| &children[*index]) {
             let mut written = child.trace.clone();
             let stored = self.children.remove(child.node());
@@ -118,10 +118,10 @@ impl Cluster {
             written.status = stored.and_then(|stored| stored.status);
             self.children.insert(child.node().into(), written);
         }
-        let tally = &Tally::of(&situation, &children, BTreeMap::new());
-        if intent.pending.is_none() || tally.awaited_until.is_none() {
+        let tally = &Tally::of(&inputs, &children, BTreeMap::new());
+        if desired.pending.is_none() || tally.awaited_until.is_none() {
             let answers = Answers { run, tally, merged: gathered.merge(4096) };
-            self.parent.status = Some(outcome::status(parent, intent, Some(answers), now));
+            self.parent.status = Some(outcome::status(parent, desired, Some(answers), now));
         }
         changed.len()
     }
@@ -183,12 +183,12 @@ fn a_failure_on_some_nodes_is_a_warning_and_on_all_an_error() {
         cluster.round();
         cluster.round();
         let status = cluster.status();
-        let told = (status.state, status.operation_error.as_deref(), status.operation_warning.as_deref());
+        let assignment = (status.state, status.operation_error.as_deref(), status.operation_warning.as_deref());
         let expected = match everywhere {
             true => (None, Some("no room"), None),
             false => (Some(State::Started), None, Some("Partial results: failed on a")),
         };
-        assert_eq!(told, expected);
+        assert_eq!(assignment, expected);
     }
 }
 
@@ -210,6 +210,29 @@ fn a_node_joins_once_it_has_an_agent_and_is_stopped_at_the_parents_deadline() {
     }
     cluster.round();
     assert_eq!((cluster.status().state, cluster.status().nodes.unwrap().ready), (Some(State::Completed), 3));
+}
+
+#[test]
+fn a_node_that_joins_late_gets_only_the_overrides_that_no_edit_has_dropped() {
+    let mut cluster = Cluster::new(json!({"gadget": "filetop"}));
+    let start = Accepted {
+        count: 1,
+        name: "start".into(),
+        parameters: [("max_rows".into(), "1".into()), ("interval".into(), "5".into())].into(),
+        refusal: None,
+        uid: "1".into(),
+    };
+    cluster.parent.annotations_mut().insert(ACCEPTED_ANNOTATION.into(), json!(start).to_string());
+    cluster.round();
+    ["a", "b"].into_iter().for_each(|node| cluster.answer(node, "start", json!({"state": "Started"})));
+    cluster.round();
+
+    cluster.parent.spec.parameters = Some([("MAX_ROWS".into(), "3".into())].into());
+    cluster.round();
+    cluster.set_node("c", Agent::Ready);
+    cluster.round();
+    assert_eq!(json!(cluster.children["c"].next_operation().unwrap().parameters), json!({"interval": "5"}));
+    assert_eq!(json!(cluster.status().run.unwrap().parameters), json!({"interval": "5"}));
 }
 
 #[test]
@@ -260,7 +283,7 @@ fn only_traces_that_no_agent_serves_are_reported_and_released() {
     let mut cluster = Cluster::started(json!({"gadget": "execsnoop"}));
     let deleting =
         |name| json!({"name": name, "deletionTimestamp": cluster.now.to_string(), "finalizers": [FINALIZER]});
-    let mut traces = Mirror::default();
+    let mut traces = Cache::default();
     for trace in [
         trace(deleting("abandoned"), json!({"node": "gone"})),
         trace(deleting("served"), json!({"node": "a"})),
@@ -270,9 +293,9 @@ fn only_traces_that_no_agent_serves_are_reported_and_released() {
         traces.apply(Event::Apply(trace), |trace| Some(Summary::of(&trace)));
     }
     let mut due = |after| {
-        let due = chores::due(&mut traces, &cluster.fleet, cluster.now + SignedDuration::from_secs(after), 10);
-        due.into_iter().map(|(_, _, chore)| chore).collect::<Vec<_>>()
+        let due = housekeeping::due(&mut traces, &cluster.fleet, cluster.now + SignedDuration::from_secs(after), 10);
+        due.into_iter().map(|(_, _, task)| task).collect::<Vec<_>>()
     };
-    assert_eq!(due(0), [Chore::Delete], "the child whose parent is gone");
-    assert_eq!(due(5), [Chore::ReleaseFinalizer, Chore::Report(r#"Node "gone" does not exist"#.into())]);
+    assert_eq!(due(0), [Task::Delete], "the child whose parent is gone");
+    assert_eq!(due(5), [Task::ReleaseFinalizer, Task::Report(r#"Node "gone" does not exist"#.into())]);
 }

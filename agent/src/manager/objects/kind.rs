@@ -11,7 +11,8 @@ use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta, PartialObjec
 use kube::{Api, Client};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tracelet_engine::containers::{Kind, Retry};
+use tracelet_core::backoff::Backoff;
+use tracelet_engine::containers::Kind;
 use tracelet_engine::kernel::clock;
 use tracelet_engine::tracer::{Change, FeedHealth};
 
@@ -58,10 +59,10 @@ impl KindWatch {
 
     /// For a kind that did not exist at `new_since`, objects made since then are reported as created.
     pub async fn run(mut self, mut new_since: Option<Timestamp>) {
-        let mut retry = Retry::new(Duration::from_millis(500), Duration::from_secs(10));
+        let mut backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
         loop {
             match self.follow(&mut new_since).await {
-                Ok(()) => retry.reset(),
+                Ok(()) => backoff.reset(),
                 // The server no longer has the history from `version` on.
                 Err(kube::Error::Api(status)) if status.code == 410 => (self.version, self.had_gap) = (None, true),
                 Err(kube::Error::Api(status)) if status.code == 403 => {
@@ -75,7 +76,7 @@ impl KindWatch {
                     self.report(Progress::Failing);
                 }
             }
-            retry.wait().await;
+            tokio::time::sleep(backoff.fail()).await;
         }
     }
 

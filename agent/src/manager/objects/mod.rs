@@ -28,7 +28,7 @@ const DISCOVER_EVERY: Duration = Duration::from_secs(10);
 const START_WITHIN: Duration = Duration::from_secs(15);
 const MAX_KINDS: usize = 512;
 const NAMED_KINDS: usize = 100;
-/// Serves the core group's Events a second time.
+/// This group serves the same Events as the core group, so watching it would report each twice.
 const EVENTS_GROUP: &str = "events.k8s.io";
 
 #[derive(Clone)]

@@ -32,7 +32,7 @@ pub struct Search {
 
 enum Holder {
     Named(Peer),
-    /// Host-network pods have it.
+    /// The address is a node's own, which its host-network pods share.
     Node,
 }
 

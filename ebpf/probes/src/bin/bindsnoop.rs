@@ -2,10 +2,7 @@
 #![no_std]
 #![no_main]
 
-#[path = "../network/socket.rs"]
-mod socket;
-
-use socket::{Socket, read_address};
+use tracelet_probes::network::socket::{Socket, read_address};
 use tracelet_probes::records::network::{Bind, BindSettings, Ends};
 use tracelet_probes::{Call, Object, Task, enum_value, exit, field, optional_field, saved_arguments, select, settings};
 

@@ -2,16 +2,10 @@
 #![no_std]
 #![no_main]
 
-#[path = "../summary/actor.rs"]
-mod actor;
-#[path = "../summary/block.rs"]
-mod block;
-#[path = "../summary/table.rs"]
-mod table;
-
 use aya_ebpf::macros::map;
 use tracelet_probes::memory::{Scratch, at_most};
 use tracelet_probes::records::summary::{Actor, LATENCY_BUCKETS, Latencies, LatencySettings, Slot, WHOLE_NODE};
+use tracelet_probes::summary::{block, table};
 use tracelet_probes::{Call, Object, select, settings, tracepoint};
 
 /// The counter that follows the buckets.
@@ -19,7 +13,8 @@ const LOST: usize = LATENCY_BUCKETS;
 
 settings!(LatencySettings);
 // Preallocated: one interrupt can complete more requests than the kernel keeps spare entries for.
-table::tables!(Slot, Latencies, 2048, 0);
+tracelet_probes::tables!(Slot, Latencies, 2048, 0);
+tracelet_probes::block_requests!();
 
 /// Never written.
 #[map]
@@ -29,7 +24,7 @@ static ZEROES: Scratch<Latencies> = Scratch::with_slots(1);
 #[tracepoint(in_task)]
 fn latency_queued(call: Call) {
     if SETTINGS.get().whole_node == 0 {
-        block::note_cause(call);
+        REQUESTS.note_cause(call);
     }
 }
 
@@ -38,17 +33,17 @@ fn latency_queued(call: Call) {
 fn latency_issued(call: Call) {
     let request = block::issued(call);
     match measured_for(request) {
-        Some(cgroup) if !block::follow(request, cgroup, Actor::default()) => count(cgroup, LOST),
+        Some(cgroup) if !REQUESTS.follow(request, cgroup, Actor::default()) => count(cgroup, LOST),
         Some(_) => {}
-        None => block::ignore(request),
+        None => REQUESTS.ignore(request),
     }
 }
 
 // block_rq_complete(struct request *rq, blk_status_t error, unsigned int nr_bytes)
 #[tracepoint]
 fn latency_done(call: Call) {
-    if let Some((flight, microseconds)) = block::land(Object(call.arg(0)), call.arg(2)) {
-        count(flight.cgroup, at_most(log2(microseconds), LATENCY_BUCKETS - 1));
+    if let Some((started, microseconds)) = REQUESTS.complete(Object(call.arg(0)), call.arg(2)) {
+        count(started.cgroup, at_most(log2(microseconds), LATENCY_BUCKETS - 1));
     }
 }
 
@@ -58,7 +53,11 @@ fn measured_for(request: Object) -> Option<u64> {
     if settings.major != 0 && block::numbers(block::disk(request)) != (settings.major, settings.minor) {
         return None;
     }
-    if settings.whole_node != 0 { Some(WHOLE_NODE) } else { block::cause_of(request).map(|(origin, _)| origin.cgroup) }
+    if settings.whole_node != 0 {
+        Some(WHOLE_NODE)
+    } else {
+        REQUESTS.cause_of(request).map(|(origin, _)| origin.cgroup)
+    }
 }
 
 /// 0 for 0.
@@ -74,7 +73,7 @@ fn count(cgroup: u64, counter: usize) {
         return;
     }
     let table = table_for(origin.is_none_or(|origin| origin.decided));
-    match (table::row(table, &table::slot(cgroup), || ZEROES.take(0)), origin) {
+    match (table::row(table, &slot(cgroup), || ZEROES.take(0)), origin) {
         (Some(counters), _) => counters.add(at_most(counter, LOST), 1),
         (None, Some(origin)) => origin.count_lost(),
         // The node's row is alone in the table.

@@ -2,21 +2,14 @@
 #![no_std]
 #![no_main]
 
-#[path = "../network/owners.rs"]
-mod owners;
-#[path = "../network/socket.rs"]
-mod socket;
-#[path = "../network/traffic.rs"]
-mod traffic;
-
 use aya_ebpf::macros::map;
 use tracelet_probes::memory::{Scratch, Tail};
+use tracelet_probes::network::{PacketProbe, Slots, Traffic};
 use tracelet_probes::path::{WALK_ROOM, push_path};
 use tracelet_probes::records::network::{DNS_PORT, MULTICAST_DNS_PORT, OwnerPaths, PAYLOAD_BYTES};
 use tracelet_probes::records::process::PathSettings;
 use tracelet_probes::select::Origin;
 use tracelet_probes::{Task, field, settings};
-use traffic::{Slots, Traffic};
 
 #[repr(C)]
 #[derive(zerocopy::FromBytes)]
@@ -27,37 +20,41 @@ struct PathsRecord {
 
 settings!(PathSettings);
 
-tracelet_probes::saved_arguments!();
-
 #[map]
 static SLOTS: Slots<PAYLOAD_BYTES> = Slots::new();
 /// A slot for each hook that notes an owner.
 #[map]
 static PATHS: Scratch<PathsRecord> = Scratch::with_slots(5);
 
-#[inline(always)]
-fn follows(local_port: u16, remote_port: u16) -> bool {
-    matches!(local_port, DNS_PORT | MULTICAST_DNS_PORT) || matches!(remote_port, DNS_PORT | MULTICAST_DNS_PORT)
-}
+tracelet_probes::packet_programs!(Dns);
 
-#[inline(always)]
-fn inspect(traffic: &Traffic) -> Option<()> {
-    let ends = &traffic.headers.ends;
-    (follows(ends.local_port, ends.remote_port) && traffic.payload_len() > 0).then(|| traffic.submit(&SLOTS))
-}
+struct Dns;
 
-#[inline(always)]
-fn owner_noted(origin: Origin, slot: u32) {
-    if SETTINGS.get().resolve != 0
-        && let Some(record) = PATHS.take(slot)
-    {
-        let (task, paths) = (Task::current(), &mut record.paths);
-        (paths.header, paths.pid) = (origin.header(task), task.pid());
-        let mut tail = Tail::new(&mut record.tail);
-        paths.cwd_walk = push_path(&mut tail, task.working_directory());
-        paths.cwd_len = tail.used() as u16;
-        paths.exe_walk = push_path(&mut tail, task.executable().at(field!("file.f_path")));
-        let len = size_of::<OwnerPaths>() + tail.used();
-        origin.submit_prefix(record, len);
+impl PacketProbe for Dns {
+    #[inline(always)]
+    fn inspect(traffic: &Traffic) -> Option<()> {
+        let ends = &traffic.headers.ends;
+        (Self::follows(ends.local_port, ends.remote_port) && traffic.payload_len() > 0).then(|| traffic.submit(&SLOTS))
+    }
+
+    #[inline(always)]
+    fn follows(local_port: u16, remote_port: u16) -> bool {
+        matches!(local_port, DNS_PORT | MULTICAST_DNS_PORT) || matches!(remote_port, DNS_PORT | MULTICAST_DNS_PORT)
+    }
+
+    #[inline(always)]
+    fn owner_noted(origin: Origin, slot: u32) {
+        if SETTINGS.get().resolve != 0
+            && let Some(record) = PATHS.take(slot)
+        {
+            let (task, paths) = (Task::current(), &mut record.paths);
+            (paths.header, paths.pid) = (origin.header(task), task.pid());
+            let mut tail = Tail::new(&mut record.tail);
+            paths.cwd_walk = push_path(&mut tail, task.working_directory());
+            paths.cwd_len = tail.used() as u16;
+            paths.exe_walk = push_path(&mut tail, task.executable().at(field!("file.f_path")));
+            let len = size_of::<OwnerPaths>() + tail.used();
+            origin.submit_prefix(record, len);
+        }
     }
 }

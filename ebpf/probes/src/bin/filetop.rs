@@ -2,15 +2,11 @@
 #![no_std]
 #![no_main]
 
-#[path = "../summary/actor.rs"]
-mod actor;
-#[path = "../summary/table.rs"]
-mod table;
-
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use tracelet_probes::memory::{From, Scratch, Tail};
 use tracelet_probes::records::summary::{FileKey, FileSettings, FileUse, NAME_ROOM};
+use tracelet_probes::summary::{actor, table};
 use tracelet_probes::{Call, Object, Task, entry, exit, field, saved_arguments, select, settings};
 
 const S_IFMT: u16 = 0o170_000;
@@ -20,7 +16,7 @@ const WRITE: usize = 1;
 
 saved_arguments!();
 settings!(FileSettings);
-table::tables!(FileKey, FileUse, 16_384, BPF_F_NO_PREALLOC);
+tracelet_probes::tables!(FileKey, FileUse, 16_384, BPF_F_NO_PREALLOC);
 
 /// Its counters are never written.
 #[map]
@@ -61,7 +57,7 @@ fn count(scratch_slot: u32, direction: usize, file: Object, bytes: u64) {
     let task = Task::current();
     let entry = file.follow(field!("file.f_path.dentry"));
     let key = FileKey {
-        slot: table::slot(origin.cgroup),
+        slot: slot(origin.cgroup),
         inode: inode.load(field!("inode.i_ino")),
         device: inode.follow(field!("inode.i_sb")).load(field!("super_block.s_dev")),
         tid: task.tid(),
@@ -69,7 +65,7 @@ fn count(scratch_slot: u32, direction: usize, file: Object, bytes: u64) {
     };
     let begin = || {
         let row = NEW_ROW.take(scratch_slot)?;
-        (row.actor, row.mode) = (actor::actor(task), mode.into());
+        (row.actor, row.mode) = (actor(task), mode.into());
         // A failed read leaves the name empty.
         Tail::new(&mut row.name).push_string::<NAME_ROOM>(From::Kernel(entry.read(field!("dentry.d_name.name"))));
         Some(row)

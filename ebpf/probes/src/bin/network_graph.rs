@@ -2,22 +2,15 @@
 #![no_std]
 #![no_main]
 
-#[path = "../network/owners.rs"]
-mod owners;
-#[path = "../network/socket.rs"]
-mod socket;
-#[path = "../network/traffic.rs"]
-mod traffic;
-
 use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
-use socket::Socket;
 use tracelet_probes::memory::now;
+use tracelet_probes::network::socket::Socket;
 use tracelet_probes::records::network::{Address, TCP, TCP_ACK, TCP_SYN, state};
-use tracelet_probes::select::Origin;
+
+use tracelet_probes::network::{PacketProbe, Slots, Traffic};
 use tracelet_probes::{field, optional_field};
-use traffic::{Slots, Traffic};
 
 /// An edge in use is sent again this often, in case its record was lost. The agent drops repeats.
 const REPEAT_NANOSECONDS: u64 = 30_000_000_000;
@@ -40,8 +33,6 @@ struct Exchange {
     peer_port: u64,
 }
 
-tracelet_probes::saved_arguments!();
-
 #[map]
 static SLOTS: Slots<0> = Slots::new();
 /// When each was last sent.
@@ -51,29 +42,35 @@ static EDGES: LruHashMap<Edge, u64> = LruHashMap::with_max_entries(8192, 0);
 #[map]
 static EXCHANGES: LruHashMap<Exchange, u8> = LruHashMap::with_max_entries(16_384, 0);
 
-#[inline(always)]
-fn inspect(traffic: &Traffic) -> Option<()> {
-    let (headers, outgoing) = (&traffic.headers, traffic.outgoing);
-    let is_client = if headers.protocol == TCP { is_tcp_client(traffic)? } else { is_udp_client(traffic) };
-    if is_client != outgoing {
-        return None;
+tracelet_probes::packet_programs!(Graph);
+
+struct Graph;
+
+impl PacketProbe for Graph {
+    #[inline(always)]
+    fn inspect(traffic: &Traffic) -> Option<()> {
+        let (headers, outgoing) = (&traffic.headers, traffic.outgoing);
+        let is_client = if headers.protocol == TCP { is_tcp_client(traffic)? } else { is_udp_client(traffic) };
+        if is_client != outgoing {
+            return None;
+        }
+        let edge = Edge {
+            cgroup: traffic.origin.cgroup,
+            peer: headers.ends.remote,
+            port: if outgoing { headers.ends.remote_port } else { headers.ends.local_port }.into(),
+            protocol: headers.protocol.into(),
+            outgoing: outgoing.into(),
+        };
+        let time = now();
+        // SAFETY: the value is read at once.
+        if unsafe { EDGES.get(&edge) }.is_some_and(|&sent| time < sent + REPEAT_NANOSECONDS) {
+            return None;
+        }
+        // Without the entry, the next packet is sent as well.
+        let _ = EDGES.insert(&edge, time, BPF_ANY.into());
+        traffic.submit(&SLOTS);
+        Some(())
     }
-    let edge = Edge {
-        cgroup: traffic.origin.cgroup,
-        peer: headers.ends.remote,
-        port: if outgoing { headers.ends.remote_port } else { headers.ends.local_port }.into(),
-        protocol: headers.protocol.into(),
-        outgoing: outgoing.into(),
-    };
-    let time = now();
-    // SAFETY: the value is read at once.
-    if unsafe { EDGES.get(&edge) }.is_some_and(|&sent| time < sent + REPEAT_NANOSECONDS) {
-        return None;
-    }
-    // Without the entry, the next packet is sent as well.
-    let _ = EDGES.insert(&edge, time, BPF_ANY.into());
-    traffic.submit(&SLOTS);
-    Some(())
 }
 
 /// Also tells for a connection that is older than the Trace. `None` for a stray packet to a listener.
@@ -113,11 +110,3 @@ fn chose_its_port(socket: Socket) -> bool {
     let shift = if optional_field!("sock.sk_no_check_rx") == Some(offset) { 4 } else { 0 };
     socket.field::<u8>(offset) >> shift & SOCK_BINDPORT_LOCK != 0
 }
-
-#[inline(always)]
-fn follows(_local_port: u16, _remote_port: u16) -> bool {
-    true
-}
-
-#[inline(always)]
-fn owner_noted(_: Origin, _slot: u32) {}

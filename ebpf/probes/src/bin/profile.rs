@@ -4,11 +4,6 @@
 #![no_std]
 #![no_main]
 
-#[path = "../summary/actor.rs"]
-mod actor;
-#[path = "../summary/table.rs"]
-mod table;
-
 use aya_ebpf::EbpfContext as _;
 use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC, BPF_F_USER_STACK};
 use aya_ebpf::helpers::generated::bpf_get_stack;
@@ -19,10 +14,11 @@ use tracelet_probes::memory::{Scratch, Tail};
 use tracelet_probes::path::push_path;
 use tracelet_probes::records::summary::{Image, ProfileSettings, ProgramKey, ProgramPath, Stack, StackKey};
 use tracelet_probes::select::{self, Origin};
+use tracelet_probes::summary::{actor, table};
 use tracelet_probes::{Task, field, settings, type_size};
 
 settings!(ProfileSettings);
-table::tables!(StackKey, Stack, 8192, BPF_F_NO_PREALLOC);
+tracelet_probes::tables!(StackKey, Stack, 8192, BPF_F_NO_PREALLOC);
 
 /// Its count is never written.
 #[map]
@@ -47,12 +43,12 @@ fn profile_sample(context: PerfEventContext) {
 fn sample(context: &PerfEventContext, origin: Origin, task: Task) -> Option<()> {
     let settings = SETTINGS.get();
     let stack = SAMPLE.take(0)?;
-    stack.actor = actor::actor(task);
+    stack.actor = actor(task);
     stack.image = image(task, settings.pid_level);
     capture(context, &mut stack.user, BPF_F_USER_STACK.into(), settings.user);
     capture(context, &mut stack.kernel, 0, settings.kernel);
     let program = ProgramKey { cgroup: origin.cgroup, inode: stack.image.program_inode };
-    let key = StackKey { slot: table::slot(origin.cgroup), hash: hash(stack) };
+    let key = StackKey { slot: slot(origin.cgroup), hash: hash(stack) };
     table::row(table_for(origin.decided), &key, || Some(stack))?.add(0, 1);
     note_program(&program, task);
     Some(())

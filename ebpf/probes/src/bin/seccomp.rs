@@ -9,7 +9,7 @@
 use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
-use tracelet_probes::records::recorder::{CONTAINER_CREATED, SYSCALL_NUMBERS, SeccompSettings, SyscallUse};
+use tracelet_probes::records::syscall::{CONTAINER_CREATED, SYSCALL_NUMBERS, SeccompSettings, SyscallUse};
 use tracelet_probes::select::{self, Origin};
 use tracelet_probes::{Call, Object, Task, optional_field, settings, syscall, tracepoint};
 

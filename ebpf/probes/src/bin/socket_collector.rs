@@ -2,11 +2,8 @@
 #![no_std]
 #![no_main]
 
-#[path = "../network/socket.rs"]
-mod socket;
-
-use socket::Socket;
 use tracelet_probes::iterator::IteratorMeta;
+use tracelet_probes::network::socket::Socket;
 use tracelet_probes::records::network::{ListingSettings, LiveSocket, TCP, UDP, state};
 use tracelet_probes::{Object, field, select, settings};
 

@@ -4,14 +4,11 @@
 #![no_std]
 #![no_main]
 
-#[path = "../network/socket.rs"]
-mod socket;
-
 use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
-use socket::{AF_INET, AF_INET6, Socket, read_address};
 use tracelet_probes::memory::now;
+use tracelet_probes::network::socket::{AF_INET, AF_INET6, Socket, read_address};
 use tracelet_probes::records::network::{self, Connection, Ends, mapped, state, step};
 use tracelet_probes::records::{Header, Process};
 use tracelet_probes::select::{self, Origin};

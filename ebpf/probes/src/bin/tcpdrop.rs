@@ -3,14 +3,11 @@
 #![no_std]
 #![no_main]
 
-#[path = "../network/socket.rs"]
-mod socket;
-
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{HashMap, PerCpuArray};
-use socket::Socket;
 use tracelet_probes::memory::now;
+use tracelet_probes::network::socket::Socket;
 use tracelet_probes::records::Header;
 use tracelet_probes::records::headers;
 use tracelet_probes::records::network::{Address, DropSettings, Dropped, Ends, NO_DROP_REASON, TCP};

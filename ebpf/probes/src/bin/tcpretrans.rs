@@ -2,11 +2,8 @@
 #![no_std]
 #![no_main]
 
-#[path = "../network/socket.rs"]
-mod socket;
-
-use socket::Socket;
 use tracelet_probes::memory::now;
+use tracelet_probes::network::socket::Socket;
 use tracelet_probes::records::Header;
 use tracelet_probes::records::network::{Retransmission, TCP_ACK, TCP_SYN, state};
 use tracelet_probes::select::{self, Origin};

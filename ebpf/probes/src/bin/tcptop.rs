@@ -2,19 +2,13 @@
 #![no_std]
 #![no_main]
 
-#[path = "../summary/actor.rs"]
-mod actor;
-#[path = "../network/socket.rs"]
-mod socket;
-#[path = "../summary/table.rs"]
-mod table;
-
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
-use socket::Socket;
-use table::Counters;
+use tracelet_probes::network::socket::Socket;
 use tracelet_probes::records::network::mapped;
 use tracelet_probes::records::summary::{Traffic, TrafficKey, TrafficSettings};
 use tracelet_probes::select::{self, Origin};
+use tracelet_probes::summary::table::Counters;
+use tracelet_probes::summary::{actor, table};
 use tracelet_probes::{Call, Object, Task, exit, field, parameter_count, saved_arguments, settings};
 
 const MSG_PEEK: u32 = 0x2;
@@ -22,7 +16,7 @@ const MSG_ERRQUEUE: u32 = 0x2000;
 
 saved_arguments!();
 settings!(TrafficSettings);
-table::tables!(TrafficKey, Traffic, 32_768, BPF_F_NO_PREALLOC);
+tracelet_probes::tables!(TrafficKey, Traffic, 32_768, BPF_F_NO_PREALLOC);
 
 // int tcp_sendmsg(struct sock *sk, struct msghdr *msg, size_t size)
 #[exit]
@@ -106,8 +100,8 @@ fn row(origin: Origin, socket: Socket) -> Option<Counters<Traffic>> {
     if ends.local_port == 0 {
         ends.local_port = socket.source_port();
     }
-    let key = TrafficKey { slot: table::slot(origin.cgroup), ends, pid: task.pid().into() };
-    let begin = || Some(Traffic { counters: [0; 5], actor: actor::actor(task) });
+    let key = TrafficKey { slot: slot(origin.cgroup), ends, pid: task.pid().into() };
+    let begin = || Some(Traffic { counters: [0; 5], actor: actor(task) });
     let counters = table::row(table_for(origin.decided), &key, begin);
     if counters.is_none() {
         origin.count_lost();

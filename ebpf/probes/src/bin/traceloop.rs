@@ -12,7 +12,7 @@ use aya_ebpf::helpers::generated;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap};
 use tracelet_probes::memory::{From, Tail, at_most, atomic_add, now};
-use tracelet_probes::records::recorder::{
+use tracelet_probes::records::syscall::{
     CALLS_PER_CHUNK, CHUNKS_PER_LOOP, CONTENT_LIMIT, CONTENT_ROOM, Call as Recorded, Chunk, ChunkKey, LOOPS, LoopHead,
     LoopSettings, Rule, SYSCALL_NUMBERS, capture,
 };
@@ -236,7 +236,7 @@ unsafe fn fetch_number(counter: *mut u64) -> Option<u64> {
 #[cfg(feature = "portable")]
 #[inline(always)]
 unsafe fn take_number_in_turn(counter: *mut u64) -> Option<u64> {
-    use tracelet_probes::records::recorder::ONE_TAKER;
+    use tracelet_probes::records::syscall::ONE_TAKER;
     const ATTEMPTS: u32 = 64;
 
     for _ in 0..ATTEMPTS {

@@ -1,8 +1,7 @@
 //! `struct sock`, and the smaller sockets that share its first part: requests and those in `TIME_WAIT`.
-#![allow(dead_code, reason = "each probe uses a part")]
 
-use tracelet_probes::records::network::{Address, Ends, mapped, state};
-use tracelet_probes::{Object, field, optional_field};
+use crate::records::network::{Address, Ends, mapped, state};
+use crate::{Object, field, optional_field};
 use zerocopy::FromBytes;
 
 pub const AF_INET: u16 = 2;

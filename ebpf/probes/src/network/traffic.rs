@@ -1,44 +1,37 @@
-//! Two programs for the root cgroup, which see each packet that a socket sends or receives and let it pass.
-//!
-//! The probe that includes this has `inspect(traffic)`, which gets the packets of selected sockets.
-#![allow(dead_code, reason = "each probe uses a part")]
+//! The packets that sockets send and receive, as two programs on the root cgroup see them.
 
 use core::mem::MaybeUninit;
 
 use aya_ebpf::bindings::__sk_buff;
 use aya_ebpf::helpers::generated::{bpf_get_socket_cookie, bpf_skb_cgroup_id, bpf_skb_load_bytes};
-use aya_ebpf::macros::cgroup_skb;
+
+use crate::Object;
+use crate::memory::{at_most, atomic_add, now};
+use crate::records::Header;
+use crate::records::headers::{self, Bytes, Headers};
+use crate::records::network::{Ends, PACKET_OUTGOING, Packet};
+use crate::select::{self, Origin};
 use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::SkBuffContext;
-use tracelet_probes::Object;
-use tracelet_probes::memory::{at_most, atomic_add, now};
-use tracelet_probes::records::Header;
-use tracelet_probes::records::headers::{self, Bytes, Headers};
-use tracelet_probes::records::network::{Ends, PACKET_OUTGOING, Packet};
-use tracelet_probes::select::{self, Origin};
 use zerocopy::FromBytes;
 
-use crate::owners;
-use crate::socket::Socket;
+use super::PacketProbe;
+use super::owners::Owners;
+use super::socket::Socket;
 
 const PASS: i32 = 1;
 /// One for each run that can be preempted or interrupted on a CPU at one time. A further one is counted as lost.
 const SLOTS: u32 = 8;
 
-#[cgroup_skb(ingress)]
-fn packet_received(context: SkBuffContext) -> i32 {
-    observe(Buffer(context.skb.skb), false);
-    PASS
-}
-
-#[cgroup_skb(egress)]
-fn packet_sent(context: SkBuffContext) -> i32 {
-    observe(Buffer(context.skb.skb), true);
+/// Shows a packet to the probe if its socket is selected, and always lets it pass.
+#[inline(always)]
+pub fn observe<P: PacketProbe>(context: &SkBuffContext, outgoing: bool, owners: &'static Owners) -> i32 {
+    inspect::<P>(Buffer(context.skb.skb), outgoing, owners);
     PASS
 }
 
 #[inline(always)]
-fn observe(buffer: Buffer, outgoing: bool) -> Option<()> {
+fn inspect<P: PacketProbe>(buffer: Buffer, outgoing: bool, owners: &'static Owners) -> Option<()> {
     // SAFETY: the program's context.
     let origin = select::cgroup(unsafe { bpf_skb_cgroup_id(buffer.0) })?;
     let mut headers = headers::parse(buffer)?;
@@ -47,7 +40,7 @@ fn observe(buffer: Buffer, outgoing: bool) -> Option<()> {
         headers.ends =
             Ends { local: remote, remote: local, local_port: remote_port, remote_port: local_port, namespace };
     }
-    crate::inspect(&Traffic { origin, outgoing, headers, buffer })
+    P::inspect(&Traffic { origin, outgoing, headers, buffer, owners })
 }
 
 #[derive(Clone, Copy)]
@@ -71,6 +64,7 @@ pub struct Traffic {
     pub outgoing: bool,
     pub headers: Headers,
     buffer: Buffer,
+    owners: &'static Owners,
 }
 
 impl Traffic {
@@ -104,7 +98,7 @@ impl Traffic {
     #[inline(always)]
     fn describe(&self, packet: &mut Packet) {
         let (headers, socket) = (&self.headers, self.socket());
-        owners::find(self.origin.cgroup, socket, headers.protocol, &mut packet.owner);
+        self.owners.find(self.origin.cgroup, socket, headers.protocol, &mut packet.owner);
         let mount_namespace = packet.owner.mount_namespace.into();
         packet.header = Header { cgroup: self.origin.cgroup, time: now(), mount_namespace };
         // SAFETY: the program's context.
@@ -167,6 +161,7 @@ impl<const N: usize> Slot<N> {
 pub struct Slots<const N: usize>(PerCpuArray<Slot<N>>);
 
 impl<const N: usize> Slots<N> {
+    #[expect(clippy::new_without_default, reason = "a map is only ever a static")]
     pub const fn new() -> Self {
         Self(PerCpuArray::with_max_entries(SLOTS, 0))
     }

@@ -4,20 +4,20 @@
 //! completions come in interrupts. So the cause is noted earlier, when a `bio` gets its request.
 
 use aya_ebpf::bindings::BPF_ANY;
-use aya_ebpf::macros::map;
-use aya_ebpf::maps::{HashMap, LruHashMap};
-use tracelet_probes::memory::now;
-use tracelet_probes::records::summary::Actor;
-use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Call, Object, Task, enum_value, field, optional_field, parameter_count};
 
-use crate::actor::actor;
+use crate::memory::now;
+use crate::records::summary::Actor;
+use crate::select::{self, Origin};
+use crate::{Call, Object, Task, enum_value, field, optional_field, parameter_count};
+use aya_ebpf::maps::{HashMap, LruHashMap};
+
+use super::actor;
 
 const PF_KTHREAD: u32 = 0x0020_0000;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Cause {
+pub struct Cause {
     cgroup: u64,
     actor: Actor,
     /// These two tell the `bio` from a later one at the same address.
@@ -27,7 +27,7 @@ struct Cause {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Flight {
+pub struct InFlight {
     pub cgroup: u64,
     pub actor: Actor,
     pub bytes: u64,
@@ -35,37 +35,100 @@ pub struct Flight {
     bio: usize,
 }
 
-/// By `bio`. A request that is merged into another never completes, so old entries must give way.
-#[map]
-static CAUSES: LruHashMap<usize, Cause> = LruHashMap::with_max_entries(8192, 0);
-/// By request.
-#[map]
-static FLIGHTS: HashMap<usize, Flight> = HashMap::with_max_entries(8192, 0);
+/// The requests that are being followed. [`block_requests!`](crate::block_requests) declares its maps.
+#[derive(Clone, Copy)]
+pub struct Requests {
+    /// By `bio`. A request that is merged into another never completes, so old entries must give way.
+    pub causes: &'static LruHashMap<usize, Cause>,
+    /// By request.
+    pub in_flight: &'static HashMap<usize, InFlight>,
+}
+
+/// Declares `REQUESTS`, which is a [`Requests`], and its maps.
+#[macro_export]
+macro_rules! block_requests {
+    () => {
+        const REQUESTS: $crate::summary::block::Requests = {
+            use aya_ebpf::macros::map;
+            use aya_ebpf::maps::{HashMap, LruHashMap};
+            use $crate::summary::block::{Cause, InFlight, Requests};
+
+            #[map]
+            static CAUSES: LruHashMap<usize, Cause> = LruHashMap::with_max_entries(8192, 0);
+            #[map]
+            static FLIGHTS: HashMap<usize, InFlight> = HashMap::with_max_entries(8192, 0);
+            Requests { causes: &CAUSES, in_flight: &FLIGHTS }
+        };
+    };
+}
+
+impl Requests {
+    /// For `block_getrq`, which runs in the task that submits a `bio`. Before Linux 5.11, the queue came first.
+    #[inline(always)]
+    pub fn note_cause(self, call: Call) {
+        let bio: Object = if parameter_count!("btf_trace_block_getrq") == Some(4) { call.arg(1) } else { call.arg(0) };
+        let task = Task::current();
+        let group = bio.follow(field!("bio.bi_blkg"));
+        let (origin, is_named) = if is_charged(task, bio) {
+            // Also right where the container has no I/O controller, and its I/O is charged to an ancestor.
+            (select::current(), true)
+        } else {
+            // Writeback, or work for another cgroup, whose Trace must not learn of a stranger's process.
+            (select::cgroup(charged_cgroup(bio)), task.0.load::<u32>(field!("task_struct.flags")) & PF_KTHREAD != 0)
+        };
+        let Some(origin) = origin else { return };
+        let actor = if is_named { actor(task) } else { Actor::default() };
+        let cause = Cause { cgroup: origin.cgroup, actor, group: group.0, sector: sector(bio) };
+        // Without the entry, the request still counts for the cgroup that it is charged to.
+        let _ = self.causes.insert(bio.0, cause, BPF_ANY.into());
+    }
+
+    /// Whose a request is, if it is this Trace's.
+    #[inline(always)]
+    pub fn cause_of(self, request: Object) -> Option<(Origin, Actor)> {
+        let bio = request.follow(field!("request.bio")).non_null()?;
+        // SAFETY: copied at once.
+        let noted = unsafe { self.causes.get(bio.0) }.copied();
+        match noted.filter(|cause| cause.group == bio.follow(field!("bio.bi_blkg")).0 && cause.sector == sector(bio)) {
+            Some(cause) => Some((select::cgroup(cause.cgroup)?, cause.actor)),
+            None => Some((select::cgroup(charged_cgroup(bio))?, Actor::default())),
+        }
+    }
+
+    /// Starts the clock, again if the request was requeued. False if there is no room.
+    #[inline(always)]
+    pub fn follow(self, request: Object, cgroup: u64, actor: Actor) -> bool {
+        let bio = request.follow(field!("request.bio")).0;
+        let started = InFlight { cgroup, actor, bytes: bytes_left(request).into(), issued: now(), bio };
+        self.in_flight.insert(request.0, started, BPF_ANY.into()).is_ok()
+    }
+
+    /// For a request that is not followed: had the end of its address's last user been missed, it would inherit that.
+    #[inline(always)]
+    pub fn ignore(self, request: Object) {
+        if self.in_flight.get_ptr(request.0).is_some() {
+            let _ = self.in_flight.remove(request.0);
+        }
+    }
+
+    /// A followed request and its microseconds, once the last of its bytes are done.
+    #[inline(always)]
+    pub fn complete(self, request: Object, bytes_done: u32) -> Option<(InFlight, u64)> {
+        if bytes_done < bytes_left(request) {
+            return None;
+        }
+        // SAFETY: copied at once.
+        let started = *unsafe { self.in_flight.get(request.0) }?;
+        let _ = self.in_flight.remove(request.0);
+        let _ = self.causes.remove(started.bio);
+        Some((started, now().saturating_sub(started.issued) / 1000))
+    }
+}
 
 /// The request that `block_rq_issue` reports. Some kernels before Linux 5.11 put its queue first.
 #[inline(always)]
 pub fn issued(call: Call) -> Object {
     if parameter_count!("btf_trace_block_rq_issue") == Some(3) { call.arg(1) } else { call.arg(0) }
-}
-
-/// For `block_getrq`, which runs in the task that submits a `bio`. Before Linux 5.11, the queue came first.
-#[inline(always)]
-pub fn note_cause(call: Call) {
-    let bio: Object = if parameter_count!("btf_trace_block_getrq") == Some(4) { call.arg(1) } else { call.arg(0) };
-    let task = Task::current();
-    let group = bio.follow(field!("bio.bi_blkg"));
-    let (origin, is_named) = if is_charged(task, bio) {
-        // Also right where the container has no I/O controller, and its I/O is charged to an ancestor.
-        (select::current(), true)
-    } else {
-        // Writeback, or work for another cgroup, whose Trace must not learn of a stranger's process.
-        (select::cgroup(charged_cgroup(bio)), task.0.load::<u32>(field!("task_struct.flags")) & PF_KTHREAD != 0)
-    };
-    let Some(origin) = origin else { return };
-    let actor = if is_named { actor(task) } else { Actor::default() };
-    let cause = Cause { cgroup: origin.cgroup, actor, group: group.0, sector: sector(bio) };
-    // Without the entry, the request still counts for the cgroup that it is charged to.
-    let _ = CAUSES.insert(bio.0, cause, BPF_ANY.into());
 }
 
 #[inline(always)]
@@ -88,47 +151,6 @@ fn charged_cgroup(bio: Object) -> u64 {
 #[inline(always)]
 fn sector(bio: Object) -> u64 {
     bio.load(field!("bio.bi_iter.bi_sector"))
-}
-
-/// Whose a request is, if it is this Trace's.
-#[inline(always)]
-pub fn cause_of(request: Object) -> Option<(Origin, Actor)> {
-    let bio = request.follow(field!("request.bio")).non_null()?;
-    // SAFETY: copied at once.
-    let noted = unsafe { CAUSES.get(bio.0) }.copied();
-    match noted.filter(|cause| cause.group == bio.follow(field!("bio.bi_blkg")).0 && cause.sector == sector(bio)) {
-        Some(cause) => Some((select::cgroup(cause.cgroup)?, cause.actor)),
-        None => Some((select::cgroup(charged_cgroup(bio))?, Actor::default())),
-    }
-}
-
-/// Starts the clock, again if the request was requeued. False if there is no room.
-#[inline(always)]
-pub fn follow(request: Object, cgroup: u64, actor: Actor) -> bool {
-    let bio = request.follow(field!("request.bio")).0;
-    let flight = Flight { cgroup, actor, bytes: bytes_left(request).into(), issued: now(), bio };
-    FLIGHTS.insert(request.0, flight, BPF_ANY.into()).is_ok()
-}
-
-/// For a request that is not followed: had the end of its address's last user been missed, it would inherit that.
-#[inline(always)]
-pub fn ignore(request: Object) {
-    if FLIGHTS.get_ptr(request.0).is_some() {
-        let _ = FLIGHTS.remove(request.0);
-    }
-}
-
-/// A followed request and its microseconds, once the last of its bytes are done.
-#[inline(always)]
-pub fn land(request: Object, bytes_done: u32) -> Option<(Flight, u64)> {
-    if bytes_done < bytes_left(request) {
-        return None;
-    }
-    // SAFETY: copied at once.
-    let flight = *unsafe { FLIGHTS.get(request.0) }?;
-    let _ = FLIGHTS.remove(request.0);
-    let _ = CAUSES.remove(flight.bio);
-    Some((flight, now().saturating_sub(flight.issued) / 1000))
 }
 
 #[inline(always)]

@@ -1,15 +1,13 @@
 //! The table in which a summary gadget counts. `gadgets::summary::table` in the agent empties it.
 
+use crate::memory::atomic_add;
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::maps::HashMap;
-use tracelet_probes::memory::{Live, atomic_add};
-use tracelet_probes::records::summary::Slot;
 
-#[unsafe(link_section = ".data.epoch")]
-#[unsafe(no_mangle)]
-static EPOCH: Live<u64> = Live::zeroed();
-
-/// Declares `TABLE`, and `WAITING` for undecided cgroups, so that a stranger's new pod cannot fill `TABLE`.
+/// Declares the maps `TABLE` and `WAITING`, `table_for` to choose between them, and `slot` to begin a key.
+///
+/// Undecided cgroups count in `WAITING`, so that the new pod of another namespace cannot fill `TABLE`.
+#[macro_export]
 macro_rules! tables {
     ($key:ty, $value:ty, $entries:expr, $flags:expr) => {
         #[aya_ebpf::macros::map]
@@ -23,14 +21,17 @@ macro_rules! tables {
         fn table_for(decided: bool) -> &'static aya_ebpf::maps::HashMap<$key, $value> {
             if decided { &TABLE } else { &WAITING }
         }
-    };
-}
-pub(crate) use tables;
 
-#[inline(always)]
-pub fn slot(cgroup: u64) -> Slot {
-    // SAFETY: a valid reference. Volatile, since the agent changes it.
-    Slot { cgroup, epoch: unsafe { core::ptr::read_volatile(EPOCH.get()) } }
+        #[unsafe(link_section = ".data.epoch")]
+        #[unsafe(no_mangle)]
+        static EPOCH: $crate::memory::Live<u64> = $crate::memory::Live::zeroed();
+
+        #[inline(always)]
+        fn slot(cgroup: u64) -> $crate::records::summary::Slot {
+            // SAFETY: the reference is valid. The read is volatile because the agent changes the value.
+            $crate::records::summary::Slot { cgroup, epoch: unsafe { core::ptr::read_volatile(EPOCH.get()) } }
+        }
+    };
 }
 
 /// The counters that a row's value starts with.

@@ -1,9 +1,6 @@
 //! `kubectl tracelet deploy` and `undeploy`.
 
-#[path = "../plugin/cases/session.rs"]
-mod session;
-
-use session::*;
+use tracelet_e2e::plugin::*;
 use tracelet_e2e::*;
 
 #[test]

@@ -41,7 +41,7 @@ pub fn node_of(pod: &Pod) -> &str {
     pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default()
 }
 
-/// Why the agent is not ready, in the words of whoever knows.
+/// Why the agent is not ready, according to its last log line, the kubelet or the scheduler.
 pub fn trouble(pod: &Pod) -> Option<String> {
     if pod.metadata.deletion_timestamp.is_some() {
         return Some("its pod is being deleted".into());
@@ -61,8 +61,8 @@ pub fn trouble(pod: &Pod) -> Option<String> {
         });
     }
     let ended = state.terminated.or(earlier.terminated).map(|end| {
-        let last_words = end.message.as_deref().and_then(|log| log.lines().last()).or(end.reason.as_deref());
-        format!("it ended with code {}: {}", end.exit_code, last_words.unwrap_or("no message"))
+        let last_line = end.message.as_deref().and_then(|log| log.lines().last()).or(end.reason.as_deref());
+        format!("it ended with code {}: {}", end.exit_code, last_line.unwrap_or("no message"))
     });
     let waiting = state.waiting.map(|wait| [wait.reason, wait.message].into_iter().flatten().collect::<Vec<_>>());
     ended.or(waiting.map(|words| words.join(": ")))

@@ -19,6 +19,7 @@ pub const FIELD_MANAGER: &str = "kubectl-tracelet";
 #[error("Tracelet is not installed in this cluster; run `kubectl tracelet deploy`")]
 pub struct NotInstalled;
 
+/// The flags that choose the cluster and the namespace.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Connection {
@@ -41,6 +42,7 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// Prints the kubeconfig's OIDC token as an ExecCredential, after having kubectl renew it if need be.
     pub fn print_oidc_credential(&self) -> anyhow::Result<()> {
         kubeconfig::oidc::print_credential(self.kubeconfig.as_deref(), self.context.as_deref())
     }

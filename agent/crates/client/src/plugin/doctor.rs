@@ -22,7 +22,7 @@ use crate::report::causes;
 
 const NODES_AT_ONCE: usize = 16;
 const ANSWER_BYTES: u64 = 1 << 20;
-/// Where the DaemonSet mounts them.
+/// Where the DaemonSet mounts the node's cgroups.
 const CGROUP_ROOT: &str = "/host/sys/fs/cgroup";
 
 #[derive(clap::Args)]

@@ -57,7 +57,7 @@ async fn renew(api: Api<Stored<Trace>>, trace: Trace, term: Duration, mut limits
         let wanted = Duration::from_secs((began.elapsed() + term).as_secs() + 1);
         let duration = format_duration(limits.borrow_and_update().unwrap_or(wanted));
         let patch = json!({ "metadata": { "uid": trace.uid() }, "spec": { "duration": duration } });
-        // One that fails is made up for by the next.
+        // A failed renewal is ignored, because the next one makes up for it.
         let _ = tokio::time::timeout(period, merge(&api, &trace.name_any(), patch)).await;
     }
 }

@@ -6,9 +6,9 @@ mod cluster;
 mod doctor;
 mod install;
 mod kubeconfig;
-mod lasting;
 mod lease;
 mod list;
+mod manage;
 mod run;
 
 mod target;
@@ -31,12 +31,15 @@ Examples:
 #[derive(clap::Parser)]
 #[command(name = PLUGIN_NAME, bin_name = "kubectl tracelet", version, after_help = EXAMPLES)]
 pub struct Arguments {
+    /// What to do.
     #[command(subcommand)]
     pub command: Command,
+    /// Where to do it.
     #[command(flatten)]
     pub connection: Connection,
 }
 
+/// The plugin's commands.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Run a gadget on pods, show what it sees, and clean up
@@ -48,15 +51,15 @@ pub enum Command {
     #[command(visible_alias = "ls")]
     List(list::Args),
     /// Start Traces, and wait until they record
-    Start(lasting::Names),
+    Start(manage::Names),
     /// Stop Traces, and wait for their results
-    Stop(lasting::Names),
+    Stop(manage::Names),
     /// Print a Trace's result
-    Show(lasting::Show),
+    Show(manage::Show),
     /// Ask a Trace for a new snapshot, policy or recording, and print it
-    Collect(lasting::Collect),
+    Collect(manage::Collect),
     /// Delete Traces, and wait until they are gone
-    Delete(lasting::Names),
+    Delete(manage::Names),
     /// Say for each node what works, and why not
     Doctor(doctor::Args),
     /// Install Tracelet in the cluster, or upgrade it
@@ -64,7 +67,10 @@ pub enum Command {
     /// Remove Tracelet from the cluster, with every Trace
     Undeploy(install::Undeploy),
     /// Print a completion script for a shell
-    Completion { shell: clap_complete::Shell },
+    Completion {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
     /// Print the kubeconfig's OIDC token as an ExecCredential
     #[command(name = kubeconfig::oidc::COMMAND, hide = true)]
     OidcToken,
@@ -103,11 +109,11 @@ impl Arguments {
             Command::OidcToken => connection.print_oidc_credential(),
             Command::Run(args) => run::run(*args, connection).await,
             Command::List(args) => list::run(args, &cluster.await?).await,
-            Command::Start(names) => lasting::start(names, &cluster.await?).await,
-            Command::Stop(names) => lasting::stop(names, &cluster.await?).await,
-            Command::Show(args) => lasting::show(args, &cluster.await?).await,
-            Command::Collect(args) => lasting::collect(args, &cluster.await?).await,
-            Command::Delete(names) => lasting::delete(names, &cluster.await?).await,
+            Command::Start(names) => manage::start(names, &cluster.await?).await,
+            Command::Stop(names) => manage::stop(names, &cluster.await?).await,
+            Command::Show(args) => manage::show(args, &cluster.await?).await,
+            Command::Collect(args) => manage::collect(args, &cluster.await?).await,
+            Command::Delete(names) => manage::delete(names, &cluster.await?).await,
             Command::Doctor(args) => doctor::run(args, &cluster.await?).await,
             Command::Deploy(args) => install::deploy(args, connection).await,
             Command::Undeploy(args) => install::undeploy(args, connection).await,

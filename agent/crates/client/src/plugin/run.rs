@@ -16,14 +16,14 @@ use super::cluster::{Cluster, FIELD_MANAGER, is_not_found};
 use super::lease::Lease;
 use super::target::Target;
 use super::view::View;
-use super::watched::{Ticket, Watched, is_started, unanswered};
-use super::{Connection, agents, cluster, lasting, lease};
-use crate::arguments::{GadgetArgs, last_word};
+use super::watched::{Ticket, Watched, unanswered};
+use super::{Connection, agents, cluster, lease, manage};
+use crate::arguments::{GadgetArgs, final_operation};
 use crate::render::{Renderer, note};
 use crate::signals::{Interrupts, reader_gone};
 use crate::{Exit, render};
 
-/// Each stream is a connection through the API server. Beyond this many nodes, the status is kinder to it.
+/// Each stream is a connection through the API server. Beyond this many nodes, reading the status puts less load on it.
 const MOST_STREAMS: u32 = 100;
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -68,7 +68,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let gadget = args.what.gadget;
     args.what.given()?;
     args.target.check(gadget)?;
-    let renderer = Renderer::new(gadget, &args.rendering, args.target.place())?;
+    let renderer = Renderer::new(gadget, &args.rendering, args.target.extent())?;
     let cluster = Cluster::connect(connection).await?;
     let trace = manifest(&args, renderer.shape(), &cluster).await?;
     if args.dry_run {
@@ -80,7 +80,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         if outcome.is_err() {
             clean_up(&watched).await;
         }
-        return outcome.and_then(|()| lasting::report(&watched));
+        return outcome.and_then(|()| manage::report(&watched));
     }
 
     // From here on, there is something to clean up.
@@ -173,7 +173,7 @@ async fn attend(
         let asked_to_end = async { ending.run_until_cancelled(time_is_up).await.unwrap_or_default() };
         let is_over = |trace: &Trace| {
             lease.give_way(trace.status.as_ref().and_then(|status| status.operation_error.as_deref()));
-            !is_started(trace)
+            !trace.is_started()
         };
         view.follow(watched, is_over, asked_to_end).await?;
         end(watched, &mut view).await?;
@@ -193,23 +193,23 @@ async fn begin(watched: &mut Watched, lease: &Lease) -> anyhow::Result<()> {
 }
 
 fn announcement(gadget: &Gadget, shape: Shape, watched: &Watched) -> String {
-    let place = match watched.status().nodes.as_ref().map(|nodes| nodes.started) {
+    let nodes = match watched.status().nodes.as_ref().map(|nodes| nodes.started) {
         None => format!("node {}", watched.trace.spec.node),
         Some(1) => "1 node".into(),
         Some(count) => format!("{count} nodes"),
     };
     let result = if shape.is_lines() { "" } else { " and shows the result" };
-    format!("Tracing with {} on {place}; Ctrl-C ends it{result}.", gadget.name)
+    format!("Tracing with {} on {nodes}; Ctrl-C ends it{result}.", gadget.name)
 }
 
 /// Gets the run's result into the status, while its last events are still shown.
 async fn end(watched: &mut Watched, view: &mut View) -> anyhow::Result<()> {
-    let last_word = last_word(view.shape);
-    if !is_started(&watched.trace) {
+    let final_operation = final_operation(view.shape);
+    if !watched.trace.is_started() {
         note("The run has ended by itself: it failed, was stopped, or reached the longest duration allowed.");
-        return last_word.map_or(Ok(()), |operation| bail!("there is no run left to {operation} a result from"));
+        return final_operation.map_or(Ok(()), |operation| bail!("there is no run left to {operation} a result from"));
     }
-    let ticket = watched.ask(last_word.unwrap_or(Operation::Stop)).await?;
+    let ticket = watched.ask(final_operation.unwrap_or(Operation::Stop)).await?;
     let (cluster, name) = (watched.cluster.clone(), watched.trace.name_any());
     // The limit is on the agents, and not on a slow reader of the output.
     view.follow(watched, |trace| ticket.is_answered(trace), tokio::time::sleep(cluster.timeout)).await?;
@@ -217,13 +217,13 @@ async fn end(watched: &mut Watched, view: &mut View) -> anyhow::Result<()> {
         let Stored(trace) = cluster.ask_traces(watched.api.get(&name)).await?;
         watched.trace = Some(trace).filter(|trace| ticket.is_answered(trace)).with_context(|| unanswered(&name))?;
     }
-    last_word.map_or(Ok(()), |_| failure(watched))
+    final_operation.map_or(Ok(()), |_| failure(watched))
 }
 
 /// The Trace's error, unless it only comes of this command's renewing or stopping a run that was ending.
 fn failure(watched: &Watched) -> anyhow::Result<()> {
     match watched.status().operation_error.as_deref() {
-        Some(error) if lease::limit_in(error).is_some() || (error == NOT_STARTED && !is_started(&watched.trace)) => {
+        Some(error) if lease::limit_in(error).is_some() || (error == NOT_STARTED && !watched.trace.is_started()) => {
             Ok(())
         }
         _ => watched.outcome(),

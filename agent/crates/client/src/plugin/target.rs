@@ -10,7 +10,7 @@ use tracelet_core::gadgets::{Gadget, Scope};
 use super::cluster;
 use super::cluster::Cluster;
 use crate::Exit;
-use crate::render::Place;
+use crate::render::Extent;
 
 #[derive(Clone)]
 enum Object {
@@ -67,8 +67,8 @@ fn takes_filter(gadget: &Gadget) -> bool {
 }
 
 impl Target {
-    pub fn place(&self) -> Place {
-        if self.all_namespaces { Place::Namespaces } else { Place::Namespace }
+    pub fn extent(&self) -> Extent {
+        if self.all_namespaces { Extent::Namespaces } else { Extent::Namespace }
     }
 
     pub fn check(&self, gadget: &Gadget) -> Result<(), Exit> {

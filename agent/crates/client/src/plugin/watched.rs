@@ -10,7 +10,7 @@ use kube::runtime::watcher;
 use kube::runtime::watcher::Event;
 use kube::{Api, ResourceExt as _};
 use serde_json::{Value, json};
-use tracelet_core::api::{OPERATION_ANNOTATION, State, Stored, Trace, TraceStatus, VALID};
+use tracelet_core::api::{OPERATION_ANNOTATION, Stored, Trace, TraceStatus, VALID};
 use tracelet_core::apiserver::watch_objects;
 use tracelet_core::gadgets::Operation;
 
@@ -35,7 +35,7 @@ pub struct Watched {
 #[derive(Clone, Copy)]
 pub struct Ticket {
     count: u64,
-    /// A refusal of an earlier spec is no answer to it.
+    /// The spec's generation at that time. An error about an earlier spec does not answer the operation.
     pub generation: Option<i64>,
 }
 
@@ -47,17 +47,13 @@ impl Ticket {
         Self { count, generation: trace.metadata.generation }
     }
 
-    /// Carried out, or not to be until someone mends the Trace or its node.
+    /// Whether the operation has been carried out, or cannot be until someone mends the Trace or its node.
     pub fn is_answered(self, trace: &Trace) -> bool {
         let Some(status) = &trace.status else { return false };
         let refusal = status.conditions.get(VALID).filter(|valid| valid.status == "False");
-        let is_current = status.observed_generation >= self.generation && !is_started(trace);
+        let is_current = status.observed_generation >= self.generation && !trace.is_started();
         status.acknowledged() >= self.count || refusal.is_some_and(|why| is_current || why.reason == "NoAgent")
     }
-}
-
-pub fn is_started(trace: &Trace) -> bool {
-    trace.status.as_ref().is_some_and(|status| status.state == Some(State::Started))
 }
 
 pub async fn merge(api: &Api<Stored<Trace>>, name: &str, patch: Value) -> kube::Result<Trace> {

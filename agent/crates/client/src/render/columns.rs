@@ -5,7 +5,7 @@ use tracelet_core::gadgets::{Gadget, Scope, Shape};
 use tracelet_core::text::{nearest, quoted};
 
 use super::cell::Style;
-use super::{Format, Options, Place};
+use super::{Extent, Format, Options};
 
 /// Stands for a missing value, so that each row has as many words as the heading.
 const ABSENT: &str = "-";
@@ -37,13 +37,13 @@ pub const COMMON: [Column; 9] = [
     Column::named("containerId", identity::CONTAINER_ID.field()),
 ];
 
-pub fn choose(gadget: &Gadget, options: &Options, place: Place) -> Result<Vec<Column>, String> {
+pub fn choose(gadget: &Gadget, options: &Options, extent: Extent) -> Result<Vec<Column>, String> {
     let own = gadget.fields.iter().map(|field| {
         (Column { field: *field, name: field.key, width: field.column_width.unwrap_or(0).into() }, field.column_width)
     });
     let known: Vec<Column> = own.clone().map(|(column, _)| column).chain(COMMON).collect();
     let wide = options.output == Format::Wide;
-    let mut usual = origin(gadget, place, wide);
+    let mut usual = origin(gadget, extent, wide);
     let (mut shown, hidden): (Vec<_>, Vec<_>) = own.partition(|(_, width)| width.is_some());
     // The last usual column is the one that may be long, so it stays last.
     let last = shown.pop();
@@ -67,13 +67,13 @@ pub fn choose(gadget: &Gadget, options: &Options, place: Place) -> Result<Vec<Co
     Ok(chosen)
 }
 
-fn origin(gadget: &Gadget, place: Place, wide: bool) -> Vec<Column> {
-    let in_cluster = place != Place::Host;
+fn origin(gadget: &Gadget, extent: Extent, wide: bool) -> Vec<Column> {
+    let in_cluster = extent != Extent::Host;
     let of_pods = in_cluster && matches!(gadget.scope, Scope::Container | Scope::Pod);
     let wanted = [
         (TIME, matches!(gadget.shape, Shape::Events | Shape::Recorder)),
         (NODE, (of_pods && wide) || (in_cluster && gadget.scope == Scope::Node)),
-        (NAMESPACE, of_pods && (wide || place == Place::Namespaces)),
+        (NAMESPACE, of_pods && (wide || extent == Extent::Namespaces)),
         (POD, of_pods),
         (CONTAINER, of_pods && (wide || gadget.scope == Scope::Container)),
     ];

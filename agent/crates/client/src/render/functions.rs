@@ -8,20 +8,20 @@ use tracelet_core::event::common::COMM;
 use tracelet_core::event::identity::{NAMESPACE, POD_NAME};
 use tracelet_core::output::profile::{COUNT, KERNEL_STACK, USER_STACK};
 
-use super::{Listing, Place};
+use super::{Extent, Listing};
 
 /// How many rows a table that is not wide has.
 pub const HOTTEST: usize = 25;
 
 #[derive(Default)]
 struct Samples {
-    /// In the function itself.
+    /// The samples that were in the function itself.
     own: u64,
-    /// In it, or in what it called.
+    /// The samples that were in the function or in anything that it called.
     total: u64,
 }
 
-pub fn hottest(stacks: &[Value], place: Place, rows: usize) -> Listing {
+pub fn hottest(stacks: &[Value], extent: Extent, rows: usize) -> Listing {
     let mut functions = BTreeMap::<_, Samples>::new();
     let mut all = 0_u64;
     for stack in stacks {
@@ -42,10 +42,10 @@ pub fn hottest(stacks: &[Value], place: Place, rows: usize) -> Listing {
     let mut functions: Vec<_> = functions.into_iter().collect();
     functions.sort_by_key(|(_, samples)| Reverse((samples.own, samples.total)));
 
-    let unnamed = match place {
-        Place::Namespaces => 0,
-        Place::Namespace => 1,
-        Place::Host => 2,
+    let unnamed = match extent {
+        Extent::Namespaces => 0,
+        Extent::Namespace => 1,
+        Extent::Host => 2,
     };
     let headings = ["NAMESPACE", "POD", "COMM", "SAMPLES", "SELF", "TOTAL", "FUNCTION"];
     let mut listing = Listing::new(headings.get(unnamed..).unwrap_or_default());

@@ -10,7 +10,7 @@ use tracelet_core::gadgets::Gadget;
 use tracelet_core::gadgets::network_graph::{DST_KIND, DST_NAMESPACE, DST_PODNAME, PORT, PROTO};
 
 use super::cell::plain;
-use super::harmless;
+use super::escape_controls;
 
 /// Graphviz cannot lay out more in useful time.
 const MOST_EDGES: usize = 10_000;
@@ -71,5 +71,5 @@ impl Graph {
 }
 
 fn quoted(text: &str) -> String {
-    format!("\"{}\"", harmless(text).replace('\\', "\\\\").replace('"', "\\\""))
+    format!("\"{}\"", escape_controls(text).replace('\\', "\\\\").replace('"', "\\\""))
 }

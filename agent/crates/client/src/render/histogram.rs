@@ -3,7 +3,7 @@
 use tracelet_core::event::Value;
 use tracelet_core::output::histogram::{COUNT, END, INTERVALS, START, UNIT};
 
-use super::harmless;
+use super::escape_controls;
 use super::terminal::{Colour, Terminal};
 
 const LONGEST_BAR: u128 = 40;
@@ -23,7 +23,7 @@ pub fn bars(document: &Value, terminal: Terminal, with_heading: bool) -> String 
     let intervals: Vec<Bucket> = document.list(INTERVALS).iter().map(bucket).collect();
     let unit: &str = document.text(UNIT).unwrap_or_default();
     let largest = intervals.iter().map(|bucket| bucket.count).max().unwrap_or(0).max(1);
-    let heading = terminal.paint(Colour::Bold, &format!("{:>22}  {:>9}  DISTRIBUTION", harmless(unit), "COUNT"));
+    let heading = terminal.paint(Colour::Bold, &format!("{:>22}  {:>9}  DISTRIBUTION", escape_controls(unit), "COUNT"));
     let line = |Bucket { count, start, end }: &Bucket| {
         // Rounded up, so that a rare outlier still shows.
         let bar = "█".repeat((u128::from(*count) * LONGEST_BAR).div_ceil(largest.into()) as usize);

@@ -1,14 +1,15 @@
-//! Text in aligned columns. Every cell is made harmless on its way in.
+//! Text in aligned columns. Control characters are escaped as each cell is added.
 
 use unicode_width::UnicodeWidthStr as _;
 
-use super::harmless;
+use super::escape_controls;
 use super::terminal::{Colour, Terminal};
 
 /// One long value pushes the rest of its own row aside, rather than every row.
 const WIDEST_COLUMN: usize = 64;
 const GAP: usize = 2;
 
+/// A table of text whose columns grow to fit their cells.
 pub struct Listing {
     headings: Vec<String>,
     widths: Vec<usize>,
@@ -16,8 +17,9 @@ pub struct Listing {
 }
 
 impl Listing {
+    /// An empty table with these columns.
     pub fn new(headings: &[impl AsRef<str>]) -> Self {
-        let headings: Vec<String> = headings.iter().map(|heading| harmless(heading.as_ref()).into()).collect();
+        let headings: Vec<String> = headings.iter().map(|heading| escape_controls(heading.as_ref()).into()).collect();
         Self { widths: headings.iter().map(|heading| heading.width()).collect(), headings, rows: Vec::new() }
     }
 
@@ -28,16 +30,19 @@ impl Listing {
         }
     }
 
+    /// Adds a row.
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
-        let cells: Vec<String> = cells.into_iter().map(|cell| harmless(cell.as_ref()).into()).collect();
+        let cells: Vec<String> = cells.into_iter().map(|cell| escape_controls(cell.as_ref()).into()).collect();
         self.widen(cells.iter().map(|cell| cell.width()));
         self.rows.push(cells);
     }
 
+    /// Whether no row is waiting to be taken.
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }
 
+    /// The line of headings.
     pub fn heading(&self) -> String {
         self.line(&self.headings)
     }
@@ -52,6 +57,7 @@ impl Listing {
         self.text_with_heading(true)
     }
 
+    /// The whole table, for standard output, with or without its heading.
     pub fn text_with_heading(self, with_heading: bool) -> String {
         self.text_for(Terminal::of_stdout(), with_heading)
     }

@@ -33,8 +33,8 @@ use indicatif::ProgressBar;
 pub use listing::Listing;
 pub use objects::{ObjectFormat, json, note, print, yaml};
 use table::Table;
-pub use terminal::harmless;
-use terminal::{Terminal, harmless_lines};
+pub use terminal::escape_controls;
+use terminal::{Terminal, escape_controls_in_lines};
 use tracelet_core::event::Value;
 use tracelet_core::gadgets::traceloop::{LISTED_CONTAINER, LISTED_ID, LISTED_NAMESPACE, LISTED_POD};
 use tracelet_core::gadgets::{Gadget, Operation, Shape};
@@ -44,14 +44,17 @@ use tracelet_core::output::top::STATS;
 
 use crate::Exit;
 
+/// The values of `--output`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
+    /// A table of the usual fields
     #[default]
     Table,
     /// A table of every field
     Wide,
     /// As the agent writes it; events are one to a line
     Json,
+    /// The JSON's values, as YAML
     Yaml,
     /// A flame graph, for profile
     Svg,
@@ -66,6 +69,7 @@ pub enum Format {
     Policy,
 }
 
+/// The flags that choose how a result is printed.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(id = "rendering")]
 #[command(next_help_heading = "Output")]
@@ -81,18 +85,22 @@ pub struct Options {
     pub no_headers: bool,
 }
 
-/// How much a row must say about where it is from.
+/// How much of the cluster a run covers, which decides the columns that say where a row is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum Extent {
+    /// One machine without Kubernetes, so rows name no pod.
     Host,
+    /// One namespace, so rows name their pod.
     Namespace,
+    /// Several namespaces, so rows name their namespace too.
     Namespaces,
 }
 
+/// Prints one run's output in the chosen format.
 pub struct Renderer {
     shape: Shape,
     format: Format,
-    place: Place,
+    extent: Extent,
     with_heading: bool,
     terminal: Terminal,
     table: Table,
@@ -103,8 +111,8 @@ pub struct Renderer {
 
 impl Renderer {
     /// Writes to standard output.
-    pub fn new(gadget: &Gadget, options: &Options, place: Place) -> anyhow::Result<Self> {
-        let renderer = Self::writing_to(Box::new(io::stdout()), Terminal::of_stdout(), gadget, options, place);
+    pub fn new(gadget: &Gadget, options: &Options, extent: Extent) -> anyhow::Result<Self> {
+        let renderer = Self::writing_to(Box::new(io::stdout()), Terminal::of_stdout(), gadget, options, extent);
         match options.output {
             _ if renderer.is_err() || !io::stdout().is_terminal() => renderer,
             Format::Svg => Err("-o svg writes a picture; send it to a file, with > profile.svg".into()),
@@ -119,7 +127,7 @@ impl Renderer {
         terminal: Terminal,
         gadget: &Gadget,
         options: &Options,
-        place: Place,
+        extent: Extent,
     ) -> Result<Self, String> {
         let (format, with_heading) = (options.output, !options.no_headers);
         let shape = if format == Format::Policy { Shape::Policy } else { gadget.shape };
@@ -137,8 +145,8 @@ impl Renderer {
             _ if !options.columns.is_empty() => return Err("this output has no columns to choose from".into()),
             _ => {}
         }
-        let table = Table::new(gadget, columns::choose(gadget, options, place)?, terminal, with_heading);
-        Ok(Self { shape, format, place, with_heading, terminal, table, graph: Graph::default(), progress: None, out })
+        let table = Table::new(gadget, columns::choose(gadget, options, extent)?, terminal, with_heading);
+        Ok(Self { shape, format, extent, with_heading, terminal, table, graph: Graph::default(), progress: None, out })
     }
 
     /// The form of the output that it is to be given.
@@ -180,7 +188,7 @@ impl Renderer {
         }
         match String::from_utf8_lossy(output).trim_end() {
             "" => Ok(()),
-            text => self.write(format!("{}\n", harmless_lines(text)).as_bytes()),
+            text => self.write(format!("{}\n", escape_controls_in_lines(text)).as_bytes()),
         }
     }
 
@@ -242,7 +250,7 @@ impl Renderer {
         Ok(match self.format {
             Format::Svg => stacks.to_flame_graph("CPU profile")?.into_bytes(),
             Format::Pprof => stacks.to_pprof()?,
-            _ => harmless_lines(&stacks.text()).into_owned().into_bytes(),
+            _ => escape_controls_in_lines(&stacks.text()).into_owned().into_bytes(),
         })
     }
 
@@ -266,13 +274,14 @@ impl Renderer {
             }
             (format, Shape::Stacks) => {
                 let rows: usize = if format == Format::Wide { usize::MAX } else { functions::HOTTEST };
-                functions::hottest(listed, self.place, rows).text_for(self.terminal, self.with_heading)
+                functions::hottest(listed, self.extent, rows).text_for(self.terminal, self.with_heading)
             }
             (_, Shape::Policy) => values.iter().map(json).collect::<anyhow::Result<_>>()?,
         })
     }
 }
 
+/// Whether the gadget's result is a table whose columns `--columns` can choose.
 pub fn has_columns(gadget: &Gadget) -> bool {
     !matches!(gadget.shape, Shape::Histogram | Shape::Stacks | Shape::Policy)
 }

@@ -6,15 +6,20 @@ use std::io::Write as _;
 use anyhow::Context as _;
 use serde::Serialize;
 
-use super::harmless;
-use super::terminal::harmless_lines;
+use super::escape_controls;
+use super::terminal::escape_controls_in_lines;
 
+/// The values of `--output` for what is not a gadget's result, such as a list of Traces.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum ObjectFormat {
+    /// A table
     #[default]
     Table,
+    /// A table with more columns
     Wide,
+    /// Indented JSON
     Json,
+    /// YAML
     Yaml,
 }
 
@@ -29,14 +34,16 @@ impl ObjectFormat {
     }
 }
 
+/// Indented JSON, with control characters escaped.
 pub fn json(value: &impl Serialize) -> anyhow::Result<String> {
-    Ok(format!("{}\n", harmless_lines(&serde_json::to_string_pretty(value)?)))
+    Ok(format!("{}\n", escape_controls_in_lines(&serde_json::to_string_pretty(value)?)))
 }
 
+/// YAML, or JSON if the value holds control characters.
 pub fn yaml(value: &impl Serialize) -> anyhow::Result<String> {
     let text = serde_saphyr::to_string(value)?;
     // An escape means nothing in an unquoted scalar. JSON is YAML too, and quotes them all.
-    if harmless_lines(&text) == text { Ok(text) } else { json(value) }
+    if escape_controls_in_lines(&text) == text { Ok(text) } else { json(value) }
 }
 
 /// Unlike `print!`, it does not panic on a closed pipe.
@@ -44,7 +51,7 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     io::stdout().write_all(text.as_bytes()).context("writing the output")
 }
 
-/// One harmless line on standard error, which may be a closed pipe too.
+/// Prints one line on standard error, with control characters escaped. A closed pipe is ignored.
 pub fn note(text: &str) {
-    let _ = io::stderr().write_all(format!("{}\n", harmless(text)).as_bytes());
+    let _ = io::stderr().write_all(format!("{}\n", escape_controls(text)).as_bytes());
 }

@@ -57,7 +57,7 @@ fn is_unsafe(character: char) -> bool {
 }
 
 /// `text` on one line, with whatever a terminal would act on spelled out.
-pub fn harmless(text: &str) -> Cow<'_, str> {
+pub fn escape_controls(text: &str) -> Cow<'_, str> {
     escape(text, |character, escaped| match character {
         '\n' | '\r' | '\t' => escaped.extend(character.escape_default()),
         '\0'..='\x7f' => drop(write!(escaped, "\\x{:02x}", u32::from(character))),
@@ -66,7 +66,7 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
 }
 
 /// The same for text of many lines. JSON and quoted YAML keep their meaning.
-pub fn harmless_lines(text: &str) -> Cow<'_, str> {
+pub fn escape_controls_in_lines(text: &str) -> Cow<'_, str> {
     escape(text, |character, escaped| match character {
         '\n' => escaped.push(character),
         _ => drop(write!(escaped, "\\u{:04x}", u32::from(character))),

@@ -22,6 +22,7 @@ pub struct Counts {
 }
 
 impl Counts {
+    /// An account whose `seen` is the sum of these.
     pub const fn new(kept: u64, omitted: u64, lost: u64) -> Self {
         Self { seen: kept.saturating_add(omitted).saturating_add(lost), kept, omitted, lost, unattributed: 0 }
     }

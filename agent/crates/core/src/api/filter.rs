@@ -58,6 +58,7 @@ pub struct Filter {
     pub unknown: BTreeMap<String, Value>,
 }
 
+/// A requirement on one of a pod's labels.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct LabelExpression {
@@ -70,11 +71,13 @@ pub struct LabelExpression {
     /// Needed by In and NotIn, and refused by the others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<String>,
+    /// Unknown fields are kept so that validation can refuse them.
     #[serde(flatten)]
     #[schemars(skip)]
     pub unknown: BTreeMap<String, Value>,
 }
 
+/// An object that owns pods, directly or through others.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct Workload {
@@ -84,6 +87,7 @@ pub struct Workload {
     /// The owner's name.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub name: String,
+    /// Unknown fields are kept so that validation can refuse them.
     #[serde(flatten)]
     #[schemars(skip)]
     pub unknown: BTreeMap<String, Value>,

@@ -57,6 +57,7 @@ pub struct GadgetConfigSpec {
     pub unknown: BTreeMap<String, Value>,
 }
 
+/// Bounds on what Traces may use.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
@@ -86,6 +87,7 @@ pub struct Limits {
     #[schemars(schema_with = "quantity_schema")]
     pub ring_buffer_bytes: Option<Scalar>,
 
+    /// Unknown fields are kept so that validation can refuse them.
     #[serde(flatten)]
     #[schemars(skip)]
     pub unknown: BTreeMap<String, Value>,

@@ -5,12 +5,16 @@ use std::collections::BTreeMap;
 use super::LabelExpression;
 use crate::text::quoted;
 
+/// A label selector, split as a Trace's filter takes it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Labels {
+    /// The labels that must have exactly one value.
     pub equal: BTreeMap<String, String>,
+    /// Every other requirement.
     pub expressions: Vec<LabelExpression>,
 }
 
+/// Reads a selector such as `app=web,tier notin (db,cache),!canary`.
 pub fn parse(text: &str) -> Result<Labels, String> {
     let mut in_set = false;
     let terms = text.split(|character| {

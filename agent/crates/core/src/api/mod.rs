@@ -35,6 +35,7 @@ pub use status::{
 pub use stored::Stored;
 pub use trace::{Trace, TraceSpec};
 
+/// Keeps a deleted Trace until its node's agent has detached the probes.
 pub const FINALIZER: &str = "gadget.kinvolk.io/finalizer";
 /// Asks for an operation.
 pub const OPERATION_ANNOTATION: &str = "gadget.kinvolk.io/operation";

@@ -20,11 +20,14 @@ const MAX_PARAMETER_BYTES: usize = 16 << 10;
 /// The largest integer that every JSON reader holds exactly.
 const MAX_COUNT: u64 = 1 << 53;
 
+/// An operation that an agent has taken from the user's annotation and given a number.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Accepted {
+    /// Its number, which rises by one with each operation on the Trace.
     pub count: u64,
-    /// As typed; it may name no operation.
+    /// The annotation's value as it was typed, which may not be a valid operation.
     pub name: String,
+    /// From the `operation-<key>` annotations that came with it.
     #[serde(default, skip_serializing_if = "Parameters::is_empty")]
     pub parameters: Parameters,
     /// Set when the parameters could not be recorded. The operation then fails with this message.
@@ -35,6 +38,7 @@ pub struct Accepted {
 }
 
 impl Accepted {
+    /// The `status.lastOperation` that says that it has been carried out.
     pub fn acknowledgement(&self, now: Timestamp) -> LastOperation {
         LastOperation { name: self.name.clone(), time: Time(now), count: self.count }
     }
@@ -57,6 +61,11 @@ impl Trace {
     /// The accepted operation that the stored status does not acknowledge yet.
     pub fn pending_operation(&self) -> Option<Accepted> {
         self.accepted_operation().filter(|accepted| accepted.count > self.acknowledged())
+    }
+
+    /// Whether an operation is requested, or accepted and not carried out yet.
+    pub fn has_operation_waiting(&self) -> bool {
+        self.requested_operation().is_some() || self.pending_operation().is_some()
     }
 
     fn acknowledged(&self) -> u64 {

@@ -11,6 +11,7 @@ use serde_json::Value;
 #[serde(transparent)]
 pub struct Scalar(pub String);
 
+/// A gadget's parameters by key, as the user wrote them.
 pub type Parameters = BTreeMap<String, Scalar>;
 
 impl<T: Into<String>> From<T> for Scalar {

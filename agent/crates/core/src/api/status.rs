@@ -76,13 +76,16 @@ pub struct TraceStatus {
     pub nodes: Option<NodeSummary>,
 }
 
+/// Where a Trace's newest run stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "documented variants would change the form of the schema")]
 pub enum State {
     Started,
     Stopped,
     Completed,
 }
 
+/// An operation that has been carried out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LastOperation {
     /// As it stood in the annotation.
@@ -93,6 +96,7 @@ pub struct LastOperation {
     pub count: u64,
 }
 
+/// The settings of a run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunRecord {
     /// The last good spec.
@@ -106,6 +110,7 @@ pub struct RunRecord {
     pub gaps: u32,
 }
 
+/// How the nodes of a cluster-wide Trace are doing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct NodeSummary {
@@ -123,21 +128,27 @@ pub struct NodeSummary {
     pub silent: Vec<String>,
 }
 
+/// A node that reports an error.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FailedNode {
+    /// The node's name.
     pub name: String,
+    /// What its agent reports.
     pub error: String,
 }
 
+/// The conditions of a status, at most one of each type.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Conditions(pub Vec<Condition>);
 
 impl Conditions {
+    /// Whether no condition has been set.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// The condition of this type.
     pub fn get(&self, kind: &str) -> Option<&Condition> {
         self.0.iter().find(|condition| condition.type_ == kind)
     }
@@ -181,6 +192,11 @@ impl Conditions {
 }
 
 impl TraceStatus {
+    /// Whether a run has begun and not ended.
+    pub fn is_started(&self) -> bool {
+        self.state == Some(State::Started)
+    }
+
     /// The number of the newest operation whose result is in this status.
     pub fn acknowledged(&self) -> u64 {
         self.last_operation.as_ref().map_or(0, |last| last.count)
@@ -190,7 +206,7 @@ impl TraceStatus {
     pub fn expiry(&self, spec: &TraceSpec) -> Option<Timestamp> {
         let ttl = jiff::SignedDuration::from_secs(spec.ttl_seconds_after_finished?);
         let finished = self.finished_at.as_ref()?;
-        let waiting = self.state != Some(State::Started) && !ttl.is_negative();
+        let waiting = !self.is_started() && !ttl.is_negative();
         finished.0.checked_add(ttl).ok().filter(|_| waiting)
     }
 }

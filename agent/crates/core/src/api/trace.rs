@@ -94,6 +94,7 @@ pub struct TraceSpec {
 }
 
 impl TraceSpec {
+    /// The names of the spec's fields, from which an error suggests the nearest.
     pub const FIELDS: &[&str] = &[
         "node",
         "nodeSelector",
@@ -109,6 +110,12 @@ impl TraceSpec {
 }
 
 impl Trace {
+    /// Whether its status says that a run has begun and not ended.
+    pub fn is_started(&self) -> bool {
+        self.status.as_ref().is_some_and(TraceStatus::is_started)
+    }
+
+    /// Whether it has Tracelet's own finalizer.
     pub fn has_finalizer(&self) -> bool {
         self.finalizers().iter().any(|name| name == FINALIZER)
     }

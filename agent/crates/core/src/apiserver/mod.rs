@@ -4,5 +4,5 @@
 mod requests;
 mod watch;
 
-pub use requests::{Failure, retry_delay, timed};
+pub use requests::{Failure, timed};
 pub use watch::watch_objects;

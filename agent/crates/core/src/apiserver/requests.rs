@@ -5,13 +5,16 @@ use std::time::Duration;
 /// Covers the client's own retries after 429, 503 and 504, which honour `Retry-After`.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// Why a request failed, sorted by what the caller can do about it.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Failure {
     /// The object has changed since it was read, or exists already.
     #[error("the object has changed")]
     Conflict,
+    /// The object, or its whole kind, does not exist.
     #[error("not found")]
     NotFound,
+    /// The API server or etcd refused the object for its size.
     #[error("the object is too large for the API server")]
     TooLarge,
     /// Asking again will not help, unless someone changes something.
@@ -51,16 +54,10 @@ impl From<kube::Error> for Failure {
     }
 }
 
+/// Gives a request a time limit, and classifies its error.
 pub async fn timed<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Failure> {
     match tokio::time::timeout(REQUEST_TIMEOUT, request).await {
         Ok(answer) => Ok(answer?),
         Err(_) => Err(Failure::Unavailable("the API server did not answer in time".into())),
     }
-}
-
-/// The wait after a number of failures in a row: it doubles up to 8 s, plus up to half again, so
-/// that the agents of a cluster do not come back in step.
-pub fn retry_delay(failures: u32) -> Duration {
-    let base = Duration::from_millis(125) * (1 << failures.min(6));
-    base.mul_f32(1.0 + fastrand::f32() / 2.0)
 }

@@ -11,12 +11,12 @@ use kube::runtime::watcher::Event;
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 
-use super::retry_delay;
+use crate::backoff::Backoff;
 
 /// After this long without a failure, the next one is retried quickly again.
 const CALM: Duration = Duration::from_secs(60);
 
-/// A server that vanishes without closing its connections is noticed only when a watch outlasts its term.
+/// A server that vanishes without closing its connections is noticed only when a watch outlasts its time-out.
 const TERM_SECONDS: u32 = 60;
 
 /// Like [`watcher::watcher`], but it retries by itself, with back-off, and never ends.
@@ -32,7 +32,7 @@ where
         events: watcher::watcher(api.clone(), config.clone()).boxed(),
         api,
         config,
-        failures: 0,
+        backoff: Backoff::REQUESTS,
         failed_at: None,
         pause: None,
     };
@@ -43,7 +43,7 @@ struct Watch<K> {
     api: Api<K>,
     config: watcher::Config,
     events: BoxStream<'static, watcher::Result<Event<K>>>,
-    failures: u32,
+    backoff: Backoff,
     failed_at: Option<Instant>,
     pause: Option<Duration>,
 }
@@ -66,8 +66,8 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Watch<K> {
                     let everything = watcher::Config { field_selector: None, ..self.config.clone() };
                     self.events = watcher::watcher(self.api.clone(), everything).boxed();
                 }
-                // The inner watcher lists again only after a 410 within the stream. One that answers
-                // the request itself, a restored etcd or a re-created CRD would hold it for ever.
+                // The inner watcher lists again only after a 410 within the stream. It would retry for ever after a 410
+                // in answer to the request itself, a restored etcd or a re-created CRD.
                 Some(status) if !listing && status.code != 429 => {
                     self.events = watcher::watcher(self.api.clone(), self.config.clone()).boxed();
                 }
@@ -78,13 +78,12 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Watch<K> {
 
     fn back_off(&mut self, error: &watcher::Error) {
         if self.failed_at.replace(Instant::now()).is_some_and(|last| last.elapsed() > CALM) {
-            self.failures = 0;
+            self.backoff.reset();
         }
-        self.failures = self.failures.saturating_add(1);
-        self.pause = Some(retry_delay(self.failures));
+        self.pause = Some(self.backoff.fail());
         let resource = self.api.resource_url();
         match answer(error) {
-            _ if !self.failures.is_power_of_two() => {}
+            _ if !self.backoff.failures().is_power_of_two() => {}
             Some(status) if status.code == 404 => {
                 tracing::warn!(resource, "the CRD is not installed; apply deploy/tracelet.yaml");
             }

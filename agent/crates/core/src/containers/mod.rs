@@ -1,4 +1,4 @@
-//! Whose an event is, and whether a Trace wants it.
+//! Which container an event belongs to, and whether a Trace selects it.
 
 mod identity;
 mod selector;

@@ -9,6 +9,7 @@ pub struct Object<'a> {
 
 /// A value that [`Object::put`] can write.
 pub trait Value {
+    /// Appends the value as JSON.
     fn write(&self, buffer: &mut Vec<u8>);
     /// Whether it is 0, false or empty, which [`Object::put_some`] leaves out.
     fn is_zero(&self) -> bool;
@@ -56,6 +57,7 @@ impl Object<'_> {
         self.buffer
     }
 
+    /// Writes one member.
     #[inline(always)]
     pub fn put(&mut self, key: &'static str, value: impl Value) -> &mut Self {
         self.key(key);
@@ -69,6 +71,7 @@ impl Object<'_> {
         if value.is_zero() { self } else { self.put(key, value) }
     }
 
+    /// Writes a member that is an array.
     #[inline]
     pub fn list<V: Value>(&mut self, key: &'static str, items: impl IntoIterator<Item = V>) -> &mut Self {
         self.sequence(key, items, |item, buffer| item.write(buffer))
@@ -84,6 +87,7 @@ impl Object<'_> {
         self.sequence(key, items, |item, buffer| Object::write(buffer, |object| fill(item, object)))
     }
 
+    /// Writes a member that is an object, whose own members `fill` writes.
     pub fn object(&mut self, key: &'static str, fill: impl FnOnce(&mut Object<'_>)) -> &mut Self {
         self.key(key);
         Object::write(self.buffer, fill);

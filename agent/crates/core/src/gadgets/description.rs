@@ -12,18 +12,26 @@ use crate::output::{Merge, Merged};
 use crate::parameters;
 use crate::parameters::{Parameter, Params};
 
+/// What a user asks for through the operation annotation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operation {
+    /// Begins a run.
     Start,
+    /// Ends the run, and writes its final result.
     Stop,
+    /// Writes a policy from what the run has recorded so far.
     Generate,
+    /// Takes a snapshot, or reads a recording.
     Collect,
+    /// Frees a recording.
     Delete,
 }
 
 impl Operation {
+    /// Every operation.
     pub const ALL: [Self; 5] = [Self::Start, Self::Stop, Self::Generate, Self::Collect, Self::Delete];
 
+    /// Its name, as the annotation has it.
     pub const fn as_str(self) -> &'static str {
         match self {
             Self::Start => "start",
@@ -49,12 +57,17 @@ impl FromStr for Operation {
     }
 }
 
+/// Where a run's results go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum OutputMode {
+    /// To `status.output`.
     #[default]
     Status,
+    /// To a stream that is read through the agent's pod.
     Stream,
+    /// To a file on the node.
     File,
+    /// To a Kubernetes object that the gadget creates.
     ExternalResource,
 }
 
@@ -86,6 +99,7 @@ pub enum Shape {
     Top,
     /// One document, written when the run stops.
     Histogram,
+    /// A profile, written when the run stops.
     Stacks,
     /// An array, written by `collect`.
     Snapshot,
@@ -101,6 +115,7 @@ impl Shape {
         matches!(self, Self::Histogram | Self::Stacks)
     }
 
+    /// Whether the output is JSON Lines that grow while the run goes on.
     pub const fn is_lines(self) -> bool {
         matches!(self, Self::Events | Self::Top)
     }
@@ -109,23 +124,33 @@ impl Shape {
 /// A check of the parameters as a whole, before each is parsed. It is given `None` for a Trace without any.
 pub type Precheck = fn(given: Option<&BTreeMap<String, String>>) -> Result<(), String>;
 
+/// A gadget's description: what it is called, what it takes and what it writes.
 pub struct Gadget {
+    /// The value of `spec.gadget`.
     pub name: &'static str,
     /// One sentence.
     pub summary: &'static str,
     /// Markdown for the reference page: limits, costs, what a field does not say.
     pub notes: &'static str,
+    /// The operations that it takes.
     pub operations: &'static [Operation],
+    /// The output modes that it supports.
     pub output_modes: &'static [OutputMode],
+    /// What a filter selects.
     pub scope: Scope,
+    /// The form of its output.
     pub shape: Shape,
+    /// The parameters that it takes.
     pub parameters: &'static [Parameter],
+    /// A check that runs before the parameters are parsed one by one.
     pub precheck: Option<Precheck>,
     /// The parameter by which a helper Trace names the Trace that its operation is for.
     pub helper_parameter: Option<&'static str>,
+    /// The fields of its events or rows, apart from those that name the container.
     pub fields: &'static [Field],
     /// What precedes the cause when it cannot start.
     pub start_failure: &'static str,
+    /// How the outputs of several nodes are joined.
     pub merge: Merge,
 }
 
@@ -159,6 +184,14 @@ impl Gadget {
     /// Joins the outputs of several nodes into one of at most `budget` stored bytes.
     pub fn merged(&self, outputs: &[&str], params: &Params, budget: usize) -> Merged {
         self.merge.all(outputs, params, budget)
+    }
+
+    /// A parameter's key as the gadget spells it. One that the gadget lacks is only trimmed.
+    pub fn parameter_key<'a>(&self, typed: &'a str) -> &'a str {
+        self.parameters
+            .iter()
+            .find(|parameter| parameter.is_called(typed))
+            .map_or(typed.trim(), |parameter| parameter.key)
     }
 
     /// What begins a run, or takes a snapshot.

@@ -9,6 +9,7 @@ use crate::parameters::{Kind, Parameter, Refusal};
 /// The key of the parameter `minlatency`.
 pub const MIN_LATENCY: &str = "minlatency";
 
+/// The parameter that chooses the type of file system.
 pub const FILESYSTEM: Parameter = Parameter::new("filesystem", Kind::Choice(&NAMES), "The type to watch; required")
     .refusal(Refusal::Custom(|value| format!("failed to create tracer: {value} is not a supported filesystem")));
 

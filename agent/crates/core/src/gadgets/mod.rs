@@ -28,9 +28,11 @@ pub mod tcptop;
 pub mod traceloop;
 
 mod description;
+mod effective;
 mod reference;
 
 pub use description::{Gadget, Operation, OutputMode, Precheck, Scope, Shape};
+pub use effective::{effective_parameters, normalised_parameters};
 pub use reference::reference_page;
 
 use crate::messages::quoted;

@@ -12,6 +12,7 @@ Each gadget has an example Trace in [deploy/examples](../deploy/examples). [Outp
 fields that all events share. Parameter keys match in any letter case; an unknown one gives a warning.
 ";
 
+/// The text of docs/gadgets.md.
 pub fn reference_page() -> String {
     let mut gadgets: Vec<&Gadget> = super::all().collect();
     gadgets.sort_by_key(|gadget| gadget.name);

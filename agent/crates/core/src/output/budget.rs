@@ -6,7 +6,8 @@ use crate::text::into_text;
 pub fn stored_size(text: &[u8]) -> usize {
     let size = |byte: &u8| match byte {
         b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,
-        // 0xE2 starts U+2028 and U+2029, which take six bytes. Charging all that it starts errs on the safe side.
+        // 0xE2 is the first byte of U+2028 and U+2029, which take six bytes when escaped. Every character that starts
+        // with it is counted so, which errs on the safe side.
         0..0x20 | b'<' | b'>' | b'&' => 6,
         0xE2 => 4,
         _ => 1,

@@ -20,10 +20,12 @@ crate::fields! {
 /// How many buckets a histogram has.
 pub const BUCKETS: usize = 27;
 
+/// A count for each bucket.
 #[derive(Default)]
 pub struct Histogram(pub [u64; BUCKETS]);
 
 impl Histogram {
+    /// Adds a count to each bucket, beginning with the lowest.
     pub fn add(&mut self, counts: impl IntoIterator<Item = u64>) {
         self.0.iter_mut().zip(counts).for_each(|(sum, count)| *sum = sum.saturating_add(count));
     }

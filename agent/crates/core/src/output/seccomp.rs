@@ -8,8 +8,11 @@ use serde_json::json;
 use super::{Merged, Merger};
 use crate::containers::Container;
 
+/// The API group of the Security Profiles Operator.
 pub const GROUP: &str = "security-profiles-operator.x-k8s.io";
+/// The kind of the objects that ExternalResource mode creates.
 pub const KIND: &str = "SeccompProfile";
+/// Begins the key of each annotation that says where a profile came from.
 pub const ANNOTATION_PREFIX: &str = "seccomp.gadget.kinvolk.io/";
 
 /// OCI seccomp JSON, which is also the `spec` of a SeccompProfile.
@@ -28,6 +31,7 @@ struct Allowed {
 }
 
 impl Policy {
+    /// A profile that allows these syscalls, and fails every other with an errno.
     pub fn allowing(names: BTreeSet<String>, architectures: &[&str]) -> Self {
         Self {
             default_action: "SCMP_ACT_ERRNO".into(),
@@ -36,10 +40,12 @@ impl Policy {
         }
     }
 
+    /// The profile as the `spec` of an object.
     pub fn to_value(&self) -> serde_json::Value {
         json!(self)
     }
 
+    /// The profile as indented JSON.
     pub fn to_json(&self) -> String {
         format!("{:#}", self.to_value())
     }

@@ -17,15 +17,13 @@ use serde::Deserialize;
 use crate::api::{Filter, LAST_APPLIED_ANNOTATION, Parameters, Trace, TraceSpec};
 use crate::config::Config;
 use crate::containers::Selector;
-use crate::gadgets::{Gadget, Operation, OutputMode, Scope, find_gadget};
+use crate::gadgets::{Gadget, Operation, OutputMode, Scope, effective_parameters, find_gadget};
 use crate::messages::{at_most, quoted, refuse_unknown};
 use crate::parameters::Params;
 use crate::units::{format_duration, parse_duration};
 
 /// File mode writes below this folder, which the agent's pod shares with the node.
 pub const FILE_ROOT: &str = "/var/log/tracelet";
-const MAX_PARAMETERS: usize = 32;
-const MAX_PARAMETER_BYTES: usize = 8 << 10;
 const MAX_NODE_LABELS: usize = 64;
 const MAX_OUTPUT_NAME_BYTES: usize = 512;
 
@@ -33,10 +31,13 @@ const MAX_OUTPUT_NAME_BYTES: usize = 512;
 /// an operation's annotations may add to them.
 #[derive(Clone)]
 pub struct ValidSpec {
+    /// The gadget that it names.
     pub gadget: &'static Gadget,
     /// `runMode: Auto`.
     pub auto: bool,
+    /// Where results go.
     pub output_mode: OutputMode,
+    /// `spec.output`, which names the file or the object.
     pub output: Option<String>,
     /// For a tenant, confined to its namespace.
     pub selector: Selector,
@@ -46,8 +47,9 @@ pub struct ValidSpec {
     pub duration: Option<Duration>,
     /// Parts of the spec that have no effect, or can match nothing.
     pub warnings: Vec<String>,
-    /// The spec's parameters over the configured defaults.
-    parameters: Option<BTreeMap<String, String>>,
+    /// The GadgetConfig's parameters for this gadget.
+    defaults: Option<BTreeMap<String, String>>,
+    given: Option<Parameters>,
 }
 
 impl ValidSpec {
@@ -86,11 +88,10 @@ impl ValidSpec {
             selector,
             tenant: None,
             duration: duration(spec, config)?,
-            parameters: config.default_parameters.get(gadget.name).cloned(),
+            defaults: config.default_parameters.get(gadget.name).cloned(),
+            given: spec.parameters.clone(),
         };
-        if let Some(given) = &spec.parameters {
-            valid.parameters.get_or_insert_default().extend(normalised_parameters(gadget, given)?);
-        }
+        valid.parameters(&Parameters::new())?;
         if !config.is_admin(&namespace) {
             valid.confine_to(&namespace)?;
         }
@@ -107,16 +108,19 @@ impl ValidSpec {
 
     /// The spec's parameters with those of an operation on top, as text.
     pub fn parameters(&self, overrides: &Parameters) -> Result<Option<BTreeMap<String, String>>, String> {
-        let mut all = self.parameters.clone();
-        if !overrides.is_empty() {
-            all.get_or_insert_default().extend(normalised_parameters(self.gadget, overrides)?);
-        }
-        Ok(all)
+        effective_parameters(self.gadget, self.defaults.as_ref(), self.given.as_ref(), &[overrides])
     }
 
     /// The gadget's reading of [`ValidSpec::parameters`].
     pub fn params(&self, overrides: &Parameters) -> Result<Params, String> {
-        self.gadget.parse_parameters(self.parameters(overrides)?.as_ref())
+        self.params_of_operation(overrides, &Parameters::new())
+    }
+
+    /// For an operation on a run that `start` gave `overrides` to.
+    pub fn params_of_operation(&self, overrides: &Parameters, own: &Parameters) -> Result<Params, String> {
+        let effective =
+            effective_parameters(self.gadget, self.defaults.as_ref(), self.given.as_ref(), &[overrides, own])?;
+        self.gadget.parse_parameters(effective.as_ref())
     }
 
     /// The operation of this name, if the gadget has it.
@@ -156,22 +160,6 @@ impl ValidSpec {
         self.tenant = Some(namespace.to_owned());
         Ok(())
     }
-}
-
-/// Trims keys and values, and spells each key that the gadget knows as the gadget does.
-pub fn normalised_parameters(gadget: &Gadget, given: &Parameters) -> Result<BTreeMap<String, String>, String> {
-    at_most("parameters", given.len(), MAX_PARAMETERS)?;
-    let bytes = given.iter().map(|(key, value)| key.len() + value.0.len()).sum();
-    at_most("bytes in parameters", bytes, MAX_PARAMETER_BYTES)?;
-    let mut parameters = BTreeMap::new();
-    for (key, value) in given {
-        let known = gadget.parameters.iter().find(|parameter| parameter.is_called(key));
-        let key = known.map_or(key.trim(), |parameter| parameter.key);
-        if parameters.insert(key.to_owned(), value.0.trim().to_owned()).is_some() {
-            return Err(format!("parameter {} is given twice", quoted(key)));
-        }
-    }
-    Ok(parameters)
 }
 
 fn is_auto(gadget: &Gadget, typed: &str) -> Result<bool, String> {

@@ -7,9 +7,11 @@ pub const MAX_STEM_BYTES: usize = 240;
 
 /// Where the objects go and what they are called: the checked form of `spec.output`.
 pub struct Naming {
+    /// The namespace that the objects are created in.
     pub namespace: String,
     /// Without one, objects are named after their pod.
     pub prefix: Option<String>,
+    /// Whether the Trace is a tenant's, and so may create nothing cluster-scoped.
     pub tenant: bool,
 }
 

@@ -10,16 +10,18 @@ use super::{CgroupId, cgroup_path};
 
 const MACHINE_ROOT: CgroupId = 1;
 
+/// The result of a walk through the cgroup file system.
 pub struct Scan<T> {
     /// No cgroup up to this id that is still alive was missed.
     pub complete_up_to: CgroupId,
+    /// Each cgroup that was found, with its description.
     pub cgroups: Vec<(CgroupId, T)>,
 }
 
 /// Describes each cgroup by its path from `root`.
 ///
-/// A walk is not atomic: it can pass a folder just before a cgroup appears there, and then meet a
-/// younger one. But all that is older than the first walk's youngest exists before the second starts.
+/// A walk is not atomic: it can pass a folder just before a cgroup appears there, and then meet a younger cgroup. So
+/// there are two walks. Every cgroup older than the youngest of the first walk exists before the second begins.
 pub fn scan<T>(root: &Path, describe: impl Fn(&Path) -> T) -> io::Result<Scan<T>> {
     let mut complete_up_to = 0;
     walk(root, |id, _| complete_up_to = complete_up_to.max(id))?;
@@ -42,7 +44,7 @@ fn walk(root: &Path, mut visit: impl FnMut(CgroupId, &Path)) -> io::Result<()> {
             Ok(())
         });
         match listed {
-            // Removed meanwhile, or nested deeper than a path can say.
+            // The cgroup has been removed meanwhile, or its path is too long to open.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidFilename) => {}
             other => other?,
         }
@@ -62,7 +64,8 @@ impl NodeRoot {
         Ok(Self { prefix: (folder.metadata()?.ino() == MACHINE_ROOT).then(String::new), folder: folder.to_owned() })
     }
 
-    /// Nothing tells a cgroup namespace its own place, so the first new cgroup found in it does.
+    /// A cgroup namespace cannot ask where its root lies, so that is learnt from the first new cgroup that is found in
+    /// it.
     pub fn learn(&mut self, id: CgroupId, machine_path: &str) {
         if self.prefix.is_some() {
             return;

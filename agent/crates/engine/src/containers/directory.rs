@@ -5,35 +5,36 @@
 use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tracelet_core::backoff::Backoff;
 use tracelet_core::containers::{Owner, Pod};
 
+use super::CgroupId;
 use super::cgroup_path::Claim;
-use super::cri::{Facts, Listing, Sandbox};
-use super::owners::{Lookup, Reach};
+use super::cri::{ContainerInfo, Listing, Sandbox};
+use super::owners::{Lookup, LookupState};
 use super::pods::PodRecord;
-use super::{CgroupId, Retry};
 
 /// How long the API server may lag before a pod is named without it.
 pub const API_PATIENCE: Duration = Duration::from_secs(10);
 /// A deleted pod's cgroup events can still be on their way.
 const DELETED_POD_LINGER: Duration = Duration::from_secs(30);
 const MAX_DELETED_PODS: usize = 1024;
-/// Owners can be adopted. A new pod has a chain older than this fetched again.
+/// An owner can get a new owner of its own, so a chain older than this is fetched again when a new pod needs it.
 const CHAIN_LIFETIME: Duration = Duration::from_secs(60);
 
 /// How often an owner that could not be read is tried again, which takes some minutes in all.
 const BARRED_RETRIES: u8 = 10;
 
-pub enum News {
+pub enum Update {
     Runtime(Listing),
     AllPods(Vec<PodRecord>),
     Pod(PodRecord),
     PodDeleted(PodRecord),
-    Owners { lookup: Lookup, chain: Vec<Owner>, reach: Reach },
+    Owners { lookup: Lookup, chain: Vec<Owner>, reach: LookupState },
 }
 
-pub enum RuntimeSays<'a> {
-    Container(&'a Facts),
+pub enum RuntimeAnswer<'a> {
+    Container(&'a ContainerInfo),
     Sandbox,
     Nothing,
 }
@@ -60,23 +61,23 @@ struct Chain {
     /// Until then, pods wait for the first complete answer.
     awaited_until: Option<Duration>,
     fetch: Fetch,
-    retry: Retry,
+    backoff: Backoff,
     barred: u8,
 }
 
 impl Chain {
-    fn hear(&mut self, owners: Vec<Owner>, reach: Reach, now: Duration) {
-        if reach == Reach::Top || owners.len() > self.owners.len() {
+    fn hear(&mut self, owners: Vec<Owner>, reach: LookupState, now: Duration) {
+        if reach == LookupState::Top || owners.len() > self.owners.len() {
             self.owners = owners;
         }
-        self.awaited_until.take_if(|_| reach != Reach::Failed);
-        self.barred = self.barred.saturating_add((reach == Reach::Barred).into());
-        if reach == Reach::Top || (reach == Reach::Barred && self.barred > BARRED_RETRIES) {
+        self.awaited_until.take_if(|_| reach != LookupState::Failed);
+        self.barred = self.barred.saturating_add((reach == LookupState::Barred).into());
+        if reach == LookupState::Top || (reach == LookupState::Barred && self.barred > BARRED_RETRIES) {
             self.barred = 0;
-            self.retry.reset();
+            self.backoff.reset();
             self.fetch = Fetch::Done(now);
         } else {
-            self.fetch = Fetch::Due(now + self.retry.delay());
+            self.fetch = Fetch::Due(now + self.backoff.fail());
         }
     }
 }
@@ -92,16 +93,16 @@ impl Directory {
         Self { node, ..Self::default() }
     }
 
-    pub fn hear(&mut self, news: News, now: Duration) {
-        match news {
-            News::Runtime(listing) => {
+    pub fn hear(&mut self, update: Update, now: Duration) {
+        match update {
+            Update::Runtime(listing) => {
                 let mut sandboxes: Vec<_> = listing.sandboxes.iter().collect();
                 sandboxes.sort_by_key(|(_, sandbox)| sandbox.created_at);
                 self.sandbox_of =
                     sandboxes.into_iter().map(|(id, sandbox)| (sandbox.pod_uid.clone(), id.clone())).collect();
                 self.runtime = Some(listing);
             }
-            News::AllPods(records) => {
+            Update::AllPods(records) => {
                 self.pods_listed = true;
                 for pod in self.pods.values_mut() {
                     pod.deleted.get_or_insert(now);
@@ -110,9 +111,9 @@ impl Directory {
                     self.remember(record, None, now);
                 }
             }
-            News::Pod(record) => self.remember(record, None, now),
-            News::PodDeleted(record) => self.remember(record, Some(now), now),
-            News::Owners { lookup, chain: owners, reach } => {
+            Update::Pod(record) => self.remember(record, None, now),
+            Update::PodDeleted(record) => self.remember(record, Some(now), now),
+            Update::Owners { lookup, chain: owners, reach } => {
                 if let Some(chain) = self.chains.get_mut(&lookup) {
                     chain.hear(owners, reach, now);
                 }
@@ -133,7 +134,7 @@ impl Directory {
                 owners: record.pod.owners.clone(),
                 awaited_until: Some(now + API_PATIENCE),
                 fetch: Fetch::Due(now),
-                retry: Retry::new(Duration::from_millis(500), Duration::from_secs(60)),
+                backoff: Backoff::new(Duration::from_millis(500), Duration::from_secs(60)),
                 barred: 0,
             });
             if matches!(chain.fetch, Fetch::Done(at) if now >= at + CHAIN_LIFETIME)
@@ -166,7 +167,7 @@ impl Directory {
         });
     }
 
-    /// Whether the mere passing of time will change something.
+    /// Whether a time-out is running, so that the result can change without any new input.
     pub fn has_timers(&self, now: Duration) -> bool {
         let lingers = |pod: &KnownPod| pod.deleted.is_some_and(|at| now < at + DELETED_POD_LINGER);
         self.pods.values().any(lingers) || self.chains.values().any(|chain| !matches!(chain.fetch, Fetch::Done(_)))
@@ -188,23 +189,23 @@ impl Directory {
     }
 
     /// A container counts only inside the pod that it belongs to.
-    pub fn confirm(&self, claim: &Claim) -> RuntimeSays<'_> {
+    pub fn confirm(&self, claim: &Claim) -> RuntimeAnswer<'_> {
         if let Some(listing) = &self.runtime {
             if listing.sandboxes.contains_key(&claim.container_id) {
-                return RuntimeSays::Sandbox;
+                return RuntimeAnswer::Sandbox;
             }
             if let Some(container) = listing.containers.get(&claim.container_id)
                 && container.pod_uid == claim.pod_uid
             {
-                return RuntimeSays::Container(&container.facts);
+                return RuntimeAnswer::Container(&container.info);
             }
         }
-        RuntimeSays::Nothing
+        RuntimeAnswer::Nothing
     }
 
-    pub fn facts_from_status(&self, claim: &Claim) -> Option<&Facts> {
+    pub fn facts_from_status(&self, claim: &Claim) -> Option<&ContainerInfo> {
         let containers = &self.known_pod(&claim.pod_uid)?.record.containers;
-        containers.iter().find(|(id, _)| *id == claim.container_id).map(|(_, facts)| facts)
+        containers.iter().find(|(id, _)| *id == claim.container_id).map(|(_, info)| info)
     }
 
     /// Neither source knows the pod, although the runtime was asked after `cgroup` was made.
@@ -236,7 +237,8 @@ impl Directory {
                     namespace: sandbox.namespace.clone(),
                     name: sandbox.name.clone(),
                     labels: sandbox.labels.clone(),
-                    // In doubt, yes: the node's traffic must never pass for a pod's.
+                    // When it is not known, the pod is assumed to use the host's network, so that the node's traffic
+                    // never passes for a pod's.
                     host_network: network.is_none_or(|network| network.of_host),
                     ..Pod::default()
                 }

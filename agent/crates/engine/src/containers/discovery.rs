@@ -19,8 +19,11 @@ const GROUP_TIMEOUT: Duration = Duration::from_secs(5);
 /// A kind in its preferred version. Never a subresource.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Kind {
+    /// Its group, version, kind and plural.
     pub resource: ApiResource,
+    /// Whether its objects belong to namespaces.
     pub namespaced: bool,
+    /// The abbreviations that kubectl takes, such as `deploy`.
     pub short_names: Vec<String>,
     /// It can be both listed and watched.
     pub watchable: bool,
@@ -36,6 +39,7 @@ impl Kind {
     }
 }
 
+/// The kinds that the API server served at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     /// In the server's order of priority.
@@ -91,6 +95,7 @@ impl Catalog {
     }
 }
 
+/// A cache of API discovery, shared by its clones.
 #[derive(Clone)]
 pub struct Discovery {
     client: Client,
@@ -100,6 +105,7 @@ pub struct Discovery {
 }
 
 impl Discovery {
+    /// Makes no request until the first question.
     pub fn new(client: Client) -> Self {
         Self { client, latest: Arc::default(), refreshed: Arc::default() }
     }

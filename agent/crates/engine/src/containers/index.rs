@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::cgroup_tree::NodeRoot;
-use super::directory::{Directory, News};
+use super::directory::{Directory, Update};
 use super::owners::Lookup;
 use super::table::Table;
 use super::{Census, Discovery, cgroup_path, cgroup_tree, cri, owners, pods};
@@ -23,32 +23,55 @@ const GATHER: Duration = Duration::from_millis(10);
 const REPAIR_EVERY: Duration = Duration::from_secs(50);
 const QUEUE: usize = 64;
 
+/// What the index needs to follow a node.
 pub struct Options {
+    /// Watches the node's pods, and fetches their owners.
     pub client: kube::Client,
+    /// The node's name.
     pub node: String,
     /// Where the node's `/run` and `/sys/fs/cgroup` are mounted.
     pub host_root: PathBuf,
-    /// As the node sees it. `None` tries the usual places.
+    /// The runtime's socket, by its path on the node. With `None`, the usual places are tried.
     pub cri_socket: Option<PathBuf>,
+    /// Loads the probe that reports new and removed cgroups.
     pub kernel: Arc<Kernel>,
 }
 
+/// Why the index could not start.
 #[derive(Debug, thiserror::Error)]
 pub enum IndexError {
+    /// No container runtime was found.
     #[error(
         "no CRI socket at {}: mount the node's /run into the agent, or name the runtime's socket with --cri-socket",
         tried.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ")
     )]
-    NoRuntimeSocket { tried: Vec<PathBuf> },
+    NoRuntimeSocket {
+        /// The paths that were tried.
+        tried: Vec<PathBuf>,
+    },
+    /// A socket exists, but does not answer as a runtime.
     #[error(
         "{} does not answer as a CRI v1 runtime ({cause}): name the kubelet's runtime socket with --cri-socket",
         socket.display()
     )]
-    RuntimeRefuses { socket: PathBuf, cause: String },
+    RuntimeRefuses {
+        /// Its path.
+        socket: PathBuf,
+        /// What the call failed with.
+        cause: String,
+    },
+    /// The node's cgroups cannot be read.
     #[error("cannot read {} ({cause}): mount the node's /sys/fs/cgroup there", folder.display())]
-    Cgroups { folder: PathBuf, cause: io::Error },
+    Cgroups {
+        /// Where they were looked for.
+        folder: PathBuf,
+        /// What the read failed with.
+        cause: io::Error,
+    },
+    /// The probe that reports cgroups could not be loaded or attached.
     #[error(transparent)]
     Kernel(#[from] KernelError),
+    /// The index's task ended before its first census.
     #[error("the container index stopped while starting")]
     Stopped,
 }
@@ -71,10 +94,11 @@ impl Index {
 
         let folder = host_root.join("sys/fs/cgroup");
         let unreadable = |cause| IndexError::Cgroups { folder: folder.clone(), cause };
-        let (send_news, news) = mpsc::channel(QUEUE);
+        let (send_news, update) = mpsc::channel(QUEUE);
         let (send_lookups, lookups) = mpsc::channel(QUEUE);
-        // Attach, scan what exists, then replay what arrived meanwhile.
-        let mut feeder = Feeder {
+        // The probe is attached before the scan, and what it reports meanwhile is applied afterwards, so that no cgroup
+        // is missed.
+        let mut indexer = Indexer {
             events: CgroupEvents::attach(&kernel)?,
             root: NodeRoot::open(&folder).map_err(unreadable)?,
             folder: folder.clone(),
@@ -82,36 +106,38 @@ impl Index {
             directory: Directory::new(node.clone()),
             now: Duration::ZERO,
             repaired: Instant::now(),
-            news,
+            update,
             lookups: send_lookups,
             demand: watch::Sender::default(),
             census: watch::Sender::default(),
             synced: watch::Sender::default(),
         };
-        feeder.scan().await.map_err(unreadable)?;
-        feeder.publish();
+        indexer.scan().await.map_err(unreadable)?;
+        indexer.publish();
 
         let discovery = Discovery::new(client.clone());
-        let (census, mut synced) = (feeder.census.subscribe(), feeder.synced.subscribe());
+        let (census, mut synced) = (indexer.census.subscribe(), indexer.synced.subscribe());
         let mut tasks = JoinSet::new();
-        tasks.spawn(cri::follow(runtime, feeder.demand.subscribe(), send_news.clone()));
+        tasks.spawn(cri::follow(runtime, indexer.demand.subscribe(), send_news.clone()));
         tasks.spawn(pods::follow(client.clone(), node, send_news.clone()));
         tasks.spawn(owners::serve(client, discovery.clone(), lookups, send_news));
-        tasks.spawn(feeder.run());
+        tasks.spawn(indexer.run());
         synced.wait_for(|synced| *synced).await.map_err(|_| IndexError::Stopped)?;
         Ok(Self { census, discovery, _tasks: Arc::new(tasks) })
     }
 
+    /// Always holds the newest census.
     pub fn census(&self) -> watch::Receiver<Arc<Census>> {
         self.census.clone()
     }
 
+    /// The cache of API discovery that the index uses, for others to share.
     pub fn discovery(&self) -> Discovery {
         self.discovery.clone()
     }
 }
 
-struct Feeder {
+struct Indexer {
     events: CgroupEvents,
     root: NodeRoot,
     folder: PathBuf,
@@ -120,14 +146,14 @@ struct Feeder {
     /// The time for which the agent has been awake.
     now: Duration,
     repaired: Instant,
-    news: mpsc::Receiver<News>,
+    update: mpsc::Receiver<Update>,
     lookups: mpsc::Sender<Lookup>,
     demand: watch::Sender<cri::Demand>,
     census: watch::Sender<Arc<Census>>,
     synced: watch::Sender<bool>,
 }
 
-impl Feeder {
+impl Indexer {
     async fn run(mut self) {
         let mut last_turn = Instant::now();
         loop {
@@ -135,7 +161,7 @@ impl Feeder {
             let (mut batch, mut first_news) = (None, None);
             tokio::select! {
                 events = self.events.next_batch() => batch = Some(events),
-                Some(news) = self.news.recv() => first_news = Some(news),
+                Some(update) = self.update.recv() => first_news = Some(update),
                 () = sleep(TICK), if ticking => {}
             }
             // A late tick means that the agent was frozen or starved. No time-out runs meanwhile.
@@ -146,10 +172,10 @@ impl Feeder {
                 self.apply(batch).await;
             }
             let mut listed = false;
-            let queued = std::iter::from_fn(|| self.news.try_recv().ok()).take(QUEUE);
-            for news in first_news.into_iter().chain(queued) {
-                listed |= matches!(news, News::Runtime(_));
-                self.directory.hear(news, self.now);
+            let queued = std::iter::from_fn(|| self.update.try_recv().ok()).take(QUEUE);
+            for update in first_news.into_iter().chain(queued) {
+                listed |= matches!(update, Update::Runtime(_));
+                self.directory.hear(update, self.now);
             }
             if self.table.has_gap() {
                 self.rescan().await;

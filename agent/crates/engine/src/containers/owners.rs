@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tracelet_core::containers::Owner;
 
 use super::Discovery;
-use super::directory::News;
+use super::directory::Update;
 
 /// Also ends a cycle of references.
 const LONGEST_CHAIN: usize = 8;
@@ -26,9 +26,10 @@ pub struct Lookup {
 
 /// How far a lookup got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum LookupState {
     Top,
-    /// To an owner that is forbidden, or of an unknown kind. An API server that has just started says that of all.
+    /// The lookup stopped at an owner that is forbidden or of an unknown kind. An API server that has just started
+    /// gives that answer for every owner.
     Barred,
     Failed,
 }
@@ -50,7 +51,7 @@ pub async fn serve(
     client: Client,
     discovery: Discovery,
     mut lookups: mpsc::Receiver<Lookup>,
-    news: mpsc::Sender<News>,
+    update: mpsc::Sender<Update>,
 ) {
     let answer = async |lookup: Lookup| {
         let mut chain = vec![lookup.owner.clone()];
@@ -61,18 +62,23 @@ pub async fn serve(
         };
         let reach = outcome.unwrap_or_else(|cause| {
             tracing::debug!(?lookup, cause, "cannot fetch a pod's owner; retrying");
-            Reach::Failed
+            LookupState::Failed
         });
         // Fails only when the index is gone, which also ends `lookups`.
-        let _ = news.send(News::Owners { lookup, chain, reach }).await;
+        let _ = update.send(Update::Owners { lookup, chain, reach }).await;
     };
     futures::stream::poll_fn(|context| lookups.poll_recv(context)).for_each_concurrent(LOOKUPS_AT_ONCE, answer).await;
 }
 
-async fn climb(client: &Client, discovery: &Discovery, namespace: &str, chain: &mut Vec<Owner>) -> kube::Result<Reach> {
+async fn climb(
+    client: &Client,
+    discovery: &Discovery,
+    namespace: &str,
+    chain: &mut Vec<Owner>,
+) -> kube::Result<LookupState> {
     while let Some(owner) = chain.last().filter(|owner| chain.len() < LONGEST_CHAIN && fits_a_path(&owner.name)) {
         let Some(kind) = discovery.locate(&owner.api_version, &owner.kind).await? else {
-            return Ok(Reach::Barred);
+            return Ok(LookupState::Barred);
         };
         let api: Api<DynamicObject> = if kind.namespaced {
             Api::namespaced_with(client.clone(), namespace, &kind.resource)
@@ -81,18 +87,18 @@ async fn climb(client: &Client, discovery: &Discovery, namespace: &str, chain: &
         };
         let metadata = match api.get_metadata(&owner.name).await {
             Ok(object) => object.metadata,
-            Err(kube::Error::Api(status)) if status.code == 403 => return Ok(Reach::Barred),
-            // Gone: the reference is all there is to know.
+            Err(kube::Error::Api(status)) if status.code == 403 => return Ok(LookupState::Barred),
+            // The owner has been deleted, so the reference is all that can be known.
             Err(kube::Error::Api(status)) if matches!(status.code, 400 | 404 | 405) => break,
             Err(error) => return Err(error),
         };
-        // Another UID is a later object of the same name.
+        // An object with another UID is a later one of the same name, and not the owner.
         match nearest(&metadata).filter(|_| metadata.uid.as_ref() == Some(&owner.uid)) {
             Some(next) if !chain.contains(&next) => chain.push(next),
             _ => break,
         }
     }
-    Ok(Reach::Top)
+    Ok(LookupState::Top)
 }
 
 fn fits_a_path(name: &str) -> bool {

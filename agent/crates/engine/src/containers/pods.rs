@@ -14,8 +14,8 @@ use tokio::sync::mpsc;
 use tracelet_core::apiserver::watch_objects;
 use tracelet_core::containers::Pod;
 
-use super::cri::Facts;
-use super::directory::News;
+use super::cri::ContainerInfo;
+use super::directory::Update;
 use super::owners;
 
 /// On a mirror pod: the UID under which the kubelet runs the static pod.
@@ -27,12 +27,12 @@ pub struct PodRecord {
     pub pod: Pod,
     pub mirror_of: Option<String>,
     /// By container id: a second source, for containers that the runtime has forgotten.
-    pub containers: Vec<(String, Facts)>,
+    pub containers: Vec<(String, ContainerInfo)>,
 }
 
-/// Reports pods until the index is gone. An absent API server is waited for.
-pub async fn follow(client: Client, node: String, news: mpsc::Sender<News>) {
-    // From the API server's cache, which is indexed by node; etcd is not.
+/// Reports pods until the index is gone. If the API server is away, it waits for it.
+pub async fn follow(client: Client, node: String, update: mpsc::Sender<Update>) {
+    // The list comes from the API server's cache, which unlike etcd is indexed by node.
     let config = watcher::Config::default().fields(&format!("spec.nodeName={node}")).any_semantic();
     let mut events = watch_objects(Api::<SlimPod>::all(client), config).boxed();
     let mut listed = Vec::new();
@@ -46,11 +46,11 @@ pub async fn follow(client: Client, node: String, news: mpsc::Sender<News>) {
                 listed.push(pod.into());
                 continue;
             }
-            Event::InitDone => News::AllPods(std::mem::take(&mut listed)),
-            Event::Apply(pod) => News::Pod(pod.into()),
-            Event::Delete(pod) => News::PodDeleted(pod.into()),
+            Event::InitDone => Update::AllPods(std::mem::take(&mut listed)),
+            Event::Apply(pod) => Update::Pod(pod.into()),
+            Event::Delete(pod) => Update::PodDeleted(pod.into()),
         };
-        if news.send(report).await.is_err() {
+        if update.send(report).await.is_err() {
             return;
         }
     }
@@ -155,8 +155,8 @@ impl From<SlimPod> for PodRecord {
         for container in statuses.into_iter().flatten() {
             for url in [&container.container_id, &container.last_state.terminated.container_id] {
                 if let Some((_, id)) = url.split_once("://") {
-                    let facts = Facts::new(&container.name, &container.image, &container.image_id);
-                    containers.push((id.to_owned(), facts));
+                    let info = ContainerInfo::new(&container.name, &container.image, &container.image_id);
+                    containers.push((id.to_owned(), info));
                 }
             }
         }
@@ -217,8 +217,8 @@ mod tests {
         }))
         .unwrap();
         let record = PodRecord::from(pod);
-        let facts = Facts { name: "prepare".into(), image: "web:1".into(), image_digest: "sha256:12".into() };
-        assert_eq!(record.containers, [("new".into(), facts.clone()), ("old".into(), facts)]);
+        let info = ContainerInfo { name: "prepare".into(), image: "web:1".into(), image_digest: "sha256:12".into() };
+        assert_eq!(record.containers, [("new".into(), info.clone()), ("old".into(), info)]);
         assert_eq!(record.mirror_of.as_deref(), Some("hash"));
         assert_eq!(record.pod.ips[0].to_string(), "10.0.0.7");
     }

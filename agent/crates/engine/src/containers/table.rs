@@ -9,18 +9,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tracelet_core::containers::{Container, Occupant, Pod};
 
 use super::cgroup_path::Claim;
-use super::cri::{Demand, Facts};
-use super::directory::{API_PATIENCE, Directory, RuntimeSays};
+use super::cri::{ContainerInfo, Demand};
+use super::directory::{API_PATIENCE, Directory, RuntimeAnswer};
 use super::{Census, CgroupId, Scan};
 
 /// After this, a container without a name is unidentified. It is still looked for. A runtime may list a
 /// container or sandbox only once it is made, and the kubelet allows that two minutes.
 pub const IDENTIFY_WITHIN: Duration = Duration::from_secs(120);
-/// The same from the container's end, so that it is settled before it is forgotten.
+/// The same limit for a container that has ended, counted from its end, so that it is decided before it is forgotten.
 const IDENTIFY_ENDED_WITHIN: Duration = Duration::from_secs(20);
 /// How long a removed cgroup can still name its last events.
 pub const LINGER: Duration = Duration::from_secs(30);
-/// For each of the two queues of removed cgroups.
+/// The limit on each of the two queues of removed cgroups.
 pub const MAX_LINGERING: usize = 4096;
 
 pub struct Table {
@@ -30,9 +30,10 @@ pub struct Table {
     /// Records of new cgroups were lost, so the watermark stays until a scan.
     has_gap: bool,
     cgroups: FxHashMap<CgroupId, Cgroup>,
-    sites: FxHashMap<Arc<Claim>, Site>,
+    sites: FxHashMap<Arc<Claim>, ContainerCgroups>,
     newest_site: CgroupId,
-    /// Containers' last cgroups queue apart, so that a pod churning nested ones cannot push them out.
+    /// The last cgroup of each container has a queue of its own, so that a pod which keeps creating nested cgroups
+    /// cannot push it out.
     ended: VecDeque<(Duration, CgroupId)>,
     other_removed: VecDeque<(Duration, CgroupId)>,
 }
@@ -43,13 +44,13 @@ struct Cgroup {
 }
 
 /// The cgroups of one supposed container: its top one and all below.
-struct Site {
+struct ContainerCgroups {
     first_cgroup: CgroupId,
     since: Duration,
     pending_until: Duration,
     live_cgroups: usize,
     all_cgroups: usize,
-    facts: Option<Facts>,
+    info: Option<ContainerInfo>,
     occupant: Occupant,
 }
 
@@ -83,13 +84,13 @@ impl Table {
         let claim = claim.map(|claim| {
             let entry = self.sites.entry(Arc::new(claim));
             let shared = entry.key().clone();
-            let site = entry.or_insert(Site {
+            let site = entry.or_insert(ContainerCgroups {
                 first_cgroup: id,
                 since: now,
                 pending_until: now + IDENTIFY_WITHIN,
                 live_cgroups: 0,
                 all_cgroups: 0,
-                facts: None,
+                info: None,
                 occupant: Occupant::Pending(None),
             });
             site.live_cgroups += 1;
@@ -134,14 +135,15 @@ impl Table {
         for id in gone {
             self.removed(id, now);
         }
-        // Otherwise the events advance it, and they also tell of cgroups too short-lived for a scan.
+        // A scan advances the watermark only after a loss. Otherwise the events do, since they also report cgroups that
+        // are too short-lived for a scan.
         if std::mem::take(&mut self.has_gap) {
             let youngest = self.cgroups.keys().copied().filter(|id| !live.contains(id)).max();
             self.watermark = self.watermark.max(scan.complete_up_to).max(youngest.unwrap_or(0));
         }
     }
 
-    /// Lets time pass, names what can be named, and returns the outcome.
+    /// Applies the time-outs, names the containers that can be named, and returns the new census.
     pub fn census(&mut self, directory: &mut Directory, now: Duration) -> Census {
         self.expire(now);
         let in_use: FxHashSet<&str> = self.sites.keys().map(|claim| claim.pod_uid.as_str()).collect();
@@ -177,14 +179,14 @@ impl Table {
                 continue;
             }
             match directory.confirm(claim) {
-                RuntimeSays::Container(facts) => site.facts = Some(facts.clone()),
-                RuntimeSays::Nothing if site.facts.is_some() => {}
-                RuntimeSays::Nothing
+                RuntimeAnswer::Container(info) => site.info = Some(info.clone()),
+                RuntimeAnswer::Nothing if site.info.is_some() => {}
+                RuntimeAnswer::Nothing
                     if !(claim.enclosed && directory.is_stranger(&claim.pod_uid, site.first_cgroup)) =>
                 {
-                    site.facts = directory.facts_from_status(claim).cloned();
+                    site.info = directory.facts_from_status(claim).cloned();
                 }
-                RuntimeSays::Sandbox | RuntimeSays::Nothing => {
+                RuntimeAnswer::Sandbox | RuntimeAnswer::Nothing => {
                     site.occupant = Occupant::Host;
                     continue;
                 }
@@ -199,14 +201,14 @@ impl Table {
                 pods.insert(&claim.pod_uid, pod.clone());
                 Some(pod)
             });
-            site.occupant = match (pod, &site.facts) {
-                (Some(pod), Some(facts)) => {
+            site.occupant = match (pod, &site.info) {
+                (Some(pod), Some(info)) => {
                     let fresh = Container {
                         id: claim.container_id.clone(),
-                        name: facts.name.clone(),
+                        name: info.name.clone(),
                         runtime: self.runtime.to_owned(),
-                        image: facts.image.clone(),
-                        image_digest: facts.image_digest.clone(),
+                        image: info.image.clone(),
+                        image_digest: info.image_digest.clone(),
                         cgroup_folder: self.cgroup_root.join(&claim.top),
                         pod,
                     };
@@ -223,17 +225,17 @@ impl Table {
     }
 
     pub fn demand(&self) -> Demand {
-        Demand { newest: self.newest_site, waiting: self.pending().any(|site| site.facts.is_none()) }
+        Demand { newest: self.newest_site, waiting: self.pending().any(|site| site.info.is_none()) }
     }
 
-    /// Whether the mere passing of time will change something.
+    /// Whether a time-out is running, so that the result can change without any new input.
     pub fn has_timers(&self) -> bool {
         self.has_gap || !self.ended.is_empty() || !self.other_removed.is_empty() || self.pending().next().is_some()
     }
 
     /// Whether the containers with a live cgroup are just the ones that the runtime runs.
     pub fn agrees_with(&self, directory: &Directory) -> bool {
-        let live = self.sites.iter().filter(|(_, site)| site.live_cgroups > 0 && site.facts.is_some());
+        let live = self.sites.iter().filter(|(_, site)| site.live_cgroups > 0 && site.info.is_some());
         let live: FxHashSet<&str> = live.map(|(claim, _)| claim.container_id.as_str()).collect();
         live == directory.running_containers().collect()
     }
@@ -244,12 +246,12 @@ impl Table {
         (self.cgroups.len(), self.sites.values().filter(|site| site.occupant != Occupant::Host).count())
     }
 
-    fn pending(&self) -> impl Iterator<Item = &Site> {
+    fn pending(&self) -> impl Iterator<Item = &ContainerCgroups> {
         self.sites.values().filter(|site| matches!(site.occupant, Occupant::Pending(_)))
     }
 }
 
-impl Site {
+impl ContainerCgroups {
     fn pod(&self) -> Option<&Arc<Pod>> {
         match &self.occupant {
             Occupant::Host => None,

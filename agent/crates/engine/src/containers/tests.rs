@@ -6,9 +6,9 @@ use std::time::Duration;
 use tracelet_core::containers::{Container, Occupant, Owner, Pod};
 
 use super::cgroup_path::Claim;
-use super::cri::{Facts, ListedContainer, Listing, Sandbox};
-use super::directory::{API_PATIENCE, Directory, News};
-use super::owners::Reach;
+use super::cri::{ContainerInfo, ListedContainer, Listing, Sandbox};
+use super::directory::{API_PATIENCE, Directory, Update};
+use super::owners::LookupState;
 use super::pods::PodRecord;
 use super::table::{IDENTIFY_WITHIN, LINGER, MAX_LINGERING, Table};
 use super::{Scan, cgroup_path, *};
@@ -53,14 +53,14 @@ impl Node {
     /// Pod `a` with container `1` in cgroup 10.
     fn with_a_container() -> Self {
         let mut node = Self::new();
-        node.hear(News::Pod(record('a')));
+        node.hear(Update::Pod(record('a')));
         node.runtime_lists('a', '1');
         node.create(10, claim('a', '1'));
         node
     }
 
-    fn hear(&mut self, news: News) {
-        self.directory.hear(news, self.now);
+    fn hear(&mut self, update: Update) {
+        self.directory.hear(update, self.now);
     }
 
     fn create(&mut self, cgroup: CgroupId, claim: Option<Claim>) {
@@ -71,11 +71,11 @@ impl Node {
     fn runtime_lists(&mut self, pod: char, container: char) {
         let Pod { uid: pod_uid, namespace, name, .. } = record(pod).pod;
         let sandbox = Sandbox { pod_uid, namespace, name, is_static: pod == 'f', ..Sandbox::default() };
-        let listed = ListedContainer { pod_uid: uid(pod), running: true, facts: Facts::new("app", "web:1", "") };
+        let listed = ListedContainer { pod_uid: uid(pod), running: true, info: ContainerInfo::new("app", "web:1", "") };
         self.listing.sandboxes.insert(id(pod), sandbox);
         self.listing.containers.insert(id(container), listed);
         self.listing.after = self.table.demand().newest;
-        self.hear(News::Runtime(self.listing.clone()));
+        self.hear(Update::Runtime(self.listing.clone()));
     }
 
     fn census(&mut self) -> Census {
@@ -99,7 +99,7 @@ fn a_new_cgroup_is_pending_until_both_sources_have_spoken() {
     let mut node = Node::new();
     node.create(10, claim('a', '1'));
     assert_eq!((node.census().watermark, node.occupant(10)), (10, Occupant::Pending(None)));
-    node.hear(News::Pod(record('a')));
+    node.hear(Update::Pod(record('a')));
     assert!(matches!(node.occupant(10), Occupant::Pending(Some(pod)) if pod.name == "pod-a"));
     assert!(node.table.demand().waiting);
     node.runtime_lists('a', '1');
@@ -118,7 +118,7 @@ fn a_pause_container_is_the_host() {
 #[test]
 fn a_container_id_under_another_pod_is_never_believed() {
     let mut node = Node::with_a_container();
-    node.hear(News::Pod(record('b')));
+    node.hear(Update::Pod(record('b')));
     node.create(11, claim('b', '1'));
     node.now += IDENTIFY_WITHIN;
     assert!(matches!(node.occupant(11), Occupant::Unidentified(Some(pod)) if pod.name == "pod-b"));
@@ -137,8 +137,8 @@ fn an_unidentified_container_is_still_named_later() {
 #[test]
 fn a_deleted_pods_status_names_a_container_that_the_runtime_forgot() {
     let mut node = Node::new();
-    let containers = vec![(id('1'), Facts::new("job", "web:1", ""))];
-    node.hear(News::PodDeleted(PodRecord { containers, ..record('a') }));
+    let containers = vec![(id('1'), ContainerInfo::new("job", "web:1", ""))];
+    node.hear(Update::PodDeleted(PodRecord { containers, ..record('a') }));
     node.census();
     node.create(10, claim('a', '1'));
     node.table.removed(10, node.now);
@@ -150,12 +150,12 @@ fn a_deleted_pods_status_names_a_container_that_the_runtime_forgot() {
 fn a_container_keeps_its_arc_until_a_label_changes() {
     let mut node = Node::with_a_container();
     let before = node.container(10).0;
-    node.hear(News::AllPods(vec![record('a')]));
+    node.hear(Update::AllPods(vec![record('a')]));
     node.runtime_lists('b', '2');
     assert!(Arc::ptr_eq(&before, &node.container(10).0));
     let mut labelled = record('a');
     labelled.pod.labels.insert("app".into(), "web".into());
-    node.hear(News::Pod(labelled));
+    node.hear(Update::Pod(labelled));
     assert_eq!(node.container(10).0.pod.labels["app"], "web");
 }
 
@@ -179,7 +179,7 @@ fn churn_leaves_nothing_behind() {
     let mut node = Node::with_a_container();
     let mut owned = record('a');
     owned.pod.owners = vec![owner("Job")];
-    node.hear(News::PodDeleted(owned));
+    node.hear(Update::PodDeleted(owned));
     node.table.removed(10, node.now);
     node.now += LINGER;
     node.census();
@@ -193,7 +193,7 @@ fn a_pod_is_withheld_until_its_owners_are_known_or_overdue() {
         let mut node = Node::with_a_container();
         let mut owned = record('a');
         owned.pod.owners = vec![owner("ReplicaSet")];
-        node.hear(News::Pod(owned));
+        node.hear(Update::Pod(owned));
         assert_eq!(node.occupant(10), Occupant::Pending(None));
         let mut asked = Vec::new();
         node.directory.request_owners(node.now, |lookup| {
@@ -203,7 +203,7 @@ fn a_pod_is_withheld_until_its_owners_are_known_or_overdue() {
         let mut chain = vec![owner("ReplicaSet")];
         if answered {
             chain.push(owner("Deployment"));
-            node.hear(News::Owners { lookup: asked.remove(0), chain: chain.clone(), reach: Reach::Top });
+            node.hear(Update::Owners { lookup: asked.remove(0), chain: chain.clone(), reach: LookupState::Top });
         } else {
             node.now += API_PATIENCE;
         }
@@ -216,18 +216,18 @@ fn a_refusal_delays_no_pod_and_is_doubted_for_a_while() {
     let mut node = Node::with_a_container();
     let mut owned = record('a');
     owned.pod.owners = vec![owner("ReplicaSet")];
-    node.hear(News::Pod(owned));
+    node.hear(Update::Pod(owned));
     let mut answer = |chain: &[&str], reach| {
         let mut asked = None;
         node.directory.request_owners(node.now, |lookup| asked.replace(lookup.clone()).is_none());
-        node.hear(News::Owners { lookup: asked?, chain: chain.iter().copied().map(owner).collect(), reach });
+        node.hear(Update::Owners { lookup: asked?, chain: chain.iter().copied().map(owner).collect(), reach });
         let known = node.container(10).0.pod.owners.len();
         node.now += Duration::from_secs(60);
         Some(known)
     };
-    assert_eq!(answer(&["ReplicaSet"], Reach::Barred), Some(1));
-    assert_eq!(answer(&["ReplicaSet", "Rollout"], Reach::Barred), Some(2));
-    let later: Vec<_> = std::iter::from_fn(|| answer(&["ReplicaSet"], Reach::Barred)).take(99).collect();
+    assert_eq!(answer(&["ReplicaSet"], LookupState::Barred), Some(1));
+    assert_eq!(answer(&["ReplicaSet", "Rollout"], LookupState::Barred), Some(2));
+    let later: Vec<_> = std::iter::from_fn(|| answer(&["ReplicaSet"], LookupState::Barred)).take(99).collect();
     assert_eq!(later, [2; 9]);
 }
 
@@ -238,11 +238,11 @@ fn a_static_pod_needs_no_mirror_and_heeds_no_false_one() {
     node.create(10, claim('f', '1'));
     let mut mirror = PodRecord { mirror_of: Some(uid('f')), ..record('b') };
     mirror.pod.labels.insert("from".into(), "mirror".into());
-    node.hear(News::Pod(mirror.clone()));
+    node.hear(Update::Pod(mirror.clone()));
     let pod = node.container(10).0.pod.clone();
     assert_eq!((&*pod.name, pod.labels.len()), ("pod-f", 0));
     mirror.pod.name = "pod-f".into();
-    node.hear(News::Pod(mirror));
+    node.hear(Update::Pod(mirror));
     assert_eq!(node.container(10).0.pod.labels["from"], "mirror");
 }
 

@@ -16,6 +16,7 @@ const WORDS: &[&str] = &[
     "fedcba9876543210fedcba9876543210fedcba9876543210fedcba9876543210",
 ];
 
+/// Reads `data` as a cgroup's path.
 pub fn check(data: &[u8]) {
     let path = spelled(data, WORDS);
     let Some(claim) = parse(&path) else { return };

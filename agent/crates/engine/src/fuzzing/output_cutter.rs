@@ -41,6 +41,7 @@ const WORDS: &[&str] = &[
 /// What to do, how often, and with which bytes.
 type Step<'a> = (u8, u8, &'a [u8]);
 
+/// Reads `data` as steps that write, resume and merge an output.
 pub fn check(data: &[u8]) {
     let Some((choice, cap, steps)) = input::<(u8, u16, Vec<Step<'_>>)>(data) else { return };
     let cap = 4 + usize::from(cap) % 8192;

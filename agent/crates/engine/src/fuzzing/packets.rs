@@ -14,6 +14,7 @@ use crate::tracer::Handler;
 /// Its kind, how far its sequence number is off, how much of it was not captured, and the rest.
 type Segment<'a> = (u8, i8, u8, &'a [u8]);
 
+/// Reads `data` as packets.
 pub fn check(data: &[u8]) {
     check_headers(data);
     let Some(segments) = input::<Vec<Segment<'_>>>(data) else { return };

@@ -42,6 +42,7 @@ fn words(gadget: &Gadget) -> Vec<&'static str> {
     own.chain(TraceSpec::FIELDS.iter().copied()).chain(common.split_whitespace()).collect()
 }
 
+/// Reads `data` as edits to a Trace and a GadgetConfig.
 pub fn check(data: &[u8]) {
     let Some((choice, is_admin, edits)) = input::<(u8, bool, Vec<Edit<'_>>)>(data) else { return };
     let gadget = pick(&GADGETS, choice);

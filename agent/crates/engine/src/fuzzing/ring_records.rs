@@ -11,6 +11,7 @@ use super::{assert_sound, input, pick, roomy_output};
 use crate::gadgets::replay::replay;
 use crate::output::{Report, Source};
 
+/// Reads `data` as a gadget and its records.
 pub fn check(data: &[u8]) {
     let Some((choice, records)) = input::<(u8, Vec<&[u8]>)>(data) else { return };
     let gadget = pick(&gadgets::all().collect::<Vec<_>>(), choice);

@@ -8,6 +8,7 @@ const TABLE_BYTES: usize = 4096;
 const WORDS: &[&str] =
     &["_Z", "_ZN", "_R", "3foo", "17h0123456789abcdefE", "St", "S_", "T_", "Dp", "$LT$", "B0_", "Ul", "L_Z", "sr"];
 
+/// Reads `data` as a pod's program, and as a symbol.
 pub fn check(data: &[u8]) {
     let Some((choice, rest)) = data.split_first() else { return };
     match choice % 4 {

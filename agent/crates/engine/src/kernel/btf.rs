@@ -152,7 +152,7 @@ impl Types {
         until_nul(self.strings.get(offset as usize..).unwrap_or_default())
     }
 
-    /// Past typedefs and qualifiers.
+    /// The type behind any typedefs and qualifiers.
     fn underlying(&self, mut id: u32) -> Option<Type<'_>> {
         for _ in 0..MAX_DEPTH {
             let found = self.get(id)?;
@@ -198,6 +198,7 @@ impl Types {
         })
     }
 
+    /// The size of a type in bytes.
     pub fn size(&self, name: &str) -> Option<u32> {
         let sized = |found: &Type<'_>| matches!(found.kind(), kind::STRUCT | kind::UNION | kind::ENUM | kind::INT);
         self.called(name).find(sized).map(|found| found.size_or_type)

@@ -16,20 +16,26 @@ const HOOKS: &[Hook] =
     &[Hook::new("cgroup_created", &["cgroup_mkdir"]), Hook::new("cgroup_removed", &["cgroup_rmdir"])];
 const BATCH: usize = 1024;
 
+/// A change to the machine's cgroups.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CgroupEvent {
     /// The path starts at the machine's cgroup root, also on a node that is itself a container.
     Created {
+        /// The new cgroup's id.
         id: u64,
+        /// Its path.
         path: String,
     },
+    /// A cgroup was removed.
     Removed {
+        /// Its id.
         id: u64,
     },
     /// Events are missing at this point; only a scan can tell which.
     Lost,
 }
 
+/// The attached probe that reports cgroups, and its ring buffer.
 pub struct CgroupEvents {
     probe: Probe,
     ring: AsyncFd<RingBuf<MapData>>,
@@ -76,7 +82,7 @@ impl CgroupEvents {
             }
             if events.len() < BATCH {
                 ready.clear_ready();
-                // A loss with no record after it.
+                // Records were lost, and no later one has arrived to say so.
                 note_loss(without_preemption(|| self.lost.get(&0, 0)).map_err(io::Error::other)?, &mut events);
             }
             self.probe.flush_log();

@@ -19,7 +19,7 @@ pub fn since_boot() -> u64 {
     read(ClockId::Boottime).unsigned_abs()
 }
 
-/// Takes up a step of the wall clock. Each run calls it as it goes.
+/// Adjusts to a step of the wall clock. Each run calls it regularly.
 pub fn synchronise() {
     // The thread may be preempted between two reads, which only ever makes the result too small.
     let measure = || read(ClockId::Realtime) - read(ClockId::Boottime);

@@ -4,7 +4,7 @@ use anyhow::{Context as _, anyhow, bail};
 use aya::programs::Program as Code;
 use aya::{Btf, Ebpf};
 
-use super::layout::{Lacking, Layout};
+use super::layout::{Layout, MissingFields};
 use super::program::Program;
 
 // The endings by which the portable build names a program's companions.
@@ -12,7 +12,8 @@ use super::program::Program;
 const ENTRY: &str = "_entry";
 /// Takes the place of a tracepoint's program, on the function that calls all users of that tracepoint.
 pub(super) const KPROBE_TWIN: &str = "_kprobe";
-/// Do nothing, but with fewer than two users the kernel bypasses that function.
+/// These programs do nothing. They are attached because the kernel bypasses that function while the tracepoint has
+/// fewer than two users.
 const IDLE_USERS: [&str; 2] = ["_user1", "_user2"];
 const TRACEPOINT_TYPE: &str = "btf_trace_";
 const TRACEPOINT_CALLER: &str = "__traceiter_";
@@ -41,10 +42,10 @@ macro_rules! syscall_wrappers {
 }
 
 /// What is known of the kernel that hooks are loaded into.
-pub(super) struct Site<'a> {
+pub(super) struct KernelInfo<'a> {
     pub layout: &'a Layout,
     pub btf: Btf,
-    pub lacking: Lacking,
+    pub lacking: MissingFields,
     /// Whether a program on a tracepoint could be preempted.
     pub wants_twins: bool,
 }
@@ -98,7 +99,7 @@ impl Hook {
     }
 
     /// `None` if this kernel has no use for it.
-    pub(super) fn load(&self, object: &mut Ebpf, site: &Site<'_>) -> anyhow::Result<Option<LoadedHook>> {
+    pub(super) fn load(&self, object: &mut Ebpf, site: &KernelInfo<'_>) -> anyhow::Result<Option<LoadedHook>> {
         if self.condition.is_some_and(|member| !site.layout.has(member)) {
             return Ok(None);
         }
@@ -139,7 +140,7 @@ impl Hook {
         self.targets.iter().find(|target| layout.has_hook(target)).or(self.targets.first()).unwrap_or(&self.program)
     }
 
-    fn load_for(&self, target: &str, object: &mut Ebpf, site: &Site<'_>) -> anyhow::Result<Vec<Program>> {
+    fn load_for(&self, target: &str, object: &mut Ebpf, site: &KernelInfo<'_>) -> anyhow::Result<Vec<Program>> {
         if let Some(member) = site.lacking.of(self.program) {
             bail!(MissingField(member.replace('|', " or ")));
         }
@@ -152,7 +153,7 @@ impl Hook {
             Some(twin) if site.wants_twins && site.layout.has_hook(&caller) => {
                 [twin].into_iter().chain(IDLE_USERS.iter().filter_map(|ending| part(ending, target, false))).collect()
             }
-            // The return first, or arguments would be saved that nothing takes.
+            // The return probe is attached first, or the entry probe would save arguments that nothing removes.
             _ => ["", ENTRY].iter().filter_map(|ending| part(ending, target, true)).collect(),
         };
         parts.iter().try_for_each(|part| part.load(object, &site.btf))?;

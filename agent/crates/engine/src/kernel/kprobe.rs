@@ -1,7 +1,8 @@
 //! Kprobes, defined in tracefs.
 //!
-//! aya defines them through perf, where a kretprobe follows only a few calls at one time and misses the rest
-//! without a count. Ten threads that wait in `read` would blind it. In tracefs both can be had.
+//! aya defines them through perf, where a kretprobe follows only a few calls at one time and misses the rest without
+//! counting them. Ten threads that wait in `read` would use it up. In tracefs the limit can be raised, and the misses
+//! are counted.
 
 use std::io;
 use std::os::fd::{AsRawFd as _, BorrowedFd, FromRawFd as _, OwnedFd, RawFd};
@@ -34,7 +35,7 @@ struct Attributes {
 
 /// One attachment to a kprobe's definition, which other programs and Traces may share.
 pub(super) struct Kprobe {
-    /// Before the definition, which can be removed only once this is closed.
+    /// This field is dropped before the definition, which can be removed only once the event is closed.
     event: OwnedFd,
     definition: Definition,
     /// A definition is older than this link if another Trace made it.
@@ -79,7 +80,7 @@ impl Tracefs {
         let config: u64 = id.trim().parse().map_err(io::Error::other)?;
         let attributes =
             Attributes { kind: PERF_TYPE_TRACEPOINT, size: size_of::<Attributes>() as u32, config, rest: [0; 6] };
-        // The event is of one CPU, but its programs run on all.
+        // The perf event is opened on one CPU, but its programs run on all of them.
         let (any_task, first_cpu, no_group): (i32, i32, i32) = (-1, 0, -1);
         // SAFETY: the attributes state their own size, and the new descriptor has no other owner.
         unsafe {

@@ -23,9 +23,9 @@ pub struct Layout {
 
 /// The programs that read a field which this kernel does not have, each with that field.
 #[derive(Default)]
-pub struct Lacking(Vec<(Function, String)>);
+pub struct MissingFields(Vec<(Function, String)>);
 
-impl Lacking {
+impl MissingFields {
     pub fn of(&self, program: &str) -> Option<&str> {
         let found = self.0.iter().find(|(function, _)| function.name == program || function.is_shared());
         found.map(|(_, subject)| subject.as_str())
@@ -81,7 +81,7 @@ impl Layout {
     }
 
     /// Writes this kernel's answers into an aligned ELF file.
-    pub fn write_answers(&self, elf: &mut [u8]) -> anyhow::Result<Lacking> {
+    pub fn write_answers(&self, elf: &mut [u8]) -> anyhow::Result<MissingFields> {
         let mut unanswered: Vec<(usize, Question)> = Vec::new();
         for (at, question) in questions_in(elf) {
             if let Some(answer) = self.known(question.kind, subject(&question)) {
@@ -92,7 +92,7 @@ impl Layout {
             }
         }
         if unanswered.is_empty() {
-            return Ok(Lacking::default());
+            return Ok(MissingFields::default());
         }
         let lack = |function: Function| {
             let is_read =
@@ -100,7 +100,7 @@ impl Layout {
             let (_, question) = unanswered.iter().find(|(at, _)| is_read(*at))?;
             Some((function, subject(question).into()))
         };
-        Ok(Lacking(object::functions(elf)?.into_iter().filter_map(lack).collect()))
+        Ok(MissingFields(object::functions(elf)?.into_iter().filter_map(lack).collect()))
     }
 }
 

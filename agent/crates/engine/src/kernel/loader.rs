@@ -7,14 +7,14 @@ use tracelet_records::selection::Mode;
 use zerocopy::IntoBytes as _;
 
 use super::filesystems::{Filesystem, SECURITYFS, chosen};
-use super::hook::{KPROBE_TWIN, Site};
+use super::hook::{KPROBE_TWIN, KernelInfo};
 use super::layout::Layout;
 use super::object::{Build, Function};
 use super::{Cpus, Hook, Plain, Probe, maps, object, preemption};
 
 const LOG_RING_BYTES: u32 = 128 << 10;
 
-// Members that came with a behaviour, and so tell whether a kernel has it.
+// Struct members that were added together with a behaviour, so their presence tells whether a kernel has it.
 /// Linux 6.1: a tracing program may use a map that allocates as it fills.
 const SAFE_ALLOCATOR: &str = "bpf_mem_alloc.cache";
 /// Linux 6.7: a skipped kprobe program is counted.
@@ -36,7 +36,7 @@ pub(super) struct Loader {
     layout: Layout,
     /// aya's loader borrows globals for as long as it lives. There are only a few modes: one for each ring size.
     modes: Vec<&'static Plain<Mode>>,
-    /// Set once attaching has shown it.
+    /// Set once an attempt to attach has shown that this kernel has no trampolines.
     pub lacks_trampolines: bool,
 }
 
@@ -79,7 +79,7 @@ impl Loader {
         })
     }
 
-    /// For both builds at once, so that the kernel's BTF is read once.
+    /// The questions of both builds are answered together, so that the kernel's BTF is read once.
     fn learn(&mut self, object: &[u8], hooks: &[Hook]) -> anyhow::Result<()> {
         let builds: Vec<&[u8]> =
             [Build::Direct, Build::Portable].iter().filter_map(|build| build.within(object)).collect();
@@ -124,7 +124,7 @@ impl Loader {
             .map_max_entries("EVENTS", mode.ring_bytes.max(smallest_ring))
             .map_max_entries("UNDECIDED", mode.undecided_ring_bytes.max(smallest_ring));
         let mut probe = Probe::new(build, self.aya.load(&bytes).context("creating the probe's maps")?);
-        let site = Site {
+        let site = KernelInfo {
             layout: &self.layout,
             btf: self.layout.stand_in(&type_names(hooks))?,
             lacking,

@@ -22,14 +22,17 @@ const BUCKET_BYTES: u64 = 16;
 /// What a map without preallocation keeps ready on each CPU.
 const ALLOCATOR_CACHE_BYTES: u64 = 32 << 10;
 
+/// How many CPUs a machine has, on which the size of per-CPU maps depends.
 #[derive(Clone, Copy)]
 pub struct Cpus {
-    /// With those that could be plugged in, which on a virtual machine may be hundreds.
+    /// Includes the CPUs that could be plugged in, which on a virtual machine may be hundreds.
     pub possible: u64,
+    /// Those that are running now.
     pub online: u32,
 }
 
 impl Cpus {
+    /// Counts this machine's.
     pub fn of_machine() -> anyhow::Result<Self> {
         let possible = aya::util::nr_cpus().map_err(|(_, error)| error).context("counting the CPUs")?;
         Ok(Self { possible: possible.try_into()?, online: online_cpus()?.len().try_into()? })
@@ -106,7 +109,7 @@ pub fn bytes_when_full(object: &[u8], cpus: Cpus) -> anyhow::Result<u64> {
 #[cfg(test)]
 mod tests {
 
-    use tracelet_records::recorder::{CALLS_PER_LOOP, Call, LOOPS};
+    use tracelet_records::syscall::{CALLS_PER_LOOP, Call, LOOPS};
 
     use super::*;
 

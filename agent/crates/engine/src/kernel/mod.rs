@@ -45,22 +45,29 @@ macro_rules! probe_object {
     };
 }
 
+/// Why this machine cannot be traced.
 #[derive(Debug, thiserror::Error)]
 pub enum KernelError {
+    /// The kernel does not describe its own types.
     #[error("this kernel has no BTF ({BTF_FOLDER}/vmlinux: {0}): use one built with CONFIG_DEBUG_INFO_BTF=y")]
     NoBtf(io::Error),
+    /// This folder holds cgroup v1, or no cgroups at all.
     #[error("{0} is not cgroup v2: boot the node with systemd.unified_cgroup_hierarchy=1")]
     NotCgroup2(String),
+    /// This folder, where the cgroups should be, cannot be read.
     #[error("cannot read {0} ({1}): mount the node's /sys/fs/cgroup there")]
     NoCgroups(String, io::Error),
+    /// The process may not load BPF programs.
     #[error("not allowed to load BPF programs: run as root, in a pod with securityContext.privileged: true")]
     NotPrivileged,
+    /// The kernel refused a probe.
     #[error("cannot follow cgroups: {0:#}; Tracelet needs Linux 5.10 or later")]
     Probe(anyhow::Error),
 }
 
+/// The running kernel, once it is known to support tracing. It loads probes.
 pub struct Kernel {
-    /// Loads take turns, which also keeps their passing memory from adding up.
+    /// One object is loaded at a time, which also keeps the memory that loading needs from adding up.
     loader: Mutex<Loader>,
 }
 

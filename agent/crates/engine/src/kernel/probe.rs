@@ -10,7 +10,7 @@ use aya::{Ebpf, Pod};
 use aya_log::EbpfLogger;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::hook::{LoadedHook, MissingField, Site};
+use super::hook::{KernelInfo, LoadedHook, MissingField};
 use super::kprobe::Tracefs;
 use super::object::Build;
 use super::program::Program;
@@ -27,12 +27,13 @@ pub struct Plain<T>(pub T);
 // SAFETY: the bounds say that `T` has no padding and that any bytes are a valid `T`.
 unsafe impl<T: FromBytes + IntoBytes + Copy + 'static> Pod for Plain<T> {}
 
+/// One loaded BPF object, which owns its programs, their links and its maps.
 pub struct Probe {
     pub(super) build: Build,
-    /// Before the object, so that links go before the programs and maps that they use.
+    /// This field is dropped before the object, so that links are closed before the programs and maps that they use.
     hooks: Vec<LoadedHook>,
     pub(super) object: Ebpf,
-    /// Opened for the first kprobe.
+    /// It is opened when the first kprobe is attached.
     tracefs: Option<Tracefs>,
     pub(super) shortfalls: Vec<String>,
     pub(super) logger: Option<EbpfLogger<&'static dyn tracing::log::Log>>,
@@ -43,7 +44,7 @@ impl Probe {
         Self { build, tracefs: None, object, hooks: Vec::new(), shortfalls: Vec::new(), logger: None }
     }
 
-    pub(super) fn load_hook(&mut self, hook: &Hook, site: &Site<'_>) -> anyhow::Result<()> {
+    pub(super) fn load_hook(&mut self, hook: &Hook, site: &KernelInfo<'_>) -> anyhow::Result<()> {
         match hook.load(&mut self.object, site) {
             Ok(loaded) => self.hooks.extend(loaded),
             // For any other refusal of the direct build, the portable one is still to be tried.
@@ -102,10 +103,12 @@ impl Probe {
         self.hooks.iter().any(|loaded| loaded.program == program)
     }
 
+    /// Whether it has an fentry or fexit program, which some kernels load but cannot attach.
     pub fn needs_trampolines(&self) -> bool {
         self.parts().any(|part| part.needs_trampoline(&self.object))
     }
 
+    /// Whether any of its programs is a kprobe, which costs more for each event.
     pub fn uses_kprobes(&self) -> bool {
         self.parts().any(|part| part.is_kprobe(&self.object))
     }

@@ -4,7 +4,7 @@ use tracelet_core::api::Counts;
 
 #[derive(Default)]
 pub(super) struct Account {
-    /// Counted as events arise and never from their outcomes, so that one that goes astray breaks the sum.
+    /// Events are counted as they arise and never from their outcomes, so that one which goes astray breaks the sum.
     seen: u64,
     /// Set once a table counts its own samples, which reach the output only in sums.
     pub source_counts: bool,

@@ -16,10 +16,12 @@ pub trait LineSink: Send {
     fn note_loss(&mut self, _count: u64) {}
 }
 
+/// A write that failed, perhaps part of the way through.
 #[derive(Debug)]
 pub struct SinkError {
     /// How many bytes of whole lines were written all the same.
     pub written: usize,
+    /// Why it failed.
     pub cause: io::Error,
 }
 

@@ -84,10 +84,12 @@ impl Output {
         }
     }
 
+    /// Whether results go to `status.output`.
     pub fn is_status(&self) -> bool {
         matches!(self.sink, Sink::Status(_))
     }
 
+    /// Whether results become Kubernetes objects.
     pub fn is_resource(&self) -> bool {
         matches!(self.sink, Sink::Resource)
     }
@@ -102,6 +104,7 @@ impl Output {
         if self.is_status() { self.budget } else { usize::MAX }
     }
 
+    /// Changes the cap on `status.output`.
     pub fn set_budget(&mut self, budget: usize) {
         if let Sink::Status(lines) = &mut self.sink
             && budget != self.budget
@@ -178,6 +181,7 @@ impl Output {
         self.account.summarise(kept, omitted);
     }
 
+    /// Asks the controller to create an object.
     pub fn resource(&mut self, resource: Resource) {
         if self.resources.len() < WAITING_RESOURCES {
             self.resources.push(resource);
@@ -244,6 +248,7 @@ impl Output {
         self.warnings.insert(topic, message);
     }
 
+    /// Withdraws the warning on a topic.
     pub fn clear_warning(&mut self, topic: &'static str) {
         self.warnings.remove(topic);
     }
@@ -255,6 +260,7 @@ impl Output {
         }
     }
 
+    /// What has become of the run so far, with its output if that has changed.
     pub fn report(&mut self) -> Report {
         let output: Option<String> = match &mut self.sink {
             Sink::Status(lines) if !self.has_answer => lines.publish(),

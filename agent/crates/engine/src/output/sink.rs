@@ -75,7 +75,7 @@ impl Sink {
                 Some(())
             });
         }
-        // The other sinks write JSON alone, so its members can stand in for a record.
+        // The other sinks write nothing but JSON, so the encoded members can be passed to them like a record.
         self.record(source, time, &Event::json_members(fill), |members, event| {
             event.serialised(members, |_| {});
             Some(())

@@ -19,6 +19,7 @@ struct Identity {
 }
 
 impl Source {
+    /// Serialises the container's identity.
     pub fn new(container: Arc<Container>) -> Self {
         let members = Event::json_members(|event| write_identity(&container, event));
         Self(Arc::new(Identity { container, members }))
@@ -29,10 +30,12 @@ impl Source {
         Self::new(Arc::new(Container { pod, ..Container::default() }))
     }
 
+    /// For events that belong to no pod.
     pub fn of_node(name: &str) -> Self {
         Self::of_pod(Arc::new(Pod { node: name.into(), ..Pod::default() }))
     }
 
+    /// The container that the events come from.
     pub fn container(&self) -> &Arc<Container> {
         &self.0.container
     }

@@ -12,15 +12,23 @@ use tracelet_core::gadgets::objectsnoop::{API_VERSION, GENERATION, KIND, MANAGER
 
 use crate::output::{Output, Source};
 
+/// One change to a Kubernetes object.
 pub struct Change {
     /// When the agent heard of it, on the probes' clock.
     pub time: u64,
+    /// Whether the object was created, updated or deleted.
     pub operation: &'static str,
+    /// The object's group and version.
     pub api_version: String,
+    /// Its kind.
     pub kind: String,
+    /// Its namespace, which is empty for a cluster-scoped object.
     pub namespace: String,
+    /// Its name.
     pub name: String,
+    /// Its `metadata.generation`, or 0 if it has none.
     pub generation: i64,
+    /// The field manager that wrote to it last, or empty if that is not known.
     pub manager: String,
 }
 
@@ -37,6 +45,7 @@ impl Change {
     }
 }
 
+/// Watches the cluster's objects for a run.
 pub trait ObjectSource: Send + Sync {
     /// Blocks until the watches are in place.
     fn subscribe(&self) -> anyhow::Result<Feed>;
@@ -44,15 +53,20 @@ pub trait ObjectSource: Send + Sync {
 
 /// Dropping it ends the watches.
 pub struct Feed {
+    /// The changes, in a bounded queue.
     pub changes: Receiver<Change>,
+    /// What the watches could not deliver.
     pub health: Arc<FeedHealth>,
+    /// Cancels the watches when it is dropped.
     pub watches: DropGuard,
 }
 
+/// What a feed's watches report about themselves.
 #[derive(Default)]
 pub struct FeedHealth {
     /// Changes that overflowed the queue, or could not be read.
     pub lost: AtomicU64,
+    /// Becomes the run's warning, such as for kinds that cannot be watched.
     pub warning: Mutex<Option<String>>,
 }
 

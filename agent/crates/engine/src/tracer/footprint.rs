@@ -2,15 +2,16 @@
 
 use tracelet_core::gadgets::{OutputMode, Scope};
 
-use super::{Implementation, held};
+use super::{Implementation, pending};
 use crate::kernel::{Cpus, maps};
 use crate::output::stream::BACKLOG_BYTES;
 
-/// Its programs, its thread, its selection and a batch of lines.
+/// What every run takes for its programs, its thread, its selection and a batch of lines.
 const FIXED_BYTES: u64 = 768 << 10;
 /// Records of up to four times the cap wait for their turn, beside the output on its way to the API server.
 const COPIES_OF_STATUS: u64 = 5;
 
+/// An upper bound in bytes on a run's maps, rings, handler and output together.
 pub fn footprint(
     implementation: &Implementation,
     mode: OutputMode,
@@ -22,7 +23,7 @@ pub fn footprint(
         Scope::Cluster => 0,
         _ => maps::bytes_when_full(implementation.object, cpus)?,
     };
-    let rings = u64::from(ring_bytes) + u64::from(undecided_ring_bytes(ring_bytes)) + held::TOTAL_BYTES as u64;
+    let rings = u64::from(ring_bytes) + u64::from(undecided_ring_bytes(ring_bytes)) + pending::TOTAL_BYTES as u64;
     let output = match mode {
         OutputMode::Status | OutputMode::ExternalResource => COPIES_OF_STATUS * output_bytes as u64,
         OutputMode::Stream => BACKLOG_BYTES as u64,

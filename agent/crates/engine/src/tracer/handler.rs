@@ -55,15 +55,20 @@ pub trait Handler {
     }
 }
 
+/// Why a container is no longer traced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Departure {
+    /// The container has ended.
     Ended,
+    /// The container no longer matches the filter.
     Deselected,
 }
 
 /// What a handler is built from.
 pub struct Setup<'a> {
+    /// The loaded object, whose hooks are not attached yet.
     pub probe: &'a mut Probe,
+    /// What the node offers to every run.
     pub node: &'a NodeContext,
     /// The namespace that confines a Trace outside the admin namespaces.
     pub tenant: Option<&'a str>,
@@ -71,16 +76,22 @@ pub struct Setup<'a> {
     pub resumed: bool,
 }
 
+/// What a handler works with during one call.
 pub struct Context<'a> {
+    /// The run's programs and maps.
     pub probe: &'a mut Probe,
+    /// Where its results go.
     pub output: &'a mut Output,
+    /// The run's parameters, or those of the operation that is being carried out.
     pub params: &'a Params,
+    /// The Trace's filter.
     pub selector: &'a Selector,
+    /// The containers that match it now.
     pub selection: &'a Selection,
 }
 
 impl<'a> Context<'a> {
-    /// Whose a cgroup in a map key is.
+    /// Says what to do with a map entry of this cgroup.
     pub fn attribute(&self, cgroup: CgroupId) -> Attribution<'a> {
         self.selection.attribute(cgroup)
     }

@@ -5,10 +5,10 @@ mod feed;
 mod feed_worker;
 mod footprint;
 mod handler;
-mod held;
 mod implementation;
-mod intake;
 mod node;
+mod pending;
+mod reader;
 mod selection;
 mod worker;
 
@@ -34,9 +34,10 @@ use crate::containers::Census;
 use crate::kernel::Kernel;
 use crate::output::{Destination, Earlier, Report};
 
-/// Calls whose callers gave up may still be queued.
+/// The queue has some room, because commands whose callers gave up may still be in it.
 const QUEUED_COMMANDS: usize = 16;
 
+/// Why a request to a run failed. The text is for the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RunError {
     /// The run did not start, or has failed and is over.
@@ -50,15 +51,21 @@ pub enum RunError {
 /// What can change while a run goes on.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
+    /// Which containers are traced.
     pub selector: Selector,
+    /// The gadget's parameters.
     pub params: Params,
     /// The cap on `status.output`.
     pub output_bytes: usize,
 }
 
+/// Everything that is needed to start a run.
 pub struct RunSpec {
+    /// The gadget.
     pub implementation: &'static Implementation,
+    /// The settings that it starts with.
     pub settings: Settings,
+    /// Where its results go.
     pub destination: Destination,
     /// A power of two.
     pub ring_bytes: u32,
@@ -68,7 +75,7 @@ pub struct RunSpec {
     pub earlier: Option<Earlier>,
 }
 
-/// Whom runs can select.
+/// The processes from which runs can select.
 #[derive(Clone)]
 pub enum Population {
     /// A node's containers, without their runtime's set-up.
@@ -79,6 +86,7 @@ pub enum Population {
     Host,
 }
 
+/// Starts runs on one node.
 #[derive(Clone)]
 pub struct Tracer {
     kernel: Arc<Kernel>,
@@ -87,10 +95,12 @@ pub struct Tracer {
 }
 
 impl Tracer {
+    /// A tracer of the containers in `census`.
     pub fn new(kernel: Arc<Kernel>, census: watch::Receiver<Arc<Census>>, node: NodeContext) -> Self {
         Self::of(kernel, Population::Containers(census), node)
     }
 
+    /// A tracer of any population, such as a whole machine.
     pub fn of(kernel: Arc<Kernel>, population: Population, node: NodeContext) -> Self {
         Self { kernel, population, node }
     }
@@ -155,10 +165,12 @@ impl Run {
         self.call(|reply| Command::Update(settings, reply)).await
     }
 
+    /// The results so far.
     pub async fn report(&self) -> Result<Report, RunError> {
         self.call(Command::Report).await
     }
 
+    /// Carries out `generate`, `collect` or `delete`, and returns the results after it.
     pub async fn operate(&self, operation: Operation, params: Params) -> Result<Report, RunError> {
         self.call(|reply| Command::Operate(operation, params, reply)).await
     }

@@ -14,7 +14,9 @@ pub struct NodeContext {
     pub name: String,
     /// Where the node's cgroups are mounted.
     pub cgroup_root: PathBuf,
+    /// Names the pods and Services behind addresses, where there is a cluster to ask.
     pub peers: Option<Arc<dyn PeerLookup>>,
+    /// Watches the cluster's objects, where there is a cluster.
     pub objects: Option<Arc<dyn ObjectSource>>,
 }
 
@@ -24,11 +26,16 @@ pub trait PeerLookup: Send + Sync {
     fn peer(&self, address: IpAddr) -> std::task::Poll<Option<Arc<Peer>>>;
 }
 
+/// The pod or Service that has an address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Peer {
+    /// Which of the two it is.
     pub kind: PeerKind,
+    /// Its namespace.
     pub namespace: String,
+    /// Its name.
     pub name: String,
+    /// Its own labels.
     pub labels: BTreeMap<String, String>,
     /// A Service's pod selector.
     pub selector: BTreeMap<String, String>,
@@ -36,8 +43,11 @@ pub struct Peer {
     pub target_ports: BTreeMap<(String, u16), String>,
 }
 
+/// What kind of object a [`Peer`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PeerKind {
+    /// A pod.
     Pod,
+    /// A Service.
     Service,
 }

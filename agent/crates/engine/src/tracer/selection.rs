@@ -1,5 +1,5 @@
-//! One Trace's view of the census: whose each cgroup is. Pure, so the worker can see what would change
-//! before it tells the kernel.
+//! One Trace's view of the census: the container that each selected cgroup belongs to. It does no I/O, so the worker
+//! can see what would change before it tells the kernel.
 
 use std::sync::Arc;
 
@@ -23,6 +23,7 @@ enum Entry {
     Unidentified,
 }
 
+/// The cgroups that one Trace selects, and the container of each.
 #[derive(Default)]
 pub struct Selection {
     census: Arc<Census>,
@@ -88,6 +89,7 @@ impl Selection {
         self.containers.get(&container.id).map(|(source, _)| Entry::Selected { source: source.clone(), ended })
     }
 
+    /// Says what to do with an event from this cgroup.
     #[inline]
     pub fn attribute(&self, cgroup: CgroupId) -> Attribution<'_> {
         if let Some(source) = &self.everything {
@@ -173,14 +175,16 @@ fn verdicts<'a>(census: &'a Census, selector: &'a Selector, scope: Scope) -> imp
     }
 }
 
+/// What to do with an event, given its cgroup.
 #[derive(Clone, Copy, Debug)]
 pub enum Attribution<'a> {
+    /// Show it as this container's.
     Selected(&'a Source),
-    /// Not this Trace's: drop it without a count.
+    /// The cgroup is not selected, so the event is dropped without being counted.
     Rejected,
-    /// Keep it and ask again later.
+    /// The container is not identified yet. Keep the event, and ask again later.
     Undecided,
-    /// It will not be known: count it as unattributed.
+    /// The container will never be identified, so the event is counted as unattributed.
     Unknown,
 }
 

@@ -15,7 +15,7 @@ use tracelet_core::parameters::Params;
 use tracelet_records::selection::Mode;
 
 use super::footprint::undecided_ring_bytes;
-use super::intake::{Delivery, Intake};
+use super::reader::{Delivery, RingReader};
 use super::selection::MAX_CONTAINERS;
 use super::{
     Context, Departure, Handler, Implementation, Population, RunError, RunSpec, Selection, Settings, Setup, Tracer,
@@ -47,12 +47,12 @@ pub struct Worker {
     settings: Settings,
     probe: Probe,
     handler: Box<dyn Handler>,
-    intake: Intake,
+    reader: RingReader,
     output: Output,
     census: Option<watch::Receiver<Arc<Census>>>,
     selection: Selection,
     poller: OwnedFd,
-    /// Never read: the poller is edge-triggered, so each write wakes it.
+    /// It is never read. The poller is edge-triggered, so each write wakes it.
     _wake: Arc<OwnedFd>,
 }
 
@@ -127,13 +127,14 @@ impl Worker {
     /// Everything but attaching the hooks.
     fn assemble(plan: &Plan<'_>, mut probe: Probe, output: Output) -> anyhow::Result<Self> {
         let Plan { tracer, implementation, ref settings, mode, ref tenant, resumed, ref census, ref wake } = *plan;
-        let intake = Intake::take_from(&mut probe, &mode)?;
+        let reader = RingReader::take_from(&mut probe, &mode)?;
         let setup = &mut Setup { probe: &mut probe, node: &tracer.node, tenant: tenant.as_deref(), resumed };
         let handler = (implementation.handler)(setup)?;
 
-        // A ring is readable whenever it holds anything. Edges leave it to the probe when to wake us.
+        // A ring is readable whenever it holds anything. With edge triggering, the probe decides when this thread
+        // wakes.
         let poller = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        for source in intake.rings().into_iter().chain([wake.as_fd()]) {
+        for source in reader.rings().into_iter().chain([wake.as_fd()]) {
             epoll::add(&poller, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN | epoll::EventFlags::ET)?;
         }
         let host = Container { cgroup_folder: tracer.node.cgroup_root.clone(), ..Container::default() };
@@ -143,7 +144,7 @@ impl Worker {
             settings: settings.clone(),
             probe,
             handler,
-            intake,
+            reader,
             output,
             census: census.clone(),
             selection,
@@ -161,7 +162,7 @@ impl Worker {
     /// Runs until it is stopped, dropped or fails.
     pub fn serve(mut self, commands: &Receiver<Command>, ended: &watch::Sender<Option<String>>) {
         let stopped = self.serve_until_stop(commands).and_then(|reply| Ok((reply, self.finish()?)));
-        // Before the answer, so that a stopped Trace has nothing loaded.
+        // The probe is dropped before the answer is sent, so that a stopped Trace has nothing loaded.
         drop(self);
         match stopped {
             Ok((Some(reply), report)) => drop(reply.send(Ok(report))),
@@ -173,7 +174,7 @@ impl Worker {
     fn serve_until_stop(&mut self, commands: &Receiver<Command>) -> anyhow::Result<Option<Reply<Report>>> {
         let mut next_tick = Instant::now();
         loop {
-            let more = self.with_intake(Intake::drain);
+            let more = self.with_reader(RingReader::drain);
             if Instant::now() >= next_tick {
                 self.tick()?;
                 next_tick = Instant::now() + TICK;
@@ -199,15 +200,16 @@ impl Worker {
         }
     }
 
-    fn with_intake<T>(&mut self, step: impl FnOnce(&mut Intake, &mut Delivery<'_>) -> T) -> T {
-        let Self { implementation, handler, output, selection, intake, .. } = self;
-        step(intake, &mut Delivery { decode: implementation.decode, handler: handler.as_mut(), output, selection })
+    fn with_reader<T>(&mut self, step: impl FnOnce(&mut RingReader, &mut Delivery<'_>) -> T) -> T {
+        let Self { implementation, handler, output, selection, reader, .. } = self;
+        step(reader, &mut Delivery { decode: implementation.decode, handler: handler.as_mut(), output, selection })
     }
 
     fn tick(&mut self) -> anyhow::Result<()> {
         clock::synchronise();
-        // Before the selection changes: a probe that is running just then may still write to a ledger.
-        self.with_intake(|intake, delivery| intake.count_losses(delivery, false))?;
+        // This is done before the selection changes, because a probe that is running just then may still write to a
+        // ledger.
+        self.with_reader(|reader, delivery| reader.count_losses(delivery, false))?;
         self.follow_census()?;
         self.handler.tick(context!(self))?;
         self.probe.flush_log();
@@ -226,15 +228,15 @@ impl Worker {
         let next = self.selection.next(census, &self.settings.selector, self.implementation.gadget.scope);
 
         // What a departing container did while it was selected is still shown.
-        self.intake.narrow(&self.selection, &next)?;
-        self.with_intake(Intake::drain);
+        self.reader.narrow(&self.selection, &next)?;
+        self.with_reader(RingReader::drain);
         for (source, _) in
             self.selection.containers().filter(|(source, ended)| !ended && next.has_ended(source).is_none())
         {
             self.handler.container_left(source, Departure::Deselected, context!(self))?;
         }
 
-        self.intake.widen(&self.selection, &next)?;
+        self.reader.widen(&self.selection, &next)?;
         let previous = std::mem::replace(&mut self.selection, next);
         for (source, _) in self.selection.containers().filter(|(source, _)| previous.has_ended(source).is_none()) {
             // One that had ended before the run began has nothing to record.
@@ -242,9 +244,9 @@ impl Worker {
                 self.handler.container_joined(source, context!(self))?;
             }
         }
-        self.with_intake(|intake, delivery| {
-            intake.release(delivery, false);
-            intake.drain(delivery)
+        self.with_reader(|reader, delivery| {
+            reader.release(delivery, false);
+            reader.drain(delivery)
         });
         let has_just_ended = |(source, ended): &(&Source, bool)| *ended && previous.has_ended(source) != Some(true);
         let mut ended =
@@ -272,7 +274,7 @@ impl Worker {
     }
 
     fn operate(&mut self, operation: Operation, params: &Params) -> anyhow::Result<Result<Report, RunError>> {
-        self.with_intake(Intake::drain);
+        self.with_reader(RingReader::drain);
         self.tick()?;
         self.count_skipped_runs();
         let done = self.handler.operate(operation, context!(self, params));
@@ -282,22 +284,22 @@ impl Worker {
     fn finish(&mut self) -> anyhow::Result<Report> {
         self.count_skipped_runs();
         self.probe.detach();
-        let submitted: u64 = self.intake.submitted()?;
+        let submitted: u64 = self.reader.submitted()?;
         let deadline = Instant::now() + LAST_WAIT;
         loop {
-            while self.with_intake(Intake::drain) && Instant::now() < deadline {}
+            while self.with_reader(RingReader::drain) && Instant::now() < deadline {}
             self.follow_census()?;
-            let is_waiting = self.intake.is_holding() || self.handler.is_waiting(context!(self))?;
+            let is_waiting = self.reader.is_holding() || self.handler.is_waiting(context!(self))?;
             if !is_waiting || Instant::now() >= deadline {
                 break;
             }
             self.wait(TICK)?;
         }
-        self.with_intake(|intake, delivery| {
-            intake.release(delivery, true);
-            intake.count_losses(delivery, true)
+        self.with_reader(|reader, delivery| {
+            reader.release(delivery, true);
+            reader.count_losses(delivery, true)
         })?;
-        self.output.lose(submitted.saturating_sub(self.intake.accounted_for()));
+        self.output.lose(submitted.saturating_sub(self.reader.accounted_for()));
         self.handler.finish(context!(self))?;
         Ok(self.report())
     }

@@ -13,7 +13,7 @@ use super::simulation::{Simulation, at_once};
 use super::world::{Fault, OTHER_FINALIZER};
 
 #[derive(Clone, Debug)]
-enum Happening {
+enum Input {
     Annotate(&'static str),
     Edit(Value),
     AddFinalizer,
@@ -29,7 +29,7 @@ enum Happening {
     Terminate,
 }
 
-fn happening() -> impl Strategy<Value = Happening> {
+fn happening() -> impl Strategy<Value = Input> {
     let edits = vec![
         json!({"gadget": "execsnoop"}),
         json!({"gadget": "opensnoop"}),
@@ -44,42 +44,42 @@ fn happening() -> impl Strategy<Value = Happening> {
         json!({"duration": null}),
     ];
     prop_oneof![
-        6 => select(vec!["start", "start", "stop", "collect", "Start"]).prop_map(Happening::Annotate),
-        4 => select(edits).prop_map(Happening::Edit),
+        6 => select(vec!["start", "start", "stop", "collect", "Start"]).prop_map(Input::Annotate),
+        4 => select(edits).prop_map(Input::Edit),
         1 => (prop::bool::weighted(0.3), prop::bool::weighted(0.7))
-            .prop_map(|(disabled, admin)| Happening::Configure { disabled, admin }),
-        8 => Just(Happening::Deliver),
-        12 => (1..5usize).prop_map(Happening::Work),
-        3 => (1..15u64).prop_map(Happening::Wait),
-        3 => Just(Happening::Record),
-        3 => select(vec![Fault::Dropped, Fault::Unanswered]).prop_map(Happening::Fault),
-        2 => select(vec![Happening::AddFinalizer, Happening::StartFails, Happening::RunBreaks]),
-        3 => select(vec![Happening::Crash, Happening::Crash, Happening::Terminate]),
+            .prop_map(|(disabled, admin)| Input::Configure { disabled, admin }),
+        8 => Just(Input::Deliver),
+        12 => (1..5usize).prop_map(Input::Work),
+        3 => (1..15u64).prop_map(Input::Wait),
+        3 => Just(Input::Record),
+        3 => select(vec![Fault::Dropped, Fault::Unanswered]).prop_map(Input::Fault),
+        2 => select(vec![Input::AddFinalizer, Input::StartFails, Input::RunBreaks]),
+        3 => select(vec![Input::Crash, Input::Crash, Input::Terminate]),
     ]
 }
 
-fn play(simulation: &mut Simulation, happening: Happening) {
+fn play(simulation: &mut Simulation, happening: Input) {
     match happening {
-        Happening::Annotate(operation) => simulation.annotate(operation),
-        Happening::Edit(spec) => simulation.world().store(json!({"spec": spec})),
-        Happening::AddFinalizer => {
+        Input::Annotate(operation) => simulation.annotate(operation),
+        Input::Edit(spec) => simulation.world().store(json!({"spec": spec})),
+        Input::AddFinalizer => {
             let mut finalizers = simulation.world().trace().metadata.finalizers.unwrap_or_default();
             finalizers.push(OTHER_FINALIZER.into());
             simulation.world().store(json!({"metadata": {"finalizers": finalizers}}));
         }
-        Happening::Configure { disabled, admin } => simulation.configure(|config| {
+        Input::Configure { disabled, admin } => simulation.configure(|config| {
             config.disabled_gadgets.extend(disabled.then_some("execsnoop"));
             config.admin_namespaces.retain(|_| admin);
         }),
-        Happening::Deliver => simulation.deliver(),
-        Happening::Work(steps) => simulation.work(steps),
-        Happening::Wait(seconds) => simulation.world().advance(Duration::from_secs(seconds)),
-        Happening::Record => simulation.record(1),
-        Happening::Fault(fault) => simulation.world().faults.push_back(fault),
-        Happening::StartFails => simulation.world().failing_starts = 1,
-        Happening::RunBreaks => simulation.world().run.iter_mut().for_each(|run| run.broken = true),
-        Happening::Crash => simulation.crash(),
-        Happening::Terminate => {
+        Input::Deliver => simulation.deliver(),
+        Input::Work(steps) => simulation.work(steps),
+        Input::Wait(seconds) => simulation.world().advance(Duration::from_secs(seconds)),
+        Input::Record => simulation.record(1),
+        Input::Fault(fault) => simulation.world().faults.push_back(fault),
+        Input::StartFails => simulation.world().failing_starts = 1,
+        Input::RunBreaks => simulation.world().run.iter_mut().for_each(|run| run.broken = true),
+        Input::Crash => simulation.crash(),
+        Input::Terminate => {
             at_once(simulation.reconciler.suspend());
             simulation.crash();
         }
@@ -92,7 +92,7 @@ fn check_converged(simulation: &Simulation) {
     let config = simulation.reconciler.config.clone();
     let world = simulation.world();
     let running = world.run.is_some();
-    assert_eq!(status.state == Some(State::Started), running);
+    assert_eq!(status.is_started(), running);
     assert_eq!(status.conditions.holds(RUNNING), Some(running));
     assert_eq!(status.observed_generation, trace.metadata.generation);
     assert!(!running || status.last_operation.as_ref().is_none_or(|last| last.name != "stop"));

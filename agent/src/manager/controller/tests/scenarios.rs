@@ -36,7 +36,7 @@ fn a_start_takes_two_writes_and_a_quiet_run_none() {
     let mut simulation = Simulation::started(json!({}));
     simulation.run_for(600);
     assert_eq!(simulation.world().writes, 2);
-    assert_eq!(simulation.world().notices, ["Started"]);
+    assert_eq!(simulation.world().events, ["Started"]);
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn an_auto_trace_that_cannot_load_backs_off_and_then_starts() {
     simulation.world().failing_starts = 6;
     simulation.run_for(60);
     assert_eq!(simulation.world().failing_starts, 1);
-    assert_eq!(simulation.world().notices, ["Failed"]);
+    assert_eq!(simulation.world().events, ["Failed"]);
     simulation.run_for(120);
     assert_eq!((simulation.status().state, simulation.status().operation_error), (Some(State::Started), None));
 }

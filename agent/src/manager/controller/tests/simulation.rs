@@ -42,7 +42,7 @@ impl Simulation {
             run: None,
             failing_starts: 0,
             carried_out: 0,
-            notices: Vec::new(),
+            events: Vec::new(),
         };
         let trace = world.trace();
         let world = Fake(Rc::new(RefCell::new(world)));

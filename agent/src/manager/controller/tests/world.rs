@@ -13,9 +13,9 @@ use tracelet_core::parameters::Params;
 use tracelet_engine::output::{Earlier, Report};
 use tracelet_engine::tracer::RunError;
 
-use crate::manager::controller::assess::Plan;
-use crate::manager::controller::effects::{Effects, Made, Now, Part, StartError};
-use crate::manager::controller::notices::Notice;
+use crate::manager::controller::effects::{Effects, Now, Part, PendingResource, StartError};
+use crate::manager::controller::events::KubeEvent;
+use crate::manager::controller::plan::Plan;
 
 pub const OTHER_FINALIZER: &str = "example.com/backup";
 
@@ -39,7 +39,7 @@ pub struct World {
     pub failing_starts: usize,
     /// The newest operation that has taken effect in this agent's life.
     pub carried_out: u64,
-    pub notices: Vec<&'static str>,
+    pub events: Vec<&'static str>,
 }
 
 pub struct FakeRun {
@@ -156,8 +156,8 @@ impl Effects for Fake {
         1
     }
 
-    fn announce(&mut self, _: &Trace, notice: Notice) {
-        self.0.borrow_mut().notices.push(notice.reason);
+    fn publish_event(&mut self, _: &Trace, event: KubeEvent) {
+        self.0.borrow_mut().events.push(event.reason);
     }
 
     async fn get(&mut self) -> Result<Trace, Failure> {
@@ -179,7 +179,7 @@ impl Effects for Fake {
         (kind == "deploy").then(|| "Deployment".into()).ok_or_else(|| format!("no kind {kind:?}"))
     }
 
-    async fn create(&mut self, _: &Trace, _: &Made) -> Result<(), Failure> {
+    async fn create(&mut self, _: &Trace, _: &PendingResource) -> Result<(), Failure> {
         self.0.borrow_mut().request(|_| Ok(()))
     }
 

@@ -4,7 +4,7 @@ use tracelet_e2e::api::Temporary;
 use tracelet_e2e::*;
 
 use super::on_real_nodes;
-use super::simulated::children;
+use tracelet_e2e::simulated::children;
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 

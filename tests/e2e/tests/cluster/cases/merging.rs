@@ -3,7 +3,7 @@
 use tracelet_e2e::*;
 
 use super::on_real_nodes;
-use super::simulated::children;
+use tracelet_e2e::simulated::children;
 
 fn targets() -> Value {
     nodes().iter().for_each(|node| _ = node.target());

@@ -2,7 +2,7 @@
 
 use tracelet_e2e::*;
 
-use super::simulated::{SimulatedNode, children};
+use tracelet_e2e::simulated::{SimulatedNode, children};
 
 #[test]
 fn a_trace_that_no_agent_serves_says_so_and_can_be_deleted() {

@@ -1,7 +1,6 @@
 mod custom_kinds;
 mod merging;
 mod missing_nodes;
-mod simulated;
 
 use tracelet_e2e::{Trace, TraceBuilder, json};
 

@@ -1,10 +1,7 @@
 //! A change of leader.
 
 #[expect(dead_code, reason = "only `children` is needed here")]
-#[path = "../../cluster/cases/simulated.rs"]
-mod simulated;
-
-use simulated::children;
+use tracelet_e2e::simulated::children;
 use tracelet_e2e::*;
 
 fn leader() -> &'static Node {

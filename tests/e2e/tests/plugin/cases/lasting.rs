@@ -2,7 +2,7 @@
 
 use tracelet_e2e::*;
 
-use super::session::*;
+use tracelet_e2e::plugin::*;
 
 #[test]
 fn a_detached_trace_is_listed_followed_stopped_shown_started_and_deleted() {

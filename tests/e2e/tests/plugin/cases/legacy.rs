@@ -4,7 +4,7 @@ use std::process::Command;
 
 use tracelet_e2e::*;
 
-use super::session::Session;
+use tracelet_e2e::plugin::Session;
 
 fn exec(agent: &Pod, flag: &str, words: &[&str]) -> Command {
     let mut command = Command::new("kubectl");

@@ -4,7 +4,7 @@ use std::io::Write as _;
 
 use tracelet_e2e::*;
 
-use super::session::*;
+use tracelet_e2e::plugin::*;
 
 #[test]
 fn events_of_all_nodes_are_merged_and_ctrl_c_cleans_up() {

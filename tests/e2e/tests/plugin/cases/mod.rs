@@ -3,6 +3,5 @@ mod lasting;
 mod legacy;
 mod live;
 mod pictures;
-mod session;
 mod standalone;
 mod usage;

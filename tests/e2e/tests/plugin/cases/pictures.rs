@@ -2,7 +2,7 @@
 
 use tracelet_e2e::*;
 
-use super::session::*;
+use tracelet_e2e::plugin::*;
 
 #[test]
 fn a_top_of_all_nodes_redraws_in_place_within_the_terminal() {

@@ -2,7 +2,7 @@
 
 use tracelet_e2e::*;
 
-use super::session::cells;
+use tracelet_e2e::plugin::cells;
 
 /// `start ARGS` returns once `tracelet run ARGS` is attached, and `finish` prints what it printed.
 const HELPERS: &str = r#"

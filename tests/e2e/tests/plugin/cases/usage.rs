@@ -4,7 +4,7 @@ use std::process::Command;
 
 use tracelet_e2e::*;
 
-use super::session::*;
+use tracelet_e2e::plugin::*;
 
 #[test]
 fn a_mistake_gets_a_suggestion_and_exit_code_2() {

@@ -56,7 +56,7 @@ async fn apply(object: &mut Object, image_is_given: bool, cluster: &Cluster) -> 
     if object.is(NAMESPACE) && is_ours {
         object.content.labels_mut().insert(CREATED_BY.into(), FIELD_MANAGER.into());
     } else if object.is(NAMESPACE) && name != DEFAULT_AGENT_NAMESPACE {
-        // Its label would let every pod there be privileged.
+        // The namespace's Pod Security label would let every pod in it be privileged.
         return Ok("left as it is");
     }
     const IMAGE: &str = "/spec/template/spec/containers/0/image";

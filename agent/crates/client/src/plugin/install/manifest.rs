@@ -42,7 +42,7 @@ impl std::fmt::Display for Object {
     }
 }
 
-/// In the order to create them in.
+/// The objects, in the order in which they must be created.
 pub fn objects(namespace: &str, image: Option<&str>, with_objectsnoop: bool) -> anyhow::Result<Vec<Object>> {
     let mut objects = Vec::new();
     for text in [MANIFEST].into_iter().chain(with_objectsnoop.then_some(OBJECTSNOOP_RBAC)) {
@@ -59,8 +59,8 @@ pub fn objects(namespace: &str, image: Option<&str>, with_objectsnoop: bool) -> 
 
 fn adapt(object: &mut Value, namespace: &str, image: Option<&str>) {
     let own = if object["kind"] == NAMESPACE { "/metadata/name" } else { "/metadata/namespace" };
-    for place in [own, "/subjects/0/namespace"] {
-        if let Some(value) = object.pointer_mut(place).filter(|value| **value == DEFAULT_AGENT_NAMESPACE) {
+    for pointer in [own, "/subjects/0/namespace"] {
+        if let Some(value) = object.pointer_mut(pointer).filter(|value| **value == DEFAULT_AGENT_NAMESPACE) {
             *value = json!(namespace);
         }
     }

@@ -94,7 +94,7 @@ async fn release_traces(cluster: &Cluster) -> anyhow::Result<()> {
     for trace in traces.iter().filter(|trace| trace.has_finalizer() && trace.metadata.deletion_timestamp.is_some()) {
         let api = cluster.traces(&trace.namespace().unwrap_or_default());
         match cluster.answer(merge(&api, &trace.name_any(), trace.metadata_patch(None, false))).await? {
-            // Changed or gone meanwhile.
+            // The Trace has changed or gone since it was listed.
             Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => {}
             other => drop(other?),
         }

@@ -2,25 +2,27 @@
 //!
 //! Both lead through one [`screen`], so a user without exec rights sees the same, only later.
 
-mod fresh;
-mod mixer;
+mod interleave;
+mod ranking;
 mod screen;
 mod streams;
+mod unseen;
 
 use std::collections::BTreeSet;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use fresh::Fresh;
-use mixer::Mixer;
+use interleave::Interleaver;
+use ranking::RunParameters;
 use screen::Screen;
 use streams::{Message, Streams};
 use tracelet_core::api::{Counts, Trace};
 use tracelet_core::gadgets::{Gadget, Shape};
 use tracelet_core::output::Document;
 use tracelet_core::stream::Start;
+use unseen::UnseenLines;
 
-use super::watched::{Watched, is_started};
+use super::watched::Watched;
 use crate::render::Renderer;
 use crate::report::causes;
 
@@ -32,11 +34,13 @@ pub struct View {
     pub shape: Shape,
     screen: Screen,
     streams: Option<Streams>,
-    mixer: Mixer,
-    fresh: Fresh,
+    interleaver: Interleaver,
+    /// Set where this view has to rank the rows of several nodes.
+    parameters: Option<RunParameters>,
+    fresh: UnseenLines,
     said: BTreeSet<String>,
     lines_shown: u64,
-    /// Whether it is owed every event of the run, rather than the recent ones.
+    /// Whether the view must show every event of the run, rather than only the recent ones.
     from_start: bool,
 }
 
@@ -47,8 +51,10 @@ impl View {
             shape: renderer.shape(),
             screen: Screen::new(renderer),
             streams: is_stream.then(|| Streams::new(&watched.cluster, start)),
-            mixer: Mixer::new(gadget, &watched.trace),
-            fresh: Fresh::default(),
+            interleaver: Interleaver::new(gadget),
+            parameters: (is_stream && gadget.shape == Shape::Top && watched.trace.spec.node.is_empty())
+                .then(|| RunParameters::new(gadget)),
+            fresh: UnseenLines::default(),
             said: BTreeSet::new(),
             lines_shown: 0,
             from_start: start == Start::Run,
@@ -59,7 +65,7 @@ impl View {
         duration.inspect(|duration| self.screen.count_down(*duration));
     }
 
-    /// Until the Trace `is_over`, or `ending` comes.
+    /// Shows output until `is_over` holds for the Trace, or `ending` completes.
     pub async fn follow(
         &mut self,
         watched: &mut Watched,
@@ -85,7 +91,7 @@ impl View {
                 }
                 _ = ticks.tick() => {
                     self.release(Some(Instant::now())).await?;
-                    // Or a write that takes longer than a tick would leave no turn for reading.
+                    // Missed ticks are not made up for, or a slow write would leave no time for reading.
                     ticks.reset();
                 }
                 message = message => self.receive(message).await?,
@@ -115,7 +121,7 @@ impl View {
         self.screen.finish()?;
         let shown = (self.shape == Shape::Events).then_some(self.lines_shown);
         let counts = status.events.filter(|_| self.from_start || self.streams.is_none());
-        if let Some(account) = counts.and_then(|counts| account(counts, shown, self.mixer.missed)) {
+        if let Some(account) = counts.and_then(|counts| account(counts, shown, self.interleaver.missed)) {
             self.screen.note(&account);
         }
         self.streams.map_or(Ok(()), |streams| streams.completeness())
@@ -128,8 +134,18 @@ impl View {
 
     async fn take_in(&mut self, watched: &Watched) -> anyhow::Result<()> {
         let status = watched.status();
-        let error = status.operation_error.as_ref().filter(|_| is_started(&watched.trace));
+        let error = status.operation_error.as_ref().filter(|_| watched.trace.is_started());
         status.operation_warning.iter().chain(error).for_each(|warning| self.remark(warning));
+        if let Some(parameters) = &mut self.parameters {
+            let refreshed: anyhow::Result<()> = parameters.refresh(&watched.cluster).await;
+            self.interleaver.params = parameters.of(watched).unwrap_or_else(|| self.interleaver.params.clone());
+            if let Err(error) = refreshed {
+                self.remark(&format!(
+                    "the rows of several nodes may be ranked without the GadgetConfig's default parameters: {}",
+                    causes(&error)
+                ));
+            }
+        }
         if let Some(streams) = &mut self.streams {
             if let Err(error) = streams.attach(watched).await {
                 self.remark(&causes(&error));
@@ -145,20 +161,20 @@ impl View {
     async fn receive(&mut self, message: Message) -> anyhow::Result<()> {
         match message {
             Message::Trouble(text) => self.remark(&text),
-            Message::Opened(node) => self.mixer.note_opened(&node, Instant::now()),
+            Message::Opened(node) => self.interleaver.note_opened(&node, Instant::now()),
             Message::Line { node, text } => {
-                if let Some(notice) = self.mixer.add(&node, text, Instant::now()) {
+                if let Some(notice) = self.interleaver.add(&node, text, Instant::now()) {
                     self.remark(&format!("{node}: {notice}"));
                 }
             }
         }
-        if self.mixer.is_full() { self.release(None).await } else { Ok(()) }
+        if self.interleaver.is_full() { self.release(None).await } else { Ok(()) }
     }
 
     /// Shows the lines that have waited long enough by `now`, or all.
     async fn release(&mut self, now: Option<Instant>) -> anyhow::Result<()> {
         let nodes = self.streams.as_ref().map_or(0, Streams::readers);
-        let lines = self.mixer.take(now, nodes);
+        let lines = self.interleaver.take(now, nodes);
         self.show(lines).await
     }
 
@@ -177,7 +193,7 @@ impl View {
 /// `shown` is `None` for a summary, whose counts are worth a line only when something is missing.
 fn account(Counts { seen, kept, lost, unattributed, .. }: Counts, shown: Option<u64>, missed: u64) -> Option<String> {
     let included = shown.unwrap_or(kept);
-    // A summary's records are not its samples.
+    // A summary counts samples, which cannot be compared with the number of lines that were shown.
     let skipped = shown.map_or(0, |_| missed);
     let unfit = [lost, included, skipped].into_iter().fold(seen, u64::saturating_sub);
     let gaps = [

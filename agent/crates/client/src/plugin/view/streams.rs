@@ -10,14 +10,14 @@ use tokio::io::{AsyncBufReadExt as _, AsyncReadExt as _};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tracelet_core::api::{PARENT_LABEL, Stored, Trace};
-use tracelet_core::apiserver::retry_delay;
+use tracelet_core::backoff::Backoff;
 use tracelet_core::stream::{Cursor, Start};
 
 use crate::Exit;
 use crate::plugin::agents::Remote;
 use crate::plugin::cluster::{Cluster, is_not_found};
 use crate::plugin::list::Query;
-use crate::plugin::watched::{Watched, is_started};
+use crate::plugin::watched::Watched;
 use crate::plugin::{agents, list};
 use crate::report::causes;
 
@@ -145,7 +145,7 @@ impl Reader {
                 let _ = self.sender.send(Message::Trouble(format!("{why}, trying again"))).await;
             }
             // A stream also ends just before its Trace says so, and while a restarted agent resumes the run.
-            for pause in [Duration::from_millis(100), retry_delay(failures + 2)] {
+            for pause in [Duration::from_millis(100), Backoff::REQUESTS.delay_after(failures + 2)] {
                 tokio::time::sleep(pause).await;
                 if self.is_over().await {
                     last_tries += 1;
@@ -161,7 +161,7 @@ impl Reader {
     async fn is_over(&self) -> bool {
         let api = self.cluster.traces(&self.trace.namespace().unwrap_or_default());
         match self.cluster.answer(api.get(&self.trace.name_any())).await {
-            Ok(Ok(Stored(trace))) => !is_started(&trace),
+            Ok(Ok(Stored(trace))) => !trace.is_started(),
             Ok(Err(error)) => is_not_found(&error),
             Err(_) => false,
         }

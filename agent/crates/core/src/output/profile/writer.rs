@@ -53,7 +53,8 @@ impl Writer {
             self.stacks.insert(head, (count, value));
         } else {
             self.omitted = self.omitted.saturating_add(count);
-            // No rarer stack takes its place, unless it is too large for the whole budget.
+            // Once a stack does not fit, no rarer one is taken either, unless that stack is too large for the whole
+            // budget.
             if !self.stacks.is_empty() {
                 self.room = 0;
             }
@@ -87,7 +88,7 @@ impl Writer {
 /// Sums the nodes' equal stacks.
 #[derive(Default)]
 pub struct Sums {
-    /// That of the first output. The parameter may have been edited since the nodes wrote.
+    /// The format of the first output is used, since the parameter may have been edited after the nodes wrote.
     format: Option<Format>,
     counts: BTreeMap<String, u64>,
     omitted: u64,

@@ -97,7 +97,7 @@ impl Intervals {
                 .zip(intervals)
                 .find_map(|(age, interval)| Some(interval.timestamp?.saturating_add(age.saturating_mul(length))))
         };
-        // Single lines belong together whenever they came.
+        // When each node has given a single line, they are merged whatever their times.
         let newest = nodes.iter().filter_map(end).max().filter(|_| nodes.iter().any(|intervals| intervals.len() > 1));
 
         let mut by_age = BTreeMap::<u64, Interval>::new();

@@ -19,10 +19,13 @@ crate::fields! {
     STATS: Objects = "stats", "The rows of one interval";
 }
 
+/// The key of the parameter that sets an interval's length.
 pub const INTERVAL: &str = "interval";
 
+/// The key of the parameter that limits an interval's rows.
 pub const MAX_ROWS: &str = "max_rows";
 
+/// The key of the parameter that orders them.
 pub const SORT_BY: &str = "sort_by";
 
 pub(crate) const fn interval(refusal: Refusal) -> Parameter {

@@ -12,9 +12,11 @@ const COMMON_ALIASES: &[(&str, &str)] = &[("k8s.labels", "k8s.podLabels"), ("mnt
 
 /// What a top's rows can be sorted by.
 pub struct Columns {
+    /// The top's fields.
     pub fields: &'static [Field],
     /// The Trace API's sort keys, where they differ from the field's name.
     pub aliases: &'static [(&'static str, &'static str)],
+    /// The default of `sort_by`.
     pub default_order: &'static str,
     /// The fields that add up to a row's samples. Without any, a row is one sample.
     pub sample_fields: &'static [Field],
@@ -61,7 +63,7 @@ impl Ordered {
             None => Self::Absent,
             Some(Value::Flag(flag)) => Self::Number((*flag).into()),
             Some(Value::Integer(number)) => Self::Number(*number),
-            // No field has negative fractions, and the bits of the others are in order.
+            // No field holds a negative float, and the bits of non-negative floats sort in the order of their values.
             Some(Value::Decimal(number)) => Self::Number(number.to_bits().into()),
             Some(value) if field.kind == Type::Address => value.as_address().map_or(Self::Absent, Self::Address),
             Some(Value::Text(text)) => Self::Text(text.clone()),

@@ -26,7 +26,7 @@ const USUAL_SOCKETS: [&str; 7] = [
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 /// The kubelet's own limit.
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
-/// Rides out a runtime that restarts just as the agent starts.
+/// Waiting this long covers a runtime that restarts just as the agent starts.
 const CONNECT_ATTEMPTS: u32 = 10;
 
 /// Reconnects by itself after the runtime has restarted.
@@ -34,7 +34,7 @@ const CONNECT_ATTEMPTS: u32 = 10;
 pub struct Client {
     grpc: Grpc<Channel>,
     pub socket: PathBuf,
-    /// As events spell it.
+    /// The runtime's name, as events have it.
     pub runtime: &'static str,
 }
 

@@ -13,10 +13,11 @@ use rustc_hash::FxHashMap;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tonic::Status;
+use tracelet_core::backoff::Backoff;
 
 pub use self::client::Client;
-use super::directory::News;
-use super::{CgroupId, Retry};
+use super::CgroupId;
+use super::directory::Update;
 
 const COMPARE_EVERY: Duration = Duration::from_secs(60);
 const LONGEST_WAIT_WHILE_NEEDED: Duration = Duration::from_secs(2);
@@ -29,13 +30,13 @@ const INSPECTIONS_AT_ONCE: usize = 8;
 pub struct Demand {
     /// The youngest cgroup that claims to be a container.
     pub newest: CgroupId,
-    /// Some cgroup is still waiting for the runtime's word.
+    /// Whether some cgroup still needs an answer from the runtime.
     pub waiting: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Listing {
-    /// Begun after the cgroups up to this id were made.
+    /// The listing began after the cgroups up to this id had been created.
     pub after: CgroupId,
     pub containers: FxHashMap<String, ListedContainer>,
     pub sandboxes: FxHashMap<String, Sandbox>,
@@ -45,18 +46,18 @@ pub struct Listing {
 pub struct ListedContainer {
     pub pod_uid: String,
     pub running: bool,
-    pub facts: Facts,
+    pub info: ContainerInfo,
 }
 
 /// What names a container within its pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Facts {
+pub struct ContainerInfo {
     pub name: String,
     pub image: String,
     pub image_digest: String,
 }
 
-impl Facts {
+impl ContainerInfo {
     /// `image_ref` is `repository@digest`, or the id of an image that came from no registry.
     pub fn new(name: &str, image: &str, image_ref: &str) -> Self {
         let digest = image_ref.rsplit(['@', '/']).next().filter(|text| text.starts_with("sha"));
@@ -84,9 +85,9 @@ pub struct Network {
 }
 
 /// Lists the runtime until the index is gone.
-pub async fn follow(client: Client, mut demand: watch::Receiver<Demand>, news: mpsc::Sender<News>) {
+pub async fn follow(client: Client, mut demand: watch::Receiver<Demand>, update: mpsc::Sender<Update>) {
     let mut inspections = Inspections::default();
-    let mut retry = Retry::new(Duration::from_millis(100), COMPARE_EVERY);
+    let mut backoff = Backoff::new(Duration::from_millis(100), COMPARE_EVERY);
     let mut reachable = true;
     loop {
         let asked = *demand.borrow_and_update();
@@ -95,18 +96,18 @@ pub async fn follow(client: Client, mut demand: watch::Receiver<Demand>, news: m
                 if !std::mem::replace(&mut reachable, true) {
                     tracing::info!("the container runtime is back");
                 }
-                if news.send(News::Runtime(listing)).await.is_err() {
+                if update.send(Update::Runtime(listing)).await.is_err() {
                     return;
                 }
             }
             Err(status) => {
                 if std::mem::replace(&mut reachable, false) {
-                    retry.reset();
+                    backoff.reset();
                     tracing::warn!(cause = status.message(), "cannot list the container runtime; retrying");
                 }
             }
         }
-        let delay = retry.delay();
+        let delay = backoff.fail();
         let is_new = |now: &Demand| now.newest != asked.newest;
         let mut woken = timeout(delay.min(LONGEST_WAIT_WHILE_NEEDED), demand.wait_for(is_new)).await.is_ok();
         if !woken && reachable && !demand.borrow().waiting {
@@ -114,13 +115,13 @@ pub async fn follow(client: Client, mut demand: watch::Receiver<Demand>, news: m
             woken = timeout(rest, demand.wait_for(is_new)).await.is_ok();
         }
         if woken {
-            retry.reset();
+            backoff.reset();
         }
     }
 }
 
 async fn list(client: &Client, inspections: &mut Inspections, after: CgroupId) -> Result<Listing, Status> {
-    // Containers first: the sandbox of each is then sure to be in the second answer.
+    // Containers are listed first, so that the sandbox of each is sure to be in the second answer.
     let messages::ListContainersResponse { containers } = client.call("ListContainers", Everything {}).await?;
     let messages::ListPodSandboxResponse { items } = client.call("ListPodSandbox", Everything {}).await?;
     let container_ids = containers.iter().map(|container| (container.id.clone(), Subject::Container));
@@ -156,7 +157,7 @@ async fn list(client: &Client, inspections: &mut Inspections, after: CgroupId) -
         let listed = ListedContainer {
             pod_uid: sandbox.pod_uid.clone(),
             running: container.state == messages::CONTAINER_RUNNING,
-            facts: Facts::new(&container.metadata.name, &image.image, image_ref),
+            info: ContainerInfo::new(&container.metadata.name, &image.image, image_ref),
         };
         listing.containers.insert(container.id, listed);
     }
@@ -170,7 +171,7 @@ struct Inspections(FxHashMap<String, Inspection>);
 enum Inspection {
     Container(messages::ContainerStatus),
     Sandbox(Network),
-    Due { at: Instant, retry: Retry },
+    Due { at: Instant, backoff: Backoff },
 }
 
 #[derive(Clone, Copy)]
@@ -192,14 +193,14 @@ impl Inspections {
         let now = Instant::now();
         let mut calls = Vec::new();
         for (id, subject) in listed {
-            let entry = self
-                .0
-                .entry(id.clone())
-                .or_insert(Inspection::Due { at: now, retry: Retry::new(Duration::from_secs(1), COMPARE_EVERY * 5) });
-            if let Inspection::Due { at, retry } = entry
+            let entry = self.0.entry(id.clone()).or_insert(Inspection::Due {
+                at: now,
+                backoff: Backoff::new(Duration::from_secs(1), COMPARE_EVERY * 5),
+            });
+            if let Inspection::Due { at, backoff } = entry
                 && *at <= now
             {
-                *at = now + retry.delay();
+                *at = now + backoff.fail();
                 calls.push(inspect(id.clone(), subject).map(|answer| (answer, id)));
             }
         }

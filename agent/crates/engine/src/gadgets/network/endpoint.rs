@@ -8,6 +8,7 @@ use tracelet_core::event::network::{
 };
 use tracelet_records::network::{Address, Ends, mapped};
 
+/// A probe's address, which holds an IPv4 one in its IPv6-mapped form.
 pub fn address(words: Address) -> IpAddr {
     let bytes: [u8; 16] = zerocopy::transmute!(words);
     Ipv6Addr::from(bytes).to_canonical()
@@ -21,6 +22,7 @@ pub fn words(address: IpAddr) -> Address {
     }
 }
 
+/// 4 or 6.
 pub fn version(address: IpAddr) -> u8 {
     if address.is_ipv4() { 4 } else { 6 }
 }

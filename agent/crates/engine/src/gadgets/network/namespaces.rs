@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt as _;
 use anyhow::Context as _;
 use tracelet_core::containers::{Container, Pod};
 
-/// A container can make any number of both.
+/// A container can create any number of processes and namespaces, so both are bounded.
 const MAX_NAMESPACES: usize = 1024;
 const MAX_CGROUPS: usize = 16_384;
 

@@ -20,7 +20,7 @@ use crate::probe_object;
 use crate::tracer::{Context, Departure, Handler, Implementation, Setup};
 
 const REASONS: &str = "skb_drop_reason";
-/// Came with Linux 5.18, before which TCP freed what it discarded as if it had been read.
+/// This came with Linux 5.18. Before that, TCP freed a discarded packet as if it had been read.
 const DISCARDED_BY_SOCKET: &str = "TCP_OLD_DATA";
 
 pub static IMPLEMENTATION: Implementation = Implementation {
@@ -43,7 +43,7 @@ struct Drops {
     residents: FxHashMap<String, Resident>,
     /// By container id: what stands for its whole pod.
     pods: FxHashMap<String, Source>,
-    /// Tells the probe whose a packet without a socket is; `entered` is what it holds.
+    /// Tells the probe which container a packet without a socket belongs to. `entered` is what its map holds now.
     places: HashMap<MapData, Address, CgroupId>,
     entered: FxHashMap<Address, CgroupId>,
     next_survey: u64,

@@ -29,7 +29,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
 
 /// The C library defines it as 0 on 64-bit machines, where the kernel sets it on every open.
 const O_LARGEFILE: u64 = if cfg!(target_arch = "aarch64") { 0o400_000 } else { 0o100_000 };
-/// Each of these is a bit of its own together with an older flag.
+/// Each of these flags is a bit of its own combined with an older flag.
 const O_SYNC_BIT: u64 = (libc::O_SYNC & !libc::O_DSYNC) as u64;
 const O_TMPFILE_BIT: u64 = (libc::O_TMPFILE & !libc::O_DIRECTORY) as u64;
 

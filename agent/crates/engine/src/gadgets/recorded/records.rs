@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use tracelet_records::network::*;
 use tracelet_records::process::*;
-use tracelet_records::recorder::*;
 use tracelet_records::summary::*;
+use tracelet_records::syscall::*;
 use tracelet_records::system::*;
 use tracelet_records::{Header, Process, WALK_CUT, WALK_WHOLE};
 use zerocopy::{FromZeros, Immutable, IntoBytes};

@@ -19,7 +19,7 @@ const DISKS_FOLDER: &str = "/sys/block";
 
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("biolatency"),
-    // From the end backwards, so that no request is followed whose end could be missed.
+    // The hooks are attached from a request's end backwards, so that no request is followed whose end could be missed.
     hooks: &[
         Hook::new("latency_done", &["block_rq_complete"]),
         Hook::new("latency_issued", &["block_rq_issue"]),
@@ -73,7 +73,7 @@ impl Measurement {
 
     fn whole_node(&self, context: &Context<'_>) -> u64 {
         let is_unfiltered = self.may_see_node && *context.selector == Selector::default();
-        // A selection that takes even a cgroup which cannot exist takes everything.
+        // If even a cgroup id that cannot exist is selected, then the whole host is.
         let takes_all = matches!(context.attribute(0), Attribution::Selected(_));
         (is_unfiltered || takes_all).into()
     }

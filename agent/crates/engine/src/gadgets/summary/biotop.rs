@@ -13,7 +13,7 @@ use crate::tracer::Implementation;
 
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("biotop"),
-    // From the end backwards, so that no request is followed whose end could be missed.
+    // The hooks are attached from a request's end backwards, so that no request is followed whose end could be missed.
     hooks: &[
         Hook::new("biotop_done", &["block_rq_complete"]),
         Hook::new("biotop_issued", &["block_rq_issue"]),

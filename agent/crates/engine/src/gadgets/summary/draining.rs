@@ -12,7 +12,7 @@ use crate::tracer::{Context, Departure, Handler, Setup};
 pub trait Summary: 'static {
     type Value: Tally;
 
-    /// The table need hold no more than this much time.
+    /// How often the table is emptied. It only has to hold the rows of this much time.
     const DRAIN_PERIOD: Duration = Duration::from_secs(1);
 
     /// Whether it accounts for rows only as an interval ends, rather than as they are added.

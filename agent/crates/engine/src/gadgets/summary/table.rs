@@ -21,7 +21,7 @@ use crate::tracer::{Attribution, Context};
 const WAITING_BYTES: usize = 4 << 20;
 /// How many rows are taken into memory at one time.
 const BATCH_ROWS: usize = 512;
-/// Far longer than a probe runs.
+/// This wait is far longer than any probe runs.
 const GRACE_WITHOUT_BARRIER: Duration = Duration::from_millis(20);
 
 const UNREADABLE: &str = "reading the probe's table";
@@ -123,7 +123,8 @@ impl<V: Tally> Table<V> {
         self.epoch += 1;
         without_preemption(|| self.shared_epoch.set(0, self.epoch, 0))?;
         wait_for_running_probes();
-        // Listed before any is removed: the kernel starts over when the key that it is to go on from is gone.
+        // The keys are listed before any is removed, because the kernel starts a walk over when its current key is
+        // gone.
         for (index, map) in self.maps.iter().enumerate() {
             for key in map.keys() {
                 keys.push((index, key?));

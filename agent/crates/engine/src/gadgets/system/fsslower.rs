@@ -15,7 +15,7 @@ use crate::{probe_object, syscall_wrappers};
 
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("fsslower"),
-    // Each end comes before its beginning, so that no call is noted that would not be taken up.
+    // Each exit hook is attached before its entry hook, so that no call is noted whose return would be missed.
     hooks: &[
         Hook::new("read_ended", &["vfs_read"]),
         Hook::new("read_began", &["vfs_read"]),

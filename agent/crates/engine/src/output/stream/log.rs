@@ -58,7 +58,7 @@ impl Log {
         Cursor { epoch: self.epoch, next }
     }
 
-    /// The first record that a reader is owed. It may be gone already.
+    /// The first record that a reader should get. It may have been dropped already.
     pub fn position(&self, start: Start) -> u64 {
         match start {
             Start::Recent => self.end().saturating_sub(REPLAY).max(self.run_start).max(self.first()),
@@ -98,7 +98,7 @@ impl Log {
     pub fn append(&mut self, mut lines: &[u8]) {
         while let Some((record, rest)) = lines.split_at_checked(record_length(lines)).filter(|_| !lines.is_empty()) {
             self.make_room(record.len());
-            // Doubling would pass the limit, and a ring comes to touch all that it has.
+            // Growing by doubling would pass the limit, and a ring buffer ends up using all of its capacity.
             let needed = self.bytes.len() + record.len();
             if needed > self.bytes.capacity() {
                 self.bytes.reserve_exact((2 * needed).min(BACKLOG_BYTES).max(needed) - self.bytes.len());

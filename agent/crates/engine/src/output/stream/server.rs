@@ -42,7 +42,7 @@ pub async fn accept(listener: UnixListener, streams: Streams) {
     let places = Arc::new(Semaphore::new(CONNECTIONS));
     loop {
         let Ok((mut socket, _)) = listener.accept().await else {
-            // Out of descriptors, most likely.
+            // The likely cause is a lack of file descriptors.
             sleep(Duration::from_millis(100)).await;
             continue;
         };
@@ -82,7 +82,7 @@ async fn converse(mut socket: UnixStream, streams: &Streams) -> io::Result<()> {
     };
     tokio::select! {
         sent = reader.send_all(&mut outgoing) => sent,
-        // A reader says nothing more, so this is its hanging up.
+        // A reader sends nothing after its request, so this read returns when it disconnects.
         _ = incoming.read_u8() => Ok(()),
         () = overdue => Err(io::ErrorKind::TimedOut.into()),
     }
@@ -125,7 +125,7 @@ impl Reader {
             };
             if !chunk.is_empty() {
                 socket.write_all(&chunk).await?;
-                // The reconciler shares this thread.
+                // The reconciler runs on this thread too, and must not be starved.
                 tokio::task::yield_now().await;
             } else if over || changes.changed().await.is_err() {
                 return Ok(());

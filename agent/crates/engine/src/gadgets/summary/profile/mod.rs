@@ -91,7 +91,7 @@ impl Profiler {
 impl Summary for Profiler {
     type Value = Stack;
 
-    /// Short, so that most processes are still there to be looked at.
+    /// The interval is short, so that most processes still exist when their stacks are named.
     const DRAIN_PERIOD: Duration = Duration::from_millis(250);
 
     fn add(&mut self, rows: Vec<Row<Stack>>, context: &mut Context<'_>) {

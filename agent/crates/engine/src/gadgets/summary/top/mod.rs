@@ -16,7 +16,8 @@ use crate::kernel::clock;
 use crate::output::Output;
 use crate::tracer::Implementation;
 
-/// Its memory is for an interval's rows, a copy of them to sort, and the rows of undecided cgroups.
+/// The base of a top's implementation. Its memory covers an interval's rows, a copy of them to sort, and the rows of
+/// undecided cgroups.
 pub const fn implementation(gadget: &'static Gadget) -> Implementation {
     Implementation { handler_bytes: 24 << 20, ..Implementation::of(gadget) }
 }

@@ -14,7 +14,7 @@ use tracelet_core::gadgets::seccomp::GADGET;
 use tracelet_core::output::Document;
 use tracelet_core::output::seccomp::{ANNOTATION_PREFIX, GROUP, KIND, Policy};
 use tracelet_records::Header;
-use tracelet_records::recorder::{CONTAINER_CREATED, SeccompSettings, SyscallUse};
+use tracelet_records::syscall::{CONTAINER_CREATED, SeccompSettings, SyscallUse};
 use zerocopy::FromBytes as _;
 
 use crate::gadgets::decode::syscall_name;
@@ -27,14 +27,14 @@ pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("seccomp"),
     hooks: &[Hook::new("syscall_used", &["sys_enter"])],
     handler: &|setup| {
-        Ok(Box::new(Profiler { standalone: setup.node.name.is_empty(), resumed: setup.resumed, ..Profiler::default() }))
+        Ok(Box::new(Seccomp { standalone: setup.node.name.is_empty(), resumed: setup.resumed, ..Seccomp::default() }))
     },
     handler_bytes: 4 << 20,
     ..Implementation::of(&GADGET)
 };
 
-/// What one start of a container need not show and the next may need: the Go scheduler and allocator in
-/// runc, a call that a signal interrupted, and the exit of a process that is still running.
+/// Syscalls that one start of a container may not make, though the next does: those of the Go scheduler and allocator
+/// in runc, the restart of a call that a signal interrupted, and the exit of a process that is still running.
 const OCCASIONAL: &str = "epoll_pwait exit exit_group futex getpid gettid madvise mmap munmap nanosleep \
     restart_syscall rt_sigprocmask rt_sigreturn sched_yield tgkill";
 
@@ -43,7 +43,7 @@ const ABSENT: &str = "absent";
 const PARTIAL: &str = "partial";
 
 #[derive(Default)]
-struct Profiler {
+struct Seccomp {
     standalone: bool,
     resumed: bool,
     /// By container id.
@@ -69,8 +69,8 @@ impl Recording {
     }
 }
 
-impl Profiler {
-    /// Has the probe report every use again.
+impl Seccomp {
+    /// Clears the probe's record of what it has reported, so that it reports every syscall again.
     fn begin_epoch(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         (self.epoch, self.lost_before_epoch) = (self.epoch.wrapping_add(1), context.output.lost());
         context.probe.write_settings(SeccompSettings {
@@ -130,7 +130,7 @@ impl Profiler {
     }
 }
 
-impl Handler for Profiler {
+impl Handler for Seccomp {
     fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         self.begin_epoch(context)
     }
@@ -150,7 +150,7 @@ impl Handler for Profiler {
     }
 
     fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        // The probe takes a lost use for reported.
+        // The probe does not report a syscall twice, even if its record was lost.
         if context.output.lost() > self.lost_before_epoch { self.begin_epoch(context) } else { Ok(()) }
     }
 
@@ -163,7 +163,7 @@ impl Handler for Profiler {
     fn container_left(&mut self, source: &Source, why: Departure, context: &mut Context<'_>) -> anyhow::Result<()> {
         let recording = self.recordings.remove(&source.container().id).unwrap_or_default();
         match why {
-            // It may be selected again.
+            // The container may be selected again later.
             Departure::Deselected => self.begin_epoch(context),
             Departure::Ended if context.output.is_status() || recording.syscalls.is_empty() => Ok(()),
             Departure::Ended => {
@@ -212,7 +212,7 @@ fn mount_namespace(container: &Container) -> Option<u64> {
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub fn replay(records: &[&[u8]], source: &Source, output: &mut Output) {
-    let mut profiler = Profiler { standalone: true, ..Profiler::default() };
+    let mut profiler = Seccomp { standalone: true, ..Seccomp::default() };
     profiler.recordings.insert(source.container().id.clone(), Recording::default());
     crate::gadgets::replay::feed(&mut profiler, records, source, output);
     let recordings: Vec<&Recording> = profiler.recordings.values().collect();
@@ -237,7 +237,7 @@ mod tests {
     #[test]
     fn a_late_start_a_gap_a_loss_and_a_skip_each_make_a_profile_partial() {
         let (whole, late) = (Recording { saw_creation: true, ..Recording::default() }, Recording::default());
-        let (fresh, resumed) = (Profiler::default(), Profiler { resumed: true, ..Profiler::default() });
+        let (fresh, resumed) = (Seccomp::default(), Seccomp { resumed: true, ..Seccomp::default() });
         assert_eq!(resumed.shortfall(&[&whole], 0, 0), None);
         assert!(fresh.shortfall(&[&whole, &late], 0, 0).unwrap().contains("began after the container"));
         assert!(resumed.shortfall(&[&late], 0, 0).unwrap().contains("gap"));

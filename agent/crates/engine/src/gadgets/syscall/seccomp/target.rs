@@ -10,7 +10,7 @@ use crate::output::Source;
 pub enum Target<'a> {
     /// One container, or the same one in each of a workload's pods.
     Containers(Vec<&'a Source>),
-    /// With the warning that says so.
+    /// No container matches. It holds the warning that says so.
     Absent(String),
 }
 

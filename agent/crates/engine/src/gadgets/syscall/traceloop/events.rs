@@ -8,7 +8,7 @@ use tracelet_core::gadgets::traceloop::{
 use tracelet_core::output::Document;
 use tracelet_core::output::budget::stored_size;
 use tracelet_core::text::{quoted, until_nul};
-use tracelet_records::recorder::{CONTENT_LIMIT, Call, Content};
+use tracelet_records::syscall::{CONTENT_LIMIT, Call, Content};
 use zerocopy::IntoBytes as _;
 
 use super::signatures;
@@ -113,7 +113,7 @@ fn error_text(errno: i32) -> String {
     let message = std::io::Error::from_raw_os_error(errno).to_string();
     let text = match errno {
         ..=libc::EHWPOISON => message.split(" (os error").next(),
-        // The kernel's own, such as for a call that it will restart. The C library never sees them.
+        // These errnos are the kernel's own, such as for a call that it will restart. The C library never sees them.
         _ => syscalls::Errno::new(errno).name(),
     };
     match text.and_then(|text| text.split_at_checked(1)) {

@@ -2,7 +2,7 @@
 
 use anyhow::Context as _;
 use aya::maps::{HashMap, MapData, MapError};
-use tracelet_records::recorder::{CALLS_PER_LOOP, CHUNKS_PER_LOOP, Call, Chunk, ChunkKey, LOOPS, LoopHead};
+use tracelet_records::syscall::{CALLS_PER_LOOP, CHUNKS_PER_LOOP, Call, Chunk, ChunkKey, LOOPS, LoopHead};
 
 use crate::containers::CgroupId;
 use crate::kernel::{Plain, Probe, without_preemption};
@@ -68,7 +68,7 @@ impl Loops {
         Ok(recorded)
     }
 
-    /// As [`Self::free`], but later calls are not recorded.
+    /// Like [`Self::free`], but later calls are not recorded.
     pub fn close(&mut self, cgroup: CgroupId) -> anyhow::Result<u64> {
         let head = self.head(cgroup)?;
         if head.closed == 0 {

@@ -1,12 +1,12 @@
-//! A flight recorder. The probe keeps a loop of calls for each cgroup; [`recorder`] knows whose each is, and
+//! A flight recorder. The probe keeps a loop of calls for each cgroup; [`handler`] knows whose each is, and
 //! saves a container's calls when it ends.
 
 pub(crate) mod events;
+mod handler;
 mod loops;
-mod recorder;
 mod signatures;
 
-use recorder::FlightRecorder;
+use handler::Traceloop;
 use tracelet_core::gadgets::traceloop::GADGET;
 
 use crate::kernel::Hook;
@@ -19,7 +19,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("call_returned", &["sys_exit"]).or(&Hook::new("returned_in_turn", &["sys_exit"])),
         Hook::new("call_entered", &["sys_enter"]).or(&Hook::new("entered_in_turn", &["sys_enter"])),
     ],
-    handler: &|setup| Ok(Box::new(FlightRecorder::new(setup)?)),
+    handler: &|setup| Ok(Box::new(Traceloop::new(setup)?)),
     // The calls of ended containers, and an answer.
     handler_bytes: 16 << 20,
     ..Implementation::of(&GADGET)

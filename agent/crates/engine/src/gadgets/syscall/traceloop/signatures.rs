@@ -6,7 +6,7 @@
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
-use tracelet_records::recorder::{Capture, LoopSettings, SYSCALL_NUMBERS, capture};
+use tracelet_records::syscall::{Capture, LoopSettings, SYSCALL_NUMBERS, capture};
 use zerocopy::FromZeros as _;
 
 use crate::gadgets::decode::syscall_name;

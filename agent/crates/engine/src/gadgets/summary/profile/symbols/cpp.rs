@@ -142,7 +142,7 @@ impl<'a> Reader<'a> {
             self.index()?;
         }
         self.nested(Self::name)?;
-        // Tells apart namesakes in one function.
+        // A discriminator tells apart entities of the same name in one function.
         if self.take("__") {
             self.index()?;
         } else if self.take("_") {

@@ -86,7 +86,7 @@ impl Symbols {
         } else {
             Self::read_class::<FileHeader32<NativeEndian>>(file, max_functions)?
         };
-        // Of aliases the last stays: global symbols follow local ones.
+        // Of several names for one function the last is kept, because global symbols follow local ones.
         symbols.functions.reverse();
         symbols.functions.sort_by_key(|function| function.start);
         symbols.functions.dedup_by_key(|function| function.start);
@@ -147,7 +147,7 @@ impl Symbols {
         self.functions.get(after.checked_sub(1)?).copied().filter(|function| offset - function.start < function.size)
     }
 
-    /// As the file has it, so maybe mangled.
+    /// A function's name as the file has it, which may be mangled.
     pub fn name(&self, function: Function) -> Option<String> {
         let offset = match &self.names {
             Names::Strings(strings) => strings.checked_add(function.name.into())?,

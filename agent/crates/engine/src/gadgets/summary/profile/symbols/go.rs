@@ -30,7 +30,7 @@ pub fn functions(file: &File, table: u64, text: u64, code: &Code, limit: usize) 
     }
     let [_, count, _, text_start, strings, _, _, _, descriptions]: [u64; 9] = read_one(file, table)?;
     let names = Names { descriptions: table.checked_add(descriptions)?, strings: table.checked_add(strings)? };
-    // Zero where it is left to a relocation.
+    // The field is zero in a file that leaves it to a relocation.
     let text = if text_start == 0 { text } else { text_start };
     // One more entry marks the end of the last function.
     let mut entries = read_table::<[u32; 2]>(file, names.descriptions, count.saturating_add(1));

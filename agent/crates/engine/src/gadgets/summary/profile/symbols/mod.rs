@@ -1,6 +1,6 @@
-//! Names for addresses. A container's files are untrusted: they may be malformed or huge, lie behind
-//! links, or be on a file system that never answers. So they are read in bounded pieces, on a thread
-//! that the run can do without.
+//! Finds function names for addresses. A container's files are untrusted: they may be malformed or huge, lie behind
+//! links, or be on a file system that never answers. They are therefore read in bounded pieces, and on another thread,
+//! so that the run can go on if that thread gets stuck.
 
 mod cpp;
 pub(crate) mod demangle;
@@ -108,7 +108,7 @@ fn serve(jobs: &Receiver<Job>, answers: &SyncSender<Names>) {
     let mut resolver = Resolver::default();
     loop {
         match jobs.recv_timeout(SWEEP_PERIOD) {
-            // If the run has gone, so has the sender of jobs.
+            // If the run has ended, the channel of jobs is closed too, which ends this thread.
             Ok(Job::Name(requests)) => drop(answers.send(resolver.name(&requests))),
             Ok(Job::Close(container_id)) => resolver.close_files_of(&container_id),
             Err(RecvTimeoutError::Timeout) => {}

@@ -32,7 +32,7 @@ pub fn mappings(image: &Image) -> Option<Vec<Mapping>> {
     let list = File::open(format!("/proc/{}/maps", image.local_pid)).ok()?;
     let lines = BufReader::new(list.take(LIST_BYTES)).split(b'\n').map_while(Result::ok);
     let mappings = lines.filter_map(|line| mapping(&line)).take(MAX_MAPPINGS).collect();
-    // Checked afterwards, so that an exec in between is noticed.
+    // The address space is checked after the read, so that an exec in between is noticed.
     let (code_start, stack_start) = layout(&fs::read(format!("/proc/{}/stat", image.local_pid)).ok()?)?;
     ((code_start, stack_start) == (image.code_start, image.stack_start)).then_some(mappings)
 }

@@ -19,7 +19,7 @@ const IDLE: Duration = Duration::from_secs(30);
 const REREAD_PERIOD: Duration = Duration::from_secs(1);
 const PROCESSES_BYTES: usize = 4 << 20;
 const MAX_FILES: usize = 256;
-/// For the function tables of all files, and of one: 700,000 functions.
+/// The memory for the function tables of all files, and for that of one file, which is enough for 700,000 functions.
 const TABLES_BYTES: usize = 24 << 20;
 const TABLE_BYTES: usize = 8 << 20;
 /// For the names in one answer.
@@ -74,7 +74,7 @@ pub struct Resolver {
 
 impl Resolver {
     pub fn name(&mut self, requests: &[Request]) -> Names {
-        // Mappings first, since processes may end while files are being read.
+        // All mappings are read first, since processes may end while files are being read.
         requests.iter().for_each(|request| self.look_at_process(request));
         let (mut batch, unknown) = (Batch::default(), Arc::<str>::from(UNKNOWN));
         let mut name = |request: &Request, address: u64| {

@@ -1,12 +1,12 @@
 //! A reconciler's last writes, when its agent stops or its Trace leaves the node.
 
 use kube::ResourceExt;
-use tracelet_core::api::{RUNNING, State, status_patch};
+use tracelet_core::api::{RUNNING, status_patch};
 use tracelet_core::apiserver::Failure;
 
 use super::effects::{Effects, Part};
-use super::memory::Ending;
 use super::reconciler::{Reconciler, take_output};
+use super::status::Ending;
 
 const ATTEMPTS: usize = 3;
 /// The reason of the `Running` condition from an agent's orderly end until the run is resumed.
@@ -15,21 +15,21 @@ pub const AGENT_STOPPED: &str = "AgentStopped";
 impl<E: Effects> Reconciler<E> {
     /// For an agent that is stopping: stores the run's results so far, and leaves it resumable.
     pub async fn suspend(&mut self) {
-        if self.memory.running.is_some() {
+        if self.local.running.is_some() {
             self.detach().await;
             let note = "The node's agent is not running; the run resumes when it is back";
             let now = self.effects.now().wall;
-            self.memory.status.conditions.set(RUNNING, false, AGENT_STOPPED, note, now);
-        } else if self.memory.is_open() {
+            self.local.desired.status.conditions.set(RUNNING, false, AGENT_STOPPED, note, now);
+        } else if self.local.is_open() {
             return;
         }
         for _ in 0..ATTEMPTS {
-            for _ in 0..self.memory.resources.len() {
+            for _ in 0..self.local.resources.len() {
                 self.create_resource().await;
             }
             self.assess();
             let deleted = self.trace.metadata.deletion_timestamp.is_some();
-            if deleted || !self.memory.is_unwritten(&self.trace) {
+            if deleted || !self.local.desired.is_unwritten(&self.trace) {
                 return;
             }
             let outcome = self.write_status().await;
@@ -39,34 +39,34 @@ impl<E: Effects> Reconciler<E> {
 
     /// For a Trace that the watch no longer shows: it is deleted, or now names another node.
     pub async fn leave(&mut self) {
-        if self.memory.running.is_none() {
+        if self.local.running.is_none() {
             return;
         }
         self.detach().await;
         let node = self.trace.spec.node.clone();
-        let resumable = self.memory.status.clone();
+        let resumable = self.local.desired.status.clone();
         for _ in 0..ATTEMPTS {
             let Ok(mut trace) = self.effects.get().await else {
                 return;
             };
             take_output(&mut trace);
             let stored = trace.status.clone().unwrap_or_default();
-            let still_ours = stored.state == Some(State::Started)
+            let still_ours = stored.is_started()
                 && stored.run.as_ref().is_some_and(|run| run.spec.node == node)
                 && stored.acknowledged() <= resumable.acknowledged();
             if trace.uid() != self.trace.uid() || !still_ours {
                 return;
             }
-            if trace.spec.node != node && self.memory.is_open() {
-                self.memory.end(Ending::Moved(node.clone()), self.effects.now());
+            if trace.spec.node != node && self.local.is_open() {
+                self.local.end(Ending::Moved(node.clone()), self.effects.now());
             }
             // The spec is described as this node last saw it; the new one is its new agent's to judge.
             self.assess();
             self.trace.metadata.resource_version = trace.metadata.resource_version;
             self.trace.status = trace.status;
-            let patch = status_patch(&self.trace, &self.memory.status);
+            let patch = status_patch(&self.trace, &self.local.desired.status);
             if !matches!(self.effects.patch(Part::Status, patch).await, Err(Failure::Conflict)) {
-                return self.announce();
+                return self.publish_events();
             }
         }
     }

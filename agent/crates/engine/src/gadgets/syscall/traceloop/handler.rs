@@ -14,7 +14,7 @@ use tracelet_core::gadgets::traceloop::{
 use tracelet_core::output::budget::fit_array;
 use tracelet_core::parameters::Params;
 use tracelet_core::text::quoted;
-use tracelet_records::recorder::{CALLS_PER_LOOP, Call, LOOPS};
+use tracelet_records::syscall::{CALLS_PER_LOOP, Call, LOOPS};
 
 use super::events::Answer;
 use super::loops::Loops;
@@ -24,7 +24,7 @@ use crate::output::{Output, Source};
 use crate::tracer::{Attribution, Context, Departure, Handler, Setup};
 
 const ENDED_CONTAINERS: usize = 64;
-/// So that a pod cannot take every loop by making cgroups.
+/// This limit keeps a pod from taking every loop by creating cgroups.
 const LOOPS_PER_CONTAINER: usize = 16;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// How many ids an error message lists.
@@ -34,7 +34,7 @@ const IDS_SHOWN: usize = 32;
 const CUT: &str = "cut";
 const FULL: &str = "full";
 
-pub struct FlightRecorder {
+pub struct Traceloop {
     loops: Loops,
     /// In the order in which they began or, if they have, ended.
     recordings: Vec<Recording>,
@@ -63,7 +63,7 @@ impl Recording {
 /// The cgroups that have a loop, by container id.
 type Owners<'a> = FxHashMap<&'a str, Vec<CgroupId>>;
 
-impl FlightRecorder {
+impl Traceloop {
     pub fn new(setup: &mut Setup<'_>) -> anyhow::Result<Self> {
         Ok(Self {
             loops: Loops::take_from(setup.probe)?,
@@ -98,7 +98,7 @@ impl FlightRecorder {
         Ok(calls)
     }
 
-    /// Frees the loops that have turned out to be strangers', and those that are no longer wanted.
+    /// Frees the loops of cgroups that have turned out not to be selected, and those that are no longer wanted.
     fn sweep(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         let cgroups = self.loops.cgroups();
         if cgroups.len() >= LOOPS as usize {
@@ -128,7 +128,7 @@ impl FlightRecorder {
         Ok(())
     }
 
-    /// Not on every tick, or a recorder that nobody reads would write its status for ever.
+    /// This is not done on every tick, or a Trace that nobody reads would write its status for ever.
     fn count(&self, context: &mut Context<'_>) -> anyhow::Result<()> {
         let owners = self.owners(context);
         let (mut seen, mut kept) = (self.retired, 0);
@@ -159,9 +159,9 @@ impl FlightRecorder {
         warn_of_cut(self.recordings.len() - shown, "recorded containers", output);
     }
 
-    /// The places of the recordings that an operation is for.
+    /// The indices of the recordings that an operation is for.
     fn chosen(&self, operation: Operation, params: &Params) -> anyhow::Result<Vec<usize>> {
-        // As a pod's status gives it, an id has the runtime's name in front.
+        // A pod's status puts the runtime's name in front of a container id, and users copy it from there.
         let id = params.text(CONTAINER_ID).map(|id| id.split_once("://").map_or(id, |(_, bare)| bare));
         let (pod, is_helper) = (params.text(POD_NAME), params.text(RECORDER_NAME).is_some());
         let is_chosen = |recording: &Recording| match (id, pod) {
@@ -212,7 +212,7 @@ impl FlightRecorder {
         }
         self.sweep(context)?;
         (self.list_changed, self.shows_calls) = (true, false);
-        // What is written now would be the helper's result.
+        // Anything written now would be taken for the helper Trace's result.
         if context.params.text(RECORDER_NAME).is_none() {
             self.publish_list(context.output);
         }
@@ -227,7 +227,7 @@ fn warn_of_cut(left_out: usize, what: &str, output: &mut Output) {
     }
 }
 
-impl Handler for FlightRecorder {
+impl Handler for Traceloop {
     fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         context.probe.write_settings(signatures::rules(&context.params.list(FILTERS).collect::<Vec<_>>()))
     }

@@ -13,13 +13,13 @@ const QUEUE: usize = 64;
 const MAX_NOTE_BYTES: usize = 1024;
 
 #[derive(Clone, Debug)]
-pub struct Notice {
+pub struct KubeEvent {
     pub warning: bool,
     pub reason: &'static str,
     pub note: String,
 }
 
-impl Notice {
+impl KubeEvent {
     pub fn normal(reason: &'static str, note: &str) -> Self {
         let note = note[..note.floor_char_boundary(MAX_NOTE_BYTES)].to_owned();
         Self { warning: false, reason, note }
@@ -31,13 +31,13 @@ impl Notice {
 }
 
 /// Allows a burst, and then one in each period.
-pub struct Allowance {
+pub struct RateLimiter {
     burst: u32,
     period: Duration,
     refilled_at: Instant,
 }
 
-impl Allowance {
+impl RateLimiter {
     pub fn for_trace() -> Self {
         Self { burst: 10, period: Duration::from_secs(30), refilled_at: Instant::now() }
     }
@@ -57,25 +57,25 @@ impl Allowance {
 }
 
 #[derive(Clone)]
-pub struct Notices(mpsc::Sender<(ObjectReference, Notice)>);
+pub struct EventRecorder(mpsc::Sender<(ObjectReference, KubeEvent)>);
 
-impl Notices {
+impl EventRecorder {
     pub fn start(client: Client, node: &str) -> Self {
         let instance = Some(node[..node.floor_char_boundary(128)].to_owned());
         let recorder = Recorder::new(client, Reporter { controller: "tracelet".into(), instance });
-        let (sender, mut queue) = mpsc::channel::<(ObjectReference, Notice)>(QUEUE);
+        let (sender, mut queue) = mpsc::channel::<(ObjectReference, KubeEvent)>(QUEUE);
         tokio::spawn(async move {
-            let mut allowance = Allowance::for_node();
-            while let Some((trace, notice)) = queue.recv().await {
-                let event = Event {
-                    type_: if notice.warning { EventType::Warning } else { EventType::Normal },
-                    reason: notice.reason.into(),
-                    note: Some(notice.note),
+            let mut limiter = RateLimiter::for_node();
+            while let Some((trace, event)) = queue.recv().await {
+                let record = Event {
+                    type_: if event.warning { EventType::Warning } else { EventType::Normal },
+                    reason: event.reason.into(),
+                    note: Some(event.note),
                     action: "Reconcile".into(),
                     secondary: None,
                 };
-                if allowance.take(Instant::now())
-                    && let Err(failure) = timed(recorder.publish(&event, &trace)).await
+                if limiter.take(Instant::now())
+                    && let Err(failure) = timed(recorder.publish(&record, &trace)).await
                 {
                     tracing::debug!(%failure, "cannot publish an Event");
                 }
@@ -84,8 +84,8 @@ impl Notices {
         Self(sender)
     }
 
-    pub fn send(&self, trace: ObjectReference, notice: Notice) {
-        let _ = self.0.try_send((trace, notice));
+    pub fn send(&self, trace: ObjectReference, event: KubeEvent) {
+        let _ = self.0.try_send((trace, event));
     }
 }
 
@@ -95,9 +95,9 @@ mod tests {
 
     #[test]
     fn a_trace_gets_a_burst_of_events_and_then_one_a_period() {
-        let mut allowance = Allowance::for_trace();
+        let mut limiter = RateLimiter::for_trace();
         let start = Instant::now();
-        let mut granted = |at| (0..100).filter(|_| allowance.take(at)).count();
+        let mut granted = |at| (0..100).filter(|_| limiter.take(at)).count();
         assert_eq!(granted(start), 10);
         assert_eq!(granted(start + Duration::from_secs(30)), 1);
         assert_eq!(granted(start + Duration::from_secs(86_400)), 10);

@@ -1,7 +1,7 @@
-//! Nodes that exist only in the API server. The disruptive suite and the benchmark use this too.
+//! Nodes that exist only in the API server.
 
-use tracelet_e2e::api::{self, Temporary};
-use tracelet_e2e::*;
+use crate::api::{self, Temporary};
+use crate::*;
 
 /// Deleted when dropped. It lacks the label that the DaemonSet selects.
 pub struct SimulatedNode {

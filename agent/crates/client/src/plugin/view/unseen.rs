@@ -3,13 +3,13 @@
 use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher as _, RandomState};
 
-use super::mixer::Stamp;
+use super::interleave::Stamp;
 
-/// Many times what an output holds: a line can drop out of one that is full, and come back.
+/// This is many times what an output holds, because a line can drop out of a full output and later come back.
 const REMEMBERED: usize = 1 << 17;
 
 #[derive(Default)]
-pub struct Fresh {
+pub struct UnseenLines {
     hasher: RandomState,
     known: HashSet<u64>,
     oldest_first: VecDeque<u64>,
@@ -17,7 +17,7 @@ pub struct Fresh {
     newest_time: i64,
 }
 
-impl Fresh {
+impl UnseenLines {
     pub fn lines(&mut self, output: &str, is_top: bool) -> Vec<String> {
         if is_top {
             return self.intervals(output);
@@ -63,7 +63,7 @@ mod tests {
 
     #[test]
     fn an_event_is_shown_once_even_if_it_leaves_the_output_and_returns() {
-        let mut fresh = Fresh::default();
+        let mut fresh = UnseenLines::default();
         assert_eq!(fresh.lines("a\nb\n", false), ["a", "b"]);
         assert_eq!(fresh.lines("late\nb\nc\n", false), ["late", "c"]);
         assert_eq!(fresh.lines("a\nb\nc\n", false), [""; 0]);
@@ -71,7 +71,7 @@ mod tests {
 
     #[test]
     fn an_interval_is_shown_once_and_a_quiet_one_clears_it() {
-        let mut fresh = Fresh::default();
+        let mut fresh = UnseenLines::default();
         let (one, revised, two) = (r#"{"timestamp":1}"#, r#"{"timestamp":1,"stats":[]}"#, r#"{"timestamp":2}"#);
         assert_eq!(fresh.lines(one, true), [one]);
         assert_eq!(fresh.lines(&[revised, two, "{}"].join("\n"), true), [two, "{}"]);

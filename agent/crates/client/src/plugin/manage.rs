@@ -11,10 +11,10 @@ use tracelet_core::stream::Start;
 use super::cluster::{Cluster, is_not_found};
 use super::list::Query;
 use super::view::View;
-use super::watched::{Watched, is_started};
+use super::watched::Watched;
 use super::{agents, cluster, list};
-use crate::arguments::last_word;
-use crate::render::{Place, Renderer, note};
+use crate::arguments::final_operation;
+use crate::render::{Extent, Renderer, note};
 use crate::report::causes;
 use crate::signals::{Interrupts, reader_gone};
 use crate::{Exit, render};
@@ -85,8 +85,8 @@ pub async fn start(names: Names, cluster: &Cluster) -> anyhow::Result<()> {
 pub async fn stop(names: Names, cluster: &Cluster) -> anyhow::Result<()> {
     let by_name = !names.names.is_empty();
     for_each(names, cluster, async |mut watched| {
-        // Among many, those that are not running need nothing.
-        if by_name || is_started(&watched.trace) {
+        // When Traces are chosen in bulk, stopping one that is not running is no error.
+        if by_name || watched.trace.is_started() {
             watched.operate(Operation::Stop).await?;
             report(&watched)?;
         }
@@ -129,7 +129,7 @@ async fn for_each(
     let turn = |name: String| async move { act(Watched::named(cluster, &name).await?).await.context(name) };
     let outcomes: Vec<_> = futures::stream::iter(chosen).map(turn).buffered(AT_ONCE).collect().await;
     let mut failures: Vec<anyhow::Error> = outcomes.into_iter().filter_map(Result::err).collect();
-    // The last sets the exit code, and a partial result must not hide a failure.
+    // The last error sets the exit code, so they are ordered to keep a partial result from hiding a failure.
     failures.sort_by_key(|error| !error.is::<Exit>());
     let last = failures.pop();
     failures.iter().for_each(|error| note(&format!("tracelet: {}", causes(error))));
@@ -142,7 +142,7 @@ async fn open(args: &Collect, cluster: &Cluster) -> anyhow::Result<(Watched, &'s
     let namespaces = watched.trace.spec.filter.as_ref().and_then(|filter| filter.namespace.as_deref());
     let is_one =
         namespaces.map_or(cluster.namespace != cluster.agent_namespace, |list| !list.is_empty() && !list.contains(','));
-    let renderer = Renderer::new(gadget, &args.rendering, if is_one { Place::Namespace } else { Place::Namespaces })?;
+    let renderer = Renderer::new(gadget, &args.rendering, if is_one { Extent::Namespace } else { Extent::Namespaces })?;
     Ok((watched, gadget, renderer))
 }
 
@@ -152,7 +152,7 @@ pub async fn show(args: Show, cluster: &Cluster) -> anyhow::Result<()> {
     let is_stream = watched.trace.spec.output_mode == "Stream";
     match watched.trace.spec.output_mode.as_str() {
         "File" => bail!("Trace {name} writes files on its nodes, below /var/log/tracelet/{}", cluster.namespace),
-        "Stream" if is_started(&watched.trace) && !args.follow => bail!("Trace {name} is streaming; add --follow"),
+        "Stream" if watched.trace.is_started() && !args.follow => bail!("Trace {name} is streaming; add --follow"),
         "Stream" => ensure!(
             agents::may_exec(cluster).await?,
             "Trace {name} has a stream, and you may not list and exec into the pods of namespace {}",
@@ -171,7 +171,7 @@ pub async fn show(args: Show, cluster: &Cluster) -> anyhow::Result<()> {
     if args.follow {
         let mut interrupts = Interrupts::catch()?;
         tokio::select! {
-            followed = view.follow(&mut watched, |trace| !is_started(trace), std::future::pending()) => followed?,
+            followed = view.follow(&mut watched, |trace| !trace.is_started(), std::future::pending()) => followed?,
             () = interrupts.next() => return view.leave(),
             () = reader_gone() => return Ok(()),
         }
@@ -186,9 +186,9 @@ pub async fn show(args: Show, cluster: &Cluster) -> anyhow::Result<()> {
 fn next_step(gadget: &Gadget, trace: &Trace) -> &'static str {
     match trace.status.as_ref().and_then(|status| status.state) {
         None => "; `start` runs it",
-        Some(_) if !is_started(trace) => "",
+        Some(_) if !trace.is_started() => "",
         Some(_) if gadget.shape.completes() => " until `stop`",
-        Some(_) if last_word(gadget.shape).is_some() => " until `collect`",
+        Some(_) if final_operation(gadget.shape).is_some() => " until `collect`",
         Some(_) => " yet",
     }
 }
@@ -199,7 +199,7 @@ pub async fn collect(args: Collect, cluster: &Cluster) -> anyhow::Result<()> {
         renderer.expect_policy();
     }
     let nothing = || format!("{} has nothing to collect; `show` prints its output", gadget.name);
-    watched.operate(last_word(renderer.shape()).with_context(nothing)?).await?;
+    watched.operate(final_operation(renderer.shape()).with_context(nothing)?).await?;
     // An answer is in the status, whatever the output mode.
     watched.trace.spec.output_mode.clear();
     View::new(gadget, &watched, renderer, Start::Recent).conclude(&watched).await?;

@@ -8,7 +8,7 @@ use tracelet_records::Header;
 use tracelet_records::selection::{LEDGER_ENTRIES, LOST_SELECTED, LOST_UNATTRIBUTED, Ledger, Mode};
 use zerocopy::FromBytes as _;
 
-use super::held::Held;
+use super::pending::PendingRecords;
 use super::{Attribution, Handler, Selection};
 use crate::kernel::{Plain, Probe, without_preemption};
 use crate::output::{Decode, Output, Source};
@@ -46,7 +46,7 @@ struct Ring {
     records_read: u64,
 }
 
-pub struct Intake {
+pub struct RingReader {
     selector: HashMap<MapData, u64, u8>,
     watermark: Array<MapData, u64>,
     undecided: Ring,
@@ -55,10 +55,10 @@ pub struct Intake {
     lost: PerCpuArray<MapData, u64>,
     lost_so_far: [u64; 2],
     submitted: Array<MapData, u64>,
-    held: Held,
+    held: PendingRecords,
 }
 
-impl Intake {
+impl RingReader {
     pub fn take_from(probe: &mut Probe, mode: &Mode) -> anyhow::Result<Self> {
         Ok(Self {
             selector: probe.take_map("SELECTOR")?,
@@ -73,7 +73,7 @@ impl Intake {
             lost: probe.take_map("LOST")?,
             lost_so_far: [0; 2],
             submitted: probe.take_map(".data.submitted")?,
-            held: Held::default(),
+            held: PendingRecords::default(),
         })
     }
 
@@ -165,7 +165,7 @@ impl Intake {
 }
 
 /// Reads one ring's worth at most, so that a flood cannot keep the thread from its commands.
-fn drain_ring(ring: &mut Ring, held: &mut Held, delivery: &mut Delivery<'_>) -> bool {
+fn drain_ring(ring: &mut Ring, held: &mut PendingRecords, delivery: &mut Delivery<'_>) -> bool {
     let selection = delivery.selection;
     let mut read = 0;
     while let Some(record) = ring.ring.next() {

@@ -15,7 +15,8 @@ use kube::{Api, Client};
 use serde_json::json;
 use tokio::sync::{oneshot, watch};
 use tracelet_core::api::{CONFIG_NAME, GadgetConfig, GadgetConfigSpec, Stored, VALID, merge_diff};
-use tracelet_core::apiserver::{Failure, retry_delay, timed, watch_objects};
+use tracelet_core::apiserver::{Failure, timed, watch_objects};
+use tracelet_core::backoff::Backoff;
 use tracelet_core::config::Config;
 
 use super::copy::NodeCopy;
@@ -24,7 +25,7 @@ use super::copy::NodeCopy;
 /// namespace, and `state_folder` outlives the agent.
 pub async fn follow(client: Client, home: &str, state_folder: &Path) -> watch::Receiver<Arc<Config>> {
     let copy = NodeCopy::new(state_folder);
-    let mut keeper = Keeper {
+    let mut config_watcher = ConfigWatcher {
         client,
         home: home.to_owned(),
         config: watch::Sender::new(Arc::new(Config::defaults(home))),
@@ -32,19 +33,19 @@ pub async fn follow(client: Client, home: &str, state_folder: &Path) -> watch::R
         confirmed: false,
         copy,
     };
-    if let Some(saved) = keeper.copy.load()
-        && let Err(error) = keeper.apply(&saved)
+    if let Some(saved) = config_watcher.copy.load()
+        && let Err(error) = config_watcher.apply(&saved)
     {
         tracing::warn!(%error, "the saved GadgetConfig is not valid");
     }
-    let config = keeper.config.subscribe();
+    let config = config_watcher.config.subscribe();
     let (loaded, is_loaded) = oneshot::channel();
-    tokio::spawn(keeper.run(loaded));
+    tokio::spawn(config_watcher.run(loaded));
     let _ = is_loaded.await;
     config
 }
 
-struct Keeper {
+struct ConfigWatcher {
     client: Client,
     home: String,
     config: watch::Sender<Arc<Config>>,
@@ -55,7 +56,7 @@ struct Keeper {
     copy: NodeCopy,
 }
 
-impl Keeper {
+impl ConfigWatcher {
     async fn run(mut self, loaded: oneshot::Sender<()>) {
         let api = Api::<Stored<GadgetConfig>>::all(self.client.clone());
         let only_default = watcher::Config::default().fields(&format!("metadata.name={CONFIG_NAME}"));
@@ -71,7 +72,7 @@ impl Keeper {
                     Event::Apply(Stored(changed)) => object = Some(changed),
                     Event::Delete(_) => object = None,
                 },
-                () = tokio::time::sleep(retry_delay(failures)), if failures > 0 => {}
+                () = tokio::time::sleep(Backoff::REQUESTS.delay_after(failures)), if failures > 0 => {}
                 else => return,
             }
             let error = object.as_ref().and_then(|object| self.adopt(object).err());
@@ -120,7 +121,7 @@ impl Keeper {
 
     async fn report(&self, object: &GadgetConfig, error: Option<String>) -> Result<(), Failure> {
         let stored = object.status.clone().unwrap_or_default();
-        // Agents of two versions may judge a spec differently, and must not take turns to say so.
+        // Agents of two versions may judge a spec differently, and must not keep overwriting each other's status.
         if stored.observed_generation == object.metadata.generation {
             return Ok(());
         }

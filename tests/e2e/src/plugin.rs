@@ -1,8 +1,5 @@
 //! Commands that go on while a test acts, on pipes or on a pseudo-terminal.
 
-// Several suites include this file, and each uses a part of it.
-#![allow(dead_code)]
-
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{FromRawFd as _, OwnedFd};
@@ -11,7 +8,7 @@ use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
-use tracelet_e2e::*;
+use crate::*;
 
 /// `kubectl tracelet` with these words.
 pub fn plugin(words: &str) -> Command {

@@ -17,7 +17,7 @@ impl Key {
     }
 }
 
-pub struct Mirror<V> {
+pub struct Cache<V> {
     pub objects: BTreeMap<Key, V>,
     pub listed: bool,
     incoming: BTreeMap<Key, V>,
@@ -29,13 +29,13 @@ pub enum Change<V> {
     All,
 }
 
-impl<V> Default for Mirror<V> {
+impl<V> Default for Cache<V> {
     fn default() -> Self {
         Self { objects: BTreeMap::new(), listed: false, incoming: BTreeMap::new() }
     }
 }
 
-impl<V> Mirror<V> {
+impl<V> Cache<V> {
     /// An object for which `extract` gives nothing counts as absent.
     pub fn apply<K: Resource>(&mut self, event: Event<K>, extract: impl FnOnce(K) -> Option<V>) -> Change<V> {
         let (key, value) = match event {

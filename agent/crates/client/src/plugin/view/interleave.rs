@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use tracelet_core::api::Trace;
 use tracelet_core::gadgets::{Gadget, Shape};
 use tracelet_core::output::top::merge_latest;
 use tracelet_core::output::{Document, Merge};
@@ -34,16 +33,17 @@ impl Stamp {
     }
 }
 
-struct Held {
+struct Buffered {
     time: Option<i64>,
     arrived: Instant,
     line: String,
 }
 
-pub struct Mixer {
+pub struct Interleaver {
     gadget: &'static Gadget,
-    params: Params,
-    events: Vec<Held>,
+    /// What a top's rows are ranked by.
+    pub params: Params,
+    events: Vec<Buffered>,
     /// By node.
     intervals: BTreeMap<String, VecDeque<String>>,
     held_bytes: usize,
@@ -53,10 +53,9 @@ pub struct Mixer {
     opened: BTreeMap<String, Instant>,
 }
 
-impl Mixer {
-    pub fn new(gadget: &'static Gadget, trace: &Trace) -> Self {
-        let given = trace.spec.parameters.iter().flatten().map(|(key, value)| (key.clone(), value.0.clone())).collect();
-        let params = gadget.parse_parameters(Some(&given)).unwrap_or_default();
+impl Interleaver {
+    pub fn new(gadget: &'static Gadget) -> Self {
+        let params: Params = gadget.parse_parameters(None).unwrap_or_default();
         Self {
             gadget,
             params,
@@ -68,7 +67,7 @@ impl Mixer {
         }
     }
 
-    /// A notice is not held, but returned in words.
+    /// Buffers a line. A notice is not buffered, and is returned as a message instead.
     pub fn add(&mut self, node: &str, line: String, now: Instant) -> Option<String> {
         let stamp = Stamp::of(&line);
         match (stamp.kind.as_deref(), stamp.message, stamp.missed) {
@@ -84,7 +83,7 @@ impl Mixer {
         if self.gadget.shape == Shape::Top {
             self.intervals.entry(node.into()).or_default().push_back(line);
         } else {
-            self.events.push(Held { time: stamp.timestamp, arrived: now, line });
+            self.events.push(Buffered { time: stamp.timestamp, arrived: now, line });
         }
         None
     }
@@ -109,7 +108,7 @@ impl Mixer {
             return Vec::new();
         }
         self.events.sort_by_key(|event| event.time);
-        let is_due = |event: &Held| nodes < 2 || now.is_none_or(|now| now >= event.arrived + REORDERING);
+        let is_due = |event: &Buffered| nodes < 2 || now.is_none_or(|now| now >= event.arrived + REORDERING);
         let due = self.events.iter().rposition(is_due).map_or(0, |last| last + 1);
         let mut lines: Vec<Document> = self.events.drain(..due).map(|event| event.line.into()).collect();
         self.held_bytes -= lines.iter().map(|line| line.text.len()).sum::<usize>();
@@ -117,7 +116,8 @@ impl Mixer {
         while let Some(ahead) = self.intervals.values().map(VecDeque::len).max()
             && (now.is_none() || self.intervals.len() >= nodes || ahead >= INTERVALS_AHEAD)
         {
-            // The nodes' newest intervals belong together, so one that began earlier shows its first ones alone.
+            // The nodes' newest intervals are merged with each other, so a node that began earlier shows its first
+            // intervals alone.
             let longest = self.intervals.values_mut().filter(|waiting| waiting.len() == ahead);
             let oldest: Vec<String> = longest.filter_map(VecDeque::pop_front).collect();
             self.intervals.retain(|_, waiting| !waiting.is_empty());
@@ -146,15 +146,15 @@ mod tests {
 
     #[test]
     fn an_event_that_is_a_little_late_is_put_in_its_place() {
-        let (mut mixer, start) = (Mixer::new(&EVENTS, &Trace::default()), Instant::now());
+        let (mut interleaver, start) = (Interleaver::new(&EVENTS), Instant::now());
         let event = |time: u8| format!(r#"{{"timestamp":{time},"type":"normal"}}"#);
-        mixer.add("a", event(2), start);
-        assert!(mixer.take(Some(start), 2).is_empty());
-        mixer.add("b", event(1), start + REORDERING / 2);
-        mixer.add("b", event(3), start + REORDERING / 2);
-        assert_eq!(texts(mixer.take(Some(start + REORDERING), 2)), [event(1), event(2)]);
-        let notice = mixer.add("a", r#"{"type":"warn","message":"lost 3 samples"}"#.into(), start);
-        assert_eq!((notice.unwrap().as_str(), texts(mixer.take(None, 2))), ("lost 3 samples", vec![event(3)]));
+        interleaver.add("a", event(2), start);
+        assert!(interleaver.take(Some(start), 2).is_empty());
+        interleaver.add("b", event(1), start + REORDERING / 2);
+        interleaver.add("b", event(3), start + REORDERING / 2);
+        assert_eq!(texts(interleaver.take(Some(start + REORDERING), 2)), [event(1), event(2)]);
+        let notice = interleaver.add("a", r#"{"type":"warn","message":"lost 3 samples"}"#.into(), start);
+        assert_eq!((notice.unwrap().as_str(), texts(interleaver.take(None, 2))), ("lost 3 samples", vec![event(3)]));
     }
 
     fn texts(lines: Vec<Document>) -> Vec<String> {
@@ -163,14 +163,14 @@ mod tests {
 
     #[test]
     fn an_interval_waits_for_every_node_but_not_for_ever() {
-        let (mut mixer, now) = (Mixer::new(&filetop::GADGET, &Trace::default()), Instant::now());
+        let (mut interleaver, now) = (Interleaver::new(&filetop::GADGET), Instant::now());
         let names = |line: String| {
             let interval = Value::from_json(&line).unwrap();
             interval.list(STATS).iter().map(|row| row.text(filetop::FILENAME).unwrap()).collect::<Vec<_>>().join("+")
         };
         let mut add = |node: &str, file: &str| {
-            mixer.add(node, format!(r#"{{"stats":[{{"filename":"{file}"}}],"timestamp":1}}"#), now);
-            texts(mixer.take(Some(now), 2)).into_iter().map(names).collect::<Vec<_>>().join(" ")
+            interleaver.add(node, format!(r#"{{"stats":[{{"filename":"{file}"}}],"timestamp":1}}"#), now);
+            texts(interleaver.take(Some(now), 2)).into_iter().map(names).collect::<Vec<_>>().join(" ")
         };
         let shown = [add("a", "a1"), add("b", "b1"), add("a", "a2"), add("a", "a3"), add("a", "a4")];
         assert_eq!(shown, ["", "a1+b1", "", "", "a2"]);
@@ -179,10 +179,10 @@ mod tests {
 
     #[test]
     fn the_first_backlog_waits_for_the_others_but_not_for_ever() {
-        let (mut mixer, start) = (Mixer::new(&EVENTS, &Trace::default()), Instant::now());
-        mixer.note_opened("a", start);
-        mixer.add("a", "{}".into(), start);
-        assert!(mixer.take(Some(start + OPENING / 2), 2).is_empty());
-        assert_eq!(texts(mixer.take(Some(start + OPENING), 2)), ["{}"]);
+        let (mut interleaver, start) = (Interleaver::new(&EVENTS), Instant::now());
+        interleaver.note_opened("a", start);
+        interleaver.add("a", "{}".into(), start);
+        assert!(interleaver.take(Some(start + OPENING / 2), 2).is_empty());
+        assert_eq!(texts(interleaver.take(Some(start + OPENING), 2)), ["{}"]);
     }
 }

@@ -11,15 +11,15 @@ pub const TOTAL_BYTES: usize = 3 << 20;
 const CGROUPS: usize = 4096;
 
 #[derive(Default)]
-pub struct Waiting {
-    /// Each record after its length.
+pub struct PendingRecord {
+    /// The records, each preceded by its length.
     bytes: Vec<u8>,
     pub count: u64,
     /// Records that found no room.
     pub lost: u64,
 }
 
-impl Waiting {
+impl PendingRecord {
     pub fn records(&self) -> impl Iterator<Item = &[u8]> {
         let mut rest = self.bytes.as_slice();
         std::iter::from_fn(move || {
@@ -32,12 +32,12 @@ impl Waiting {
 }
 
 #[derive(Default)]
-pub struct Held {
-    cgroups: FxHashMap<CgroupId, Waiting>,
+pub struct PendingRecords {
+    cgroups: FxHashMap<CgroupId, PendingRecord>,
     bytes: usize,
 }
 
-impl Held {
+impl PendingRecords {
     pub fn is_empty(&self) -> bool {
         self.cgroups.is_empty()
     }
@@ -61,8 +61,8 @@ impl Held {
         true
     }
 
-    /// Takes out the cgroups that need wait no longer, oldest first.
-    pub fn release(&mut self, is_decided: impl Fn(CgroupId) -> bool) -> Vec<(CgroupId, Waiting)> {
+    /// Takes out the cgroups that no longer have to wait, oldest first.
+    pub fn release(&mut self, is_decided: impl Fn(CgroupId) -> bool) -> Vec<(CgroupId, PendingRecord)> {
         let mut released: Vec<_> = self.cgroups.extract_if(|&cgroup, _| is_decided(cgroup)).collect();
         self.bytes -= released.iter().map(|(_, waiting)| waiting.bytes.len()).sum::<usize>();
         released.sort_unstable_by_key(|(cgroup, _)| *cgroup);
@@ -76,7 +76,7 @@ mod tests {
 
     #[test]
     fn a_flood_is_counted_and_leaves_room_for_a_quiet_cgroup() {
-        let mut held = Held::default();
+        let mut held = PendingRecords::default();
         for _ in 0..10_000 {
             held.hold(1, &[0; 1000]);
         }

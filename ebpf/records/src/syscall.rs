@@ -1,4 +1,4 @@
-//! Records of the recorder gadgets.
+//! Records of `seccomp` and `traceloop`.
 
 use crate::Header;
 
