@@ -1,4 +1,4 @@
-# Generated from agent/src/api by `tracelet generate`.
+# Generated from agent/crates/core/src/api by `tracelet generate`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

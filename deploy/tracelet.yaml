@@ -28,7 +28,7 @@ metadata:
   name: gadget
   namespace: gadget
 ---
-# Generated from agent/src/api by `tracelet generate`.
+# Generated from agent/crates/core/src/api by `tracelet generate`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -193,7 +193,7 @@ spec:
     subresources:
       status: {}
 ---
-# Generated from agent/src/api by `tracelet generate`.
+# Generated from agent/crates/core/src/api by `tracelet generate`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -265,6 +265,7 @@ spec:
                   labelExpressions:
                     description: Requirements on the pod's labels, as in matchExpressions.
                     items:
+                      description: A requirement on one of a pod's labels.
                       properties:
                         key:
                           description: The label's key.
@@ -327,7 +328,7 @@ spec:
                 description: Labels of the nodes that a Trace without `node` runs on.
                 type: object
               output:
-                description: "File mode: the file's name below /var/log/tracelet/<namespace>. ExternalResource mode: [namespace/]name of the object."
+                description: "File mode: the file's name below `/var/log/tracelet/<namespace>`. ExternalResource mode: `[namespace/]name` of the object."
                 type: string
               outputMode:
                 default: Status
@@ -482,10 +483,13 @@ spec:
                   failed:
                     description: Nodes that report an error.
                     items:
+                      description: A node that reports an error.
                       properties:
                         error:
+                          description: What its agent reports.
                           type: string
                         name:
+                          description: The node's name.
                           type: string
                       required:
                       - error

@@ -13,6 +13,7 @@ use crate::shell::step;
 
 /// The profiler must be able to walk and name its stacks.
 const WORKLOAD_FLAGS: [&str; 2] = ["-Cforce-frame-pointers=yes", "-Cstrip=debuginfo"];
+pub const STATIC: &str = "-Ctarget-feature=+crt-static";
 const ARM64_TARGET: &str = "aarch64-unknown-linux-gnu";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,20 +77,30 @@ pub fn workload() -> Result<PathBuf> {
 pub fn for_arm64() -> Result<[PathBuf; 2]> {
     setup::arm64()?;
     let build = |name: &str, flags: &[&str]| -> Result<PathBuf> {
-        // The standard library is built from the source that the probes need anyway.
-        let mut build: Command = cargo();
+        let mut build: Command = cross_build(name, name, ARM64_TARGET, "target/arm64")?;
         build
-            .args(["rustc", "--locked", "--release", "--package", name, "--bin", name, "--target", ARM64_TARGET])
-            .args(["-Zbuild-std", JSON_MESSAGES, "--target-dir=target/arm64", "--"])
             .args(flags)
             .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
-            .env("RUSTC_BOOTSTRAP", "1")
-            .env("RUSTFLAGS", "-Ctarget-feature=+crt-static")
-            .envs(setup::rust_source()?.map(|source| ("__CARGO_TESTS_ONLY_SRC_ROOT", source)));
-        let mut built = step(&format!("Building {name} for arm64"), || executables(&mut build))?;
-        Ok(built.pop().context("cargo built no program")?.1)
+            .env("RUSTFLAGS", STATIC);
+        step(&format!("Building {name} for arm64"), || only_executable(&mut build))
     };
     Ok([build("tracelet", &[])?, build("workload", &[&WORKLOAD_FLAGS[..], &["-Copt-level=0"]].concat())?])
+}
+
+/// A release build for another system, to which flags for the last crate may be added.
+pub fn cross_build(package: &str, program: &str, target: &str, folder: &str) -> Result<Command> {
+    // The standard library is built from the source that the probes need anyway.
+    let mut build: Command = cargo();
+    build
+        .args(["rustc", "--locked", "--release", "--package", package, "--bin", program, "--target", target])
+        .args(["-Zbuild-std", JSON_MESSAGES, "--target-dir", folder, "--"])
+        .env("RUSTC_BOOTSTRAP", "1")
+        .envs(setup::rust_source()?.map(|source| ("__CARGO_TESTS_ONLY_SRC_ROOT", source)));
+    Ok(build)
+}
+
+pub fn only_executable(cargo: &mut Command) -> Result<PathBuf> {
+    Ok(executables(cargo)?.pop().context("cargo built no program")?.1)
 }
 
 /// Flags given to `cargo rustc` reach the last crate only, so dependencies are shared with plain builds.
@@ -98,7 +109,7 @@ fn build(name: &str, profile: Profile, flags: &[&str]) -> Result<PathBuf> {
         let built = executables(
             cargo()
                 .args(["rustc", "--package", name, "--bin", name, "--profile", profile.name()])
-                .args([JSON_MESSAGES, "--", "-Ctarget-feature=+crt-static"])
+                .args([JSON_MESSAGES, "--", STATIC])
                 .args(flags),
         )?;
         let (_, built) = built.last().context("cargo built no program")?;

@@ -99,8 +99,7 @@ pub fn update_workload(guest: &Guest, workload: &Path) -> Result<()> {
 fn update_agent(guest: &Guest, tracelet: &Path) -> Result<()> {
     guest.when_changed("agent", &fs::read(tracelet)?, |content| {
         let Ok(unpacked) = guest.sh(&format!("ls {LAYERS}/*/fs/bin/tracelet")) else {
-            guest.put(&image::agent(tracelet, Architecture::OWN)?.archive()?, "/var/tmp/image.tar")?;
-            return guest.sh("ctr --namespace k8s.io images import /var/tmp/image.tar").map(drop);
+            return image::agent(tracelet, Architecture::OWN)?.import(guest);
         };
         guest.put(content, "/var/tmp/tracelet")?;
         let killed = guest.sh(&format!("mv /var/tmp/tracelet {}\n{KILL_AGENT}", unpacked.trim()))?;

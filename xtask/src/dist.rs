@@ -1,5 +1,6 @@
 //! The files of a release.
 
+use crate::laptops::{Laptop, PLUGIN};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,10 +19,10 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Where the archive will be published, for the krew manifest
+    /// Where the archives will be published, for the krew manifest
     #[arg(long, value_name = "URL", default_value = ".")]
     base_url: String,
-    /// Then trace in a guest with the archive's binary and one from `cargo install --git`, and run the image
+    /// Then trace in a guest with the archive's binary and one from `cargo install --git`, run the image, and install the plugin
     #[arg(long)]
     verify: bool,
 }
@@ -35,15 +36,25 @@ pub fn run(options: &Options) -> Result<()> {
     }
     fs::create_dir_all(&folder)?;
 
+    // Writes an archive, and gives its entry in the krew manifest.
+    let publish = |name: &str, platform: (&str, Architecture), bin: &str, program: &Path| -> Result<String> {
+        let archive: Vec<u8> = archive(bin, program)?;
+        fs::write(folder.join(name), &archive)?;
+        let url: String = format!("{}/{name}", options.base_url.trim_end_matches('/'));
+        Ok(krew_platform(platform, &url, &sha256(&archive), bin))
+    };
     let [for_arm64, _] = binaries::for_arm64()?;
     let (mut images, mut krew): (Vec<Image>, String) = (Vec::new(), krew_manifest());
     for (architecture, program) in [(Architecture::Amd64, &tracelet), (Architecture::Arm64, &for_arm64)] {
-        let (name, archive) = (archive_name(architecture), archive(program)?);
-        let url: String = format!("{}/{name}", options.base_url.trim_end_matches('/'));
-        krew += &krew_platform(architecture, &url, &sha256(&archive));
-        fs::write(folder.join(&name), archive)?;
+        let name: String = archive_name(architecture);
+        krew += &publish(&name, ("linux", architecture), "tracelet", program)?;
         let image: &Image = images.push_mut(image::agent(program, architecture)?);
         fs::write(folder.join(name.replace(".tar", "-image.tar")), gzip(&image.archive()?)?)?;
+    }
+    for laptop in Laptop::ALL {
+        let (platform @ (system, architecture), program) = (laptop.system_and_architecture(), laptop.plugin()?);
+        let name: String = format!("{PLUGIN}-{VERSION}-{system}-{}.tar.gz", architecture.name());
+        krew += &publish(&name, platform, &program.file_name().unwrap_or_default().to_string_lossy(), &program)?;
     }
     fs::write(folder.join("krew-tracelet.yaml"), krew)?;
     let index: PathBuf = folder.join(format!("tracelet-{VERSION}-image.oci.tar"));
@@ -66,9 +77,9 @@ fn archive_name(architecture: Architecture) -> String {
 }
 
 /// Plain files only, because krew refuses links. It names the plugin with a link of its own.
-fn archive(tracelet: &Path) -> Result<Vec<u8>> {
+fn archive(name: &str, program: &Path) -> Result<Vec<u8>> {
     let mut archive = Archive::new();
-    archive.copy("tracelet", tracelet)?;
+    archive.copy(name, program)?;
     for file in ["LICENSE-APACHE", "LICENSE-MIT", "README.md"] {
         archive.copy(file, &checkout().join(file))?;
     }
@@ -94,13 +105,13 @@ spec:
     )
 }
 
-fn krew_platform(architecture: Architecture, url: &str, sha256: &str) -> String {
+fn krew_platform((system, architecture): (&str, Architecture), url: &str, sha256: &str, bin: &str) -> String {
     format!(
         "    - selector:
-        matchLabels: {{os: linux, arch: {architecture}}}
+        matchLabels: {{os: {system}, arch: {architecture}}}
       uri: {url}
       sha256: \"{sha256}\"
-      bin: tracelet
+      bin: {bin}
 ",
         architecture = architecture.name(),
         url = serde_json::Value::from(url),
@@ -110,15 +121,13 @@ fn krew_platform(architecture: Architecture, url: &str, sha256: &str) -> String 
 fn verify(archive: &Path, index: &Path) -> Result<()> {
     let root = tempfile::tempdir()?;
     Command::new("tar").arg("-xf").arg(archive).current_dir(&root).read().map(drop)?;
-    step("Installing the last commit with cargo", || {
-        // A debug build in the usual target folder finds its dependencies built already.
-        cargo()
-            .args(["install", "tracelet", "--locked", "--debug", "--git", &format!("file://{}", checkout().display())])
-            .arg("--target-dir")
-            .arg(checkout().join("target"))
-            .arg("--root")
-            .arg(root.path())
-            .run()
+    step("Installing the last commit with cargo", || install("tracelet", root.path()).run())?;
+    step("Installing the plugin with no bpf-linker to be found", || {
+        // The engine's build script would look for the linker in this cache, and on PATH.
+        install("tracelet-client", root.path()).env("XDG_CACHE_HOME", root.path()).run()?;
+        let listed: String = Command::new(root.path().join("bin").join(PLUGIN)).arg("gadgets").read()?;
+        ensure!(listed.contains("execsnoop"), "the plugin listed:\n{listed}");
+        Ok(())
     })?;
 
     let guest = LoneGuest::boot("dist", Kernel::V6_1, Processor::Fast)?;
@@ -133,6 +142,14 @@ fn verify(archive: &Path, index: &Path) -> Result<()> {
         println!("The {origin} binary traces.");
     }
     verify_index(&guest, index)
+}
+
+/// A debug build in the usual target folder finds its dependencies built already.
+fn install(package: &str, root: &Path) -> Command {
+    let mut install: Command = cargo();
+    install.args(["install", package, "--locked", "--debug", "--git", &format!("file://{}", checkout().display())]);
+    install.arg("--target-dir").arg(checkout().join("target")).arg("--root").arg(root);
+    install
 }
 
 /// containerd finds both platforms in it, and runs its own.

@@ -1,10 +1,11 @@
 //! Builds and runs the end-to-end suites of tests/e2e.
 
+use crate::laptops::Laptop;
 use std::path::PathBuf;
 use std::process::Command;
 use std::thread;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::binaries::{self, JSON_MESSAGES, Profile, cargo};
 use crate::cluster::{self, Cluster};
@@ -12,9 +13,11 @@ use crate::deploy::{self, Build};
 use crate::guest::Kernel;
 use crate::kernels::{self, Platform, Queue};
 use crate::shell::{Run, in_parallel, step};
-use crate::{generate, guarantees, setup};
+use crate::{generate, guarantees, setup, upgrade};
 
-const PARALLEL_SUITES: [&str; 5] = ["gadgets", "containers", "control", "cluster", "plugin"];
+const PARALLEL_SUITES: [&str; 6] = ["gadgets", "containers", "control", "cluster", "plugin", WINDOWS_SUITE];
+/// It runs the plugin's build for Windows, under Wine.
+const WINDOWS_SUITE: &str = "windows";
 /// Each of their tests needs the cluster to itself. They run last, in this order.
 const SERIAL_SUITES: [&str; 3] = ["disruptive", "soak", "install"];
 /// From this suite on the cluster often leaves a core free, which the kernel suite takes.
@@ -88,7 +91,9 @@ pub fn run(options: &Options) -> Result<()> {
 pub fn test(all: bool) -> Result<()> {
     let build = Build::while_preparing_guest(Profile::Dev, &cluster::KERNELS)?;
     step("Checking generated files", || generate::check(&build.tracelet))?;
-    step("Running unit tests", || cargo().arg("test").run())?;
+    step("Running unit tests", || {
+        cargo().arg("test").run().and_then(|()| cargo().args(["test", "--package=xtask"]).run())
+    })?;
     let whole_suites = PARALLEL_SUITES.into_iter().chain(SERIAL_SUITES).map(|name| (name, &[][..]));
     let (names, filters): (Vec<_>, Vec<_>) = if all { whole_suites.unzip() } else { CORE.into_iter().unzip() };
     let suites = Suite::build(&names)?;
@@ -117,10 +122,11 @@ pub fn test(all: bool) -> Result<()> {
         guests.work();
         outcome
     });
-    match (guests.outcome(), on_cluster) {
-        (Err(on_kernels), Err(on_cluster)) => bail!("{on_kernels:#}\n{on_cluster:#}"),
-        (on_kernels, on_cluster) => on_kernels.and(on_cluster),
-    }
+    let upgraded: Result<()> = if all { upgrade::run() } else { Ok(()) };
+    let errors = [guests.outcome(), on_cluster, upgraded].into_iter().filter_map(Result::err);
+    let errors: Vec<String> = errors.map(|error| format!("{error:#}")).collect();
+    ensure!(errors.is_empty(), "{}", errors.join("\n"));
+    Ok(())
 }
 
 pub fn soak(seed: u64, rounds: u32) -> Result<()> {
@@ -138,6 +144,8 @@ pub fn soak(seed: u64, rounds: u32) -> Result<()> {
 pub struct Suite {
     name: String,
     program: PathBuf,
+    /// Set for the suite that runs it.
+    windows_plugin: Option<PathBuf>,
 }
 
 impl Suite {
@@ -147,8 +155,11 @@ impl Suite {
         command.args(names.iter().map(|name| format!("--test={name}")));
         let built = step("Building tests", || binaries::executables(&mut command))?;
         let find = |wanted: &&str| {
-            let found = built.iter().find(|(name, _)| name == wanted).cloned();
-            found.map(|(name, program)| Self { name, program }).context("cargo built no such suite")
+            let (name, program) =
+                built.iter().find(|(name, _)| name == wanted).cloned().context("cargo built no such suite")?;
+            let for_wine = || setup::wine().and_then(|()| Laptop::Windows.plugin());
+            let windows_plugin: Option<PathBuf> = (name == WINDOWS_SUITE).then(for_wine).transpose()?;
+            Ok(Self { name, program, windows_plugin })
         };
         names.iter().map(find).collect()
     }
@@ -171,7 +182,7 @@ impl Suite {
     pub fn command(&self, cluster: &Cluster, seconds: u32) -> Result<Command> {
         let threads: &str = match self.name.as_str() {
             // A node loads one probe at a time, in up to 10 s of emulation, and a cluster-wide Trace waits 30 s for it.
-            "cluster" | "plugin" => "2",
+            "cluster" | "plugin" | WINDOWS_SUITE => "2",
             // Tests mostly wait, so more run at once than there are cores.
             name if PARALLEL_SUITES.contains(&name) => "4",
             _ => "1",
@@ -183,6 +194,7 @@ impl Suite {
             .current_dir(crate::paths::checkout())
             .envs(cluster.kubectl_environment())
             .env("PATH", setup::search_path(&[&Profile::Dev.folder()])?)
+            .envs(self.windows_plugin.iter().map(|plugin| ("TRACELET_WINDOWS_PLUGIN", plugin)))
             .env("RUST_TEST_THREADS", threads)
             .env("TRACELET_CLUSTER", &cluster.folder)
             .env("TRACELET_XTASK", std::env::current_exe()?);

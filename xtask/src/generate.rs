@@ -18,7 +18,7 @@ pub fn write(tracelet: &Path) -> Result<()> {
     Ok(fs::write(checkout().join(MANIFEST), manifest()?)?)
 }
 
-/// Fails if [`write`] would change anything.
+/// Fails if [`write()`] would change anything.
 pub fn check(tracelet: &Path) -> Result<()> {
     let fresh = tempfile::tempdir()?;
     let folders = ["crds", "deploy", "docs"];

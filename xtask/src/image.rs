@@ -1,5 +1,6 @@
 //! Container images of one layer, built without Docker.
 
+use crate::guest::Guest;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -70,6 +71,16 @@ impl Image {
             "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", sha256(&layer))]},
         });
         Ok(Self { tag, architecture, layer, config: config.to_string() })
+    }
+
+    pub fn tagged(self, tag: &'static str) -> Self {
+        Self { tag, ..self }
+    }
+
+    /// Hands it to a node's containerd.
+    pub fn import(&self, guest: &Guest) -> Result<()> {
+        guest.put(&self.archive()?, "/var/tmp/image.tar")?;
+        guest.sh("ctr --namespace k8s.io images import /var/tmp/image.tar").map(drop)
     }
 
     /// In the format of `docker save`.

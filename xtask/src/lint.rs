@@ -1,4 +1,4 @@
-//! rustfmt and clippy on the workspace and the probes, and the probes' build for arm64.
+//! The checks that need no kernel and run no test.
 
 use std::process::Command;
 
@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use crate::binaries::cargo;
 use crate::paths::checkout;
-use crate::setup;
 use crate::shell::{Run, step};
+use crate::{cycles, setup};
 
 const BUILDS: [&str; 2] = ["--features=", "--features=portable"];
 const DENY_WARNINGS: [&str; 2] = ["--", "--deny=warnings"];
@@ -27,6 +27,21 @@ pub fn run() -> Result<()> {
                 .run()
         })
     })?;
+    step("Running rustdoc", || {
+        let mut doc: Command = cargo();
+        doc.args(["doc", "--locked", "--workspace", "--no-deps", "--document-private-items"]);
+        doc.env("RUSTDOCFLAGS", "--deny=warnings").run()
+    })?;
+    step("Checking licences and banned crates", || {
+        ["Cargo.toml", "ebpf/probes/Cargo.toml"].iter().try_for_each(|manifest| {
+            Command::new(setup::cargo_deny()?)
+                .args(["--locked", "--workspace", "--manifest-path", manifest])
+                .args(["check", "--config", "deny.toml", "--allow=unused-wrapper", "licenses", "bans"])
+                .current_dir(checkout())
+                .run()
+        })
+    })?;
+    step("Looking for cycles of modules", cycles::check)?;
     step("Building the probes for arm64", || {
         BUILDS.iter().try_for_each(|build| on_probes("aarch64")?.args(["build", "--locked", "--release", build]).run())
     })

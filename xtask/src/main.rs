@@ -4,6 +4,7 @@ mod archive;
 mod bench;
 mod binaries;
 mod cluster;
+mod cycles;
 mod daemon;
 mod demo;
 mod deploy;
@@ -15,11 +16,13 @@ mod guarantees;
 mod guest;
 mod image;
 mod kernels;
+mod laptops;
 mod lint;
 mod oci;
 mod paths;
 mod setup;
 mod shell;
+mod upgrade;
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -45,11 +48,11 @@ enum Task {
     },
     /// Trace a pod on a new cluster, showing each command
     Demo,
-    /// Run rustfmt and clippy on everything, and build the probes for arm64
+    /// Run rustfmt, clippy, rustdoc and cargo-deny, look for cycles of modules, and build the probes for arm64
     Lint,
     /// Run the unit tests, the kernel suite on two kernels, and the core end-to-end tests on a new cluster
     Test {
-        /// Run the kernel suite on every kernel, and every end-to-end test but the benchmark
+        /// Run the kernel suite on every kernel, every end-to-end test but the benchmark, and the upgrade test
         #[arg(long)]
         all: bool,
     },
@@ -88,12 +91,16 @@ enum Task {
         #[arg(long, default_value_t = 24)]
         rounds: u32,
     },
+    /// Replace the first release with this checkout on a new cluster, under running Traces
+    Upgrade,
     /// Fuzz the decoders
     Fuzz(fuzz::Options),
     /// Check every gadget's values on each kernel, without Kubernetes
     Kernels(kernels::Options),
     /// Write a release to target/dist/packages: archives, images, chart, manifests and checksums
     Dist(dist::Options),
+    /// Build the kubectl plugin for another system, and print its path
+    Plugin { system: laptops::Laptop },
     /// Write target/dist/tracelet-image.tar
     Image {
         /// Pack a debug build
@@ -159,6 +166,7 @@ fn main() -> Result<()> {
         Task::Lint => lint::run(),
         Task::Bench { parts, binary } => bench::run(&parts, binary),
         Task::Soak { seed, rounds } => e2e::soak(seed, rounds),
+        Task::Upgrade => upgrade::run(),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Kernels(options) => kernels::run(&options),
         Task::Dist(options) => dist::run(&options),
@@ -174,6 +182,10 @@ fn main() -> Result<()> {
             let script = quote(&script);
             let line = format!("cd {folder} && PATH={folder}:$PATH timeout -v -k 5 {timeout} bash -c {script}");
             Err(guest.ssh().arg(line).exec().into())
+        }
+        Task::Plugin { system } => {
+            println!("{}", system.plugin()?.display());
+            Ok(())
         }
         Task::Image { debug } => {
             let path = image::write_agent(&binaries::tracelet(Profile::release_if(!debug))?)?;

@@ -14,6 +14,8 @@ const BPF_LINKER: &str = "0.13.0";
 /// bpf-linker reads rustc's bitcode, so its LLVM must be the one that rustc uses.
 const LLVM: &str = "22";
 const CARGO_FUZZ: &str = "0.13.2";
+const CARGO_DENY: &str = "0.19";
+const ZIG: &str = "0.15";
 const KUBERNETES: &str = "1.34";
 
 /// What compiles the probes: bpf-linker and the source of `core`.
@@ -23,6 +25,10 @@ pub fn toolchain() -> Result<()> {
         apt(&[&format!("llvm-{LLVM}-dev"), "gcc", "libc6-dev"])?;
         step("Building bpf-linker", install_bpf_linker)?;
     }
+    standard_library()
+}
+
+fn standard_library() -> Result<()> {
     if rust_source()?.is_none() {
         step("Installing rust-src", install_rust_source)?;
     }
@@ -75,6 +81,33 @@ pub fn emulator() -> Result<()> {
 pub fn arm64() -> Result<()> {
     apt(&["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross", "qemu-system-arm"])?;
     toolchain()
+}
+
+/// What builds the plugin for Windows.
+pub fn windows() -> Result<()> {
+    apt(&["gcc-mingw-w64-x86-64-win32"]).and_then(|()| standard_library())
+}
+
+pub fn wine() -> Result<()> {
+    apt(&["wine", "wine64"])
+}
+
+/// What builds the plugin for macOS. Gives Zig's prefix.
+pub fn zig() -> Result<PathBuf> {
+    standard_library().and_then(|()| conda_program("zig", ZIG))
+}
+
+pub fn cargo_deny() -> Result<PathBuf> {
+    Ok(conda_program("cargo-deny", CARGO_DENY)?.join("bin/cargo-deny"))
+}
+
+/// Gives the prefix that it is installed in.
+fn conda_program(name: &str, version: &str) -> Result<PathBuf> {
+    let (_lock, prefix) = (lock(&cache().join(format!("{name}.lock")))?, cache().join(name));
+    if !prefix.join("bin").join(name).exists() {
+        step(&format!("Installing {name}"), || conda(&prefix, &[format!("{name}={version}")]))?;
+    }
+    Ok(prefix)
 }
 
 /// One of the programs that [`kubernetes`] installs.

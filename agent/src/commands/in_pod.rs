@@ -15,7 +15,7 @@ const LEGACY_USAGE: &str = "usage: gadgettracermanager -call receive-stream -tra
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// trace_<namespace>_<name>
+    /// The stream's id: `trace_<namespace>_<name>`
     id: String,
     /// Begin with the run's first record, instead of the last 100
     #[arg(long, conflicts_with = "after")]

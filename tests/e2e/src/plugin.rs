@@ -141,6 +141,13 @@ impl Session {
         });
     }
 
+    /// The lines that it has written to standard output so far.
+    pub fn whole_lines(&self) -> String {
+        let mut text: String = self.stdout.text();
+        text.truncate(text.rfind('\n').map_or(0, |end| end + 1));
+        text
+    }
+
     pub fn signal(&self, signal: i32) {
         // SAFETY: has no preconditions. The id is still the child's, because it has not been waited for.
         assert_eq!(unsafe { libc::kill(self.child.id().try_into().unwrap(), signal) }, 0);

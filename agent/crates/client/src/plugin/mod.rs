@@ -1,5 +1,5 @@
 //! `kubectl tracelet`. It does nothing that plain kubectl could not: it writes Traces, waits for their
-//! answers ([`watched`]), and reads their status or, through exec, their streams ([`view`]).
+//! answers (`watched`), and reads their status or, through exec, their streams (`view`).
 
 mod agents;
 mod cluster;

@@ -65,7 +65,7 @@ pub struct TraceSpec {
     ))]
     pub output_mode: String,
 
-    /// File mode: the file's name below /var/log/tracelet/<namespace>. ExternalResource mode: [namespace/]name of the object.
+    /// File mode: the file's name below `/var/log/tracelet/<namespace>`. ExternalResource mode: `[namespace/]name` of the object.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
 

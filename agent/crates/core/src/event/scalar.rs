@@ -35,7 +35,7 @@ scalars! {
     Flag: bool => |flag| Value::Flag(*flag);
     Address: IpAddr => |address| Value::Address(*address);
     Text: Word<'_> => |word| Value::Text(word.0.into());
-    Text: str, String, [u8], Vec<u8> => |text| Value::Text(lossless(text.as_ref()));
+    Text: str, String, [u8], Vec<u8> => |text| Value::Text(lossless(AsRef::<[u8]>::as_ref(text)));
     Labels: BTreeMap<String, String> => |labels| {
         Value::Object(labels.iter().map(|(key, value)| (key.clone().into(), value.to_value())).collect())
     };

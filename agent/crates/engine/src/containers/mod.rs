@@ -1,8 +1,8 @@
 //! Which cgroup belongs to which container, pod and workload.
 //!
-//! Four sources report on their own: the kernel's cgroup events, the runtime ([`cri`]), this node's [`pods`] and their
-//! [`owners`]. One task ([`index`]) hands what they report to two synchronous structures: the [`table`] of cgroups, and
-//! the [`directory`] that names them. It publishes the result as a [`Census`], from which each Trace selects its
+//! Four sources report on their own: the kernel's cgroup events, the runtime (`cri`), this node's `pods` and their
+//! `owners`. One task (`index`) hands what they report to two synchronous structures: the `table` of cgroups, and
+//! the `directory` that names them. It publishes the result as a [`Census`], from which each Trace selects its
 //! cgroups.
 
 mod census;

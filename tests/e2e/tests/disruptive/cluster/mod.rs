@@ -1,6 +1,5 @@
 //! A change of leader.
 
-#[expect(dead_code, reason = "only `children` is needed here")]
 use tracelet_e2e::simulated::children;
 use tracelet_e2e::*;
 

@@ -6,9 +6,10 @@ mod scale;
 
 use std::collections::BTreeSet;
 
-use tracelet_e2e::{Pod, Trace, TraceBuilder, Value, any_node, api, eventually, includes, json, unique};
+use tracelet_e2e::{
+    CONFIG, ConfigChange, Pod, Trace, TraceBuilder, Value, any_node, eventually, includes, json, unique,
+};
 
-const CONFIG: &str = "/apis/gadget.kinvolk.io/v1alpha1/gadgetconfigs/default";
 const OPERATION: &str = "gadget.kinvolk.io/operation";
 
 fn execs() -> TraceBuilder {
@@ -24,37 +25,6 @@ fn leave_mark(pod: &Pod) -> Value {
 
 fn count(trace: &Trace, mark: &Value) -> usize {
     trace.events().iter().filter(|event| includes(event, mark)).count()
-}
-
-/// Puts the GadgetConfig back as it was when dropped.
-struct ConfigChange(Value);
-
-impl ConfigChange {
-    fn new() -> Self {
-        Self(api::get(CONFIG)["spec"].take())
-    }
-
-    /// Returns the status that answers the change.
-    fn set(&self, spec: Value) -> Value {
-        api::patch(CONFIG, &json!({"spec": spec}));
-        Self::answer()
-    }
-
-    fn answer() -> Value {
-        let current = |config: &Value| config["status"]["observedGeneration"] == config["metadata"]["generation"];
-        api::wait_for(CONFIG, "a current status", current)["status"].take()
-    }
-}
-
-impl Drop for ConfigChange {
-    fn drop(&mut self) {
-        eventually("the GadgetConfig to be put back", || {
-            let mut config = api::find(CONFIG).ok_or("it is absent")?;
-            config["spec"] = self.0.clone();
-            api::admin().send("PUT", CONFIG, Some(&config)).map_err(|error| error.to_string())
-        });
-        Self::answer();
-    }
 }
 
 /// The node's BPF programs and maps, by kind and id.

@@ -25,25 +25,8 @@ fn a_live_view_goes_on_after_the_agent_is_killed_and_repeats_nothing() {
 
 #[test]
 fn a_run_gives_way_to_the_longest_duration_allowed() {
-    const CONFIGS: &str = "/apis/gadget.kinvolk.io/v1alpha1/gadgetconfigs";
-    struct Limit;
-    impl Limit {
-        fn set(value: Value) {
-            let (path, patch) = (format!("{CONFIGS}/default"), json!({"spec": {"limits": {"maxDuration": value}}}));
-            let generation = api::patch(&path, &patch)["metadata"]["generation"].take();
-            api::wait_for(&path, "the limit", |config| config["status"]["observedGeneration"] == generation);
-        }
-    }
-    impl Drop for Limit {
-        fn drop(&mut self) {
-            Self::set(Value::Null);
-        }
-    }
-    let config =
-        json!({"apiVersion": "gadget.kinvolk.io/v1alpha1", "kind": "GadgetConfig", "metadata": {"name": "default"}});
-    api::ensure(CONFIGS, &config);
-    let _limit = Limit;
-    Limit::set(json!("5s"));
+    let config = ConfigChange::new();
+    config.set(json!({"limits": {"maxDuration": "5s"}}));
     let outcome = Session::start(plugin("run execsnoop -l nobody")).finish();
     assert!(outcome.succeeded() && outcome.stderr.contains("ends each run after 5s"), "{outcome:?}");
 }
@@ -65,4 +48,33 @@ fn a_node_without_an_agent_makes_the_result_partial_and_doctor_names_it() {
     let doctor = try_plugin(&format!("doctor --node {name}"));
     assert!(doctor.code == Some(1) && doctor.stdout.contains(&format!("{name}  no agent")), "{doctor:?}");
     api::delete(&node.0);
+}
+
+#[test]
+fn default_parameters_rank_the_rows_of_all_nodes_alike_in_the_stream_and_the_status() {
+    let config = ConfigChange::new();
+    config.set(json!({"defaultParameters": {"filetop": {"max_rows": 3, "sort_by": "filename"}}}));
+    // Each node writes three files all the time, whose names come before any other and alternate between the nodes.
+    let namespace = Namespace::new("ranked");
+    let writer = |(index, node): (usize, &Node)| {
+        let script = format!("while :; do for row in 1 2 3; do echo >/tmp/+$row-{index}; done; usleep 50000; done");
+        namespace.pod(&node.name).on(node).script(&script).start()
+    };
+    let _pods = Vec::from_iter(nodes().iter().enumerate().map(writer));
+    let mut expected =
+        Vec::from_iter((0..nodes().len()).flat_map(|index| (1..=3).map(move |row| format!("+{row}-{index}"))));
+    expected.sort();
+    expected.truncate(3);
+
+    for route in ["stream", "status"] {
+        let session = Session::start(plugin(&format!("run filetop -n {} --via {route} -o json", namespace.name)));
+        let names =
+            |line: &Value| Vec::from_iter(line["stats"].as_array().unwrap().iter().map(|row| row["filename"].clone()));
+        eventually("an interval with the first rows of all nodes", || {
+            let printed = session.whole_lines();
+            if json_lines(&printed).iter().any(|line| names(line) == expected) { Ok(()) } else { Err(printed) }
+        });
+        let lines = json_lines(&session.interrupt().expect_success(route));
+        assert!(lines.iter().all(|line| names(line).len() <= 3), "{route}: {lines:?}");
+    }
 }

@@ -14,15 +14,15 @@ fn a_top_of_all_nodes_redraws_in_place_within_the_terminal() {
     wait_until_all_nodes_record(&mark);
     for pod in pods {
         let file = unique("top") + &"-".repeat(40);
-        pod.sh(&format!("dd if=/dev/zero of=/tmp/{file} bs=1000 count=777; rm /tmp/{file}"));
+        pod.sh(&format!("dd if=/dev/zero of=/tmp/{file} bs=777000 count=1; rm /tmp/{file}"));
         session.wait_for(&file[..12]);
     }
     session.wait_for("A\x1b[J");
     let screen = session.interrupt().expect_success("the run");
     let rows: Vec<&str> = screen.lines().filter(|line| line.starts_with("neighbour-")).collect();
     assert!(rows.iter().all(|row| row.trim_end().len() <= 60), "{screen}");
-    let written = rows.iter().filter(|row| row.contains(" top-")).map(|row| cells(row)[0][1].parse::<usize>().unwrap());
-    assert_eq!(written.sum::<usize>(), 777_000 * nodes().len(), "{screen}");
+    let written = rows.iter().filter(|row| row.contains(" top-")).map(|row| cells(row)[0][1]);
+    assert_eq!(Vec::from_iter(written), vec!["759KiB"; nodes().len()], "{screen}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `outputMode: Stream`: each Trace's newest records, served on a Unix socket in the agent's pod.
 //!
-//! A run appends to its Trace's bounded [`log`] and never waits. Each reader is a task with a position
+//! A run appends to its Trace's bounded `log` and never waits. Each reader is a task with a position
 //! in that log, so a slow one has no queue of its own: it falls off the end, and is told by how much.
 //! Readers come through the API server's exec, which runs the [`client`] in the pod.
 
