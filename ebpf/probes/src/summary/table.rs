@@ -1,4 +1,4 @@
-//! The table in which a summary gadget counts. `gadgets::summary::table` in the agent empties it.
+//! The table in which a summary gadget counts. The engine's `gadgets::summary::table` empties it.
 
 use crate::memory::atomic_add;
 use aya_ebpf::bindings::BPF_NOEXIST;
