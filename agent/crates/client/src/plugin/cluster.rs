@@ -19,7 +19,8 @@ pub const FIELD_MANAGER: &str = "kubectl-tracelet";
 #[error("Tracelet is not installed in this cluster; run `kubectl tracelet deploy`")]
 pub struct NotInstalled;
 
-/// The flags that choose the cluster and the namespace.
+// The flags that choose the cluster and the namespace.
+#[expect(missing_docs, reason = "clap would show them in place of each command's own")]
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct Connection {

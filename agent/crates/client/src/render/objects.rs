@@ -11,15 +11,12 @@ use super::terminal::escape_controls_in_lines;
 
 /// The values of `--output` for what is not a gadget's result, such as a list of Traces.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[expect(missing_docs, reason = "clap would spread each command's help over more lines")]
 pub enum ObjectFormat {
-    /// A table
     #[default]
     Table,
-    /// A table with more columns
     Wide,
-    /// Indented JSON
     Json,
-    /// YAML
     Yaml,
 }
 
