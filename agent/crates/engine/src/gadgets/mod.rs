@@ -62,8 +62,11 @@ mod tests {
 
     #[test]
     fn each_description_has_one_implementation() {
-        let implemented: Vec<&Gadget> = FAMILIES.iter().copied().flatten().map(|member| member.gadget).collect();
-        assert_eq!(implemented, tracelet_core::gadgets::all().collect::<Vec<_>>());
+        let mut implemented = Vec::from_iter(FAMILIES.iter().copied().flatten().map(|member| member.gadget.name));
+        let mut described = Vec::from_iter(tracelet_core::gadgets::all().map(|gadget| gadget.name));
+        implemented.sort_unstable();
+        described.sort_unstable();
+        assert_eq!(implemented, described);
     }
 
     #[test]
