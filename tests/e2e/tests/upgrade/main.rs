@@ -85,7 +85,7 @@ fn traces_the_config_and_an_output_file_outlast_the_upgrade() {
     node.agent().restart_with("KILL");
     drop(frozen);
     let restored = api::wait_for(CONFIG, "a new GadgetConfig", |config| config["spec"].is_object());
-    assert_eq!(restored["spec"], stored_config["spec"]);
+    assert_eq!(restored["spec"], stored_config["status"]["applied"]);
 }
 
 #[test]
