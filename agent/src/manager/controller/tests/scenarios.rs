@@ -142,7 +142,8 @@ fn the_ttl_counts_from_the_end_of_the_run() {
 fn an_auto_trace_that_cannot_load_backs_off_and_then_starts() {
     let mut simulation = Simulation::new(json!({"runMode": "Auto"}));
     simulation.world().failing_starts = 6;
-    simulation.run_for(60);
+    // With jitter, the fifth attempt comes after 20 to 30 s, the sixth after 41 to 62 s, and the seventh within 126 s.
+    simulation.run_for(35);
     assert_eq!(simulation.world().failing_starts, 1);
     assert_eq!(simulation.world().events, ["Failed"]);
     simulation.run_for(120);
