@@ -29,6 +29,10 @@ static LEDGERS: HashMap<u64, Ledger> = HashMap::with_max_entries(LEDGER_ENTRIES,
 #[unsafe(link_section = ".data.submitted")]
 #[unsafe(no_mangle)]
 static mut SUBMITTED: u64 = 0;
+/// Set by the reader before it sleeps, and cleared by the record that wakes it.
+#[unsafe(link_section = ".data.asleep")]
+#[unsafe(no_mangle)]
+static mut READER_ASLEEP: u64 = 0;
 #[map]
 static LOST: PerCpuArray<u64> = PerCpuArray::with_max_entries(2, 0);
 
@@ -111,12 +115,25 @@ fn count_submitted() {
     unsafe { atomic_add(&raw mut SUBMITTED, 1) };
 }
 
-/// Wakes the reader each time the ring fills by another eighth. Its own timer collects the rest.
+/// Whether this is the first record since the reader went to sleep. Two CPUs may both find so, which does no harm.
+#[inline(always)]
+fn ends_sleep() -> bool {
+    // SAFETY: a global is a map value. Access is volatile because the agent writes it too.
+    unsafe {
+        let asleep: bool = (&raw const READER_ASLEEP).read_volatile() != 0;
+        if asleep {
+            (&raw mut READER_ASLEEP).write_volatile(0);
+        }
+        asleep
+    }
+}
+
+/// Wakes the reader if it sleeps, and each time the ring fills by another eighth. Its own timer collects the rest.
 #[inline(always)]
 fn output<T>(ring: &RingBuf, ring_bytes: u32, record: &T, len: usize) -> bool {
     let before = ring.query(BPF_RB_AVAIL_DATA.into());
     let crosses = before ^ (before + len as u64 + RECORD_OVERHEAD) >= u64::from(ring_bytes / 8);
-    let flags = if crosses { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+    let flags = if ends_sleep() || crosses { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
     // SAFETY: within `record`.
     let bytes =
         unsafe { core::slice::from_raw_parts(core::ptr::from_ref(record).cast::<u8>(), at_most(len, size_of::<T>())) };

@@ -39,6 +39,10 @@ fn prepare(name: &str) -> Result<Operation> {
     Ok(match name {
         "open" => Box::new(|_| open_and_close()),
         "getppid" => Box::new(|_| Ok(call!(SYS_getppid).map(drop)?)),
+        "sleep" => Box::new(|_| {
+            std::thread::sleep(Duration::from_secs(1));
+            Ok(())
+        }),
         "exec" => Box::new(|_| exec()),
         "numbered-open" => Box::new(|number| must_fail(File::open(format!("/numbered/{number}")))),
         "close" => Box::new(|number| must_fail(call!(SYS_close, NOBODY + number))),

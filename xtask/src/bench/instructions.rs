@@ -8,6 +8,7 @@ use super::counter::{Counter, Work};
 const TRACED_OPENS: Work = Work { selected: true, operation: "open", count: 50_000 };
 const OTHER_OPENS: Work = Work { selected: false, ..TRACED_OPENS };
 const OTHER_SYSCALLS: Work = Work { selected: false, operation: "getppid", count: 2_000_000 };
+const QUIET_SECONDS: Work = Work { selected: false, operation: "sleep", count: 30 };
 const TRACED_EXECS: Work = Work { selected: true, operation: "exec", count: 2_000 };
 
 const OPENED_FILE: &str = "/etc/group";
@@ -69,8 +70,9 @@ fn columns(cells: impl Iterator<Item = impl std::fmt::Display>) -> String {
 }
 
 pub fn beside_peers(counter: &Counter, targets: &mut Targets) -> Result<()> {
-    let headings = ["traced open", "unselected open", "other syscall"];
-    let opens = Table::new(counter, &headings, OPENED_FILE, &[TRACED_OPENS, OTHER_OPENS, OTHER_SYSCALLS])?;
+    let headings = ["traced open", "unselected open", "other syscall", "quiet second"];
+    let opens =
+        Table::new(counter, &headings, OPENED_FILE, &[TRACED_OPENS, OTHER_OPENS, OTHER_SYSCALLS, QUIET_SECONDS])?;
     let open = opens.row("Tracelet", TRACELET_OPENS, 1)?;
     let peers = [opens.row("libbpf-tools", "opensnoop -u 1000", 1)?, opens.row("bpftrace", BPFTRACE_OPENS, 1)?];
 
@@ -83,6 +85,7 @@ pub fn beside_peers(counter: &Counter, targets: &mut Targets) -> Result<()> {
     targets.at_most("Traced open, times the best peer", to_best_peer(0), 0.25);
     targets.at_most("Unselected open, times the best peer", to_best_peer(1), 0.45);
     targets.at_most("Other syscall, whole instructions added", open.added[2].round(), 0.0);
+    targets.at_most("Quiet Trace, instructions a second", open.added[3], 60_000.0);
     targets.at_most("Traced exec, times execsnoop", exec.added[0] / exec_peer.added[0], 0.7);
     targets.at_most("Events lost", open.lost + exec.lost, 0.0);
     Ok(())

@@ -17,6 +17,8 @@ use super::status::Ending;
 
 /// The wall clock may be set, so a sleep towards a deadline is checked this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+/// A quiet run is still asked this often, since nothing announces that the kernel has skipped its probes.
+const QUIET_REFRESH: Duration = Duration::from_secs(30);
 
 pub enum Action {
     /// Detach without a result.
@@ -148,7 +150,8 @@ fn report(trace: &Trace, assessment: &Assessment, local: &LocalState, timers: &m
         return Some(Action::WriteStatus);
     }
     if let Some(running) = &local.running {
-        return timers.is_due(running.refresh_at).then_some(Action::Refresh);
+        let pause: Duration = if running.is_quiet { QUIET_REFRESH } else { Duration::ZERO };
+        return timers.is_due(running.refresh_at + pause).then_some(Action::Refresh);
     }
     let asked_for_more = trace.has_operation_waiting();
     let busy = unwritten || (asked_for_more && assessment.wanted.is_ok()) || wants_to_begin(trace, assessment, local);

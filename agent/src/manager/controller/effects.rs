@@ -52,6 +52,8 @@ pub trait Effects {
     fn open_stream(&mut self, trace: &Trace);
     fn close_stream(&mut self);
     async fn start(&mut self, plan: &Plan, earlier: Option<Earlier>) -> Result<(), StartError>;
+    /// Whether a report could differ from the last one.
+    fn has_unreported(&self) -> bool;
     async fn update(&mut self, plan: &Plan) -> Result<(), RunError>;
     async fn report(&mut self) -> Result<Report, RunError>;
     async fn operate(&mut self, operation: Operation, params: Params) -> Result<Report, RunError>;

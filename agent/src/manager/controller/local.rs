@@ -30,7 +30,10 @@ pub struct LocalState {
 
 pub struct Running {
     pub plan: Plan,
+    /// The earliest time for the next report.
     pub refresh_at: Instant,
+    /// Set while the run has nothing to add to its last report.
+    pub is_quiet: bool,
     /// The size of the output, which each status write stores again.
     pub output_bytes: usize,
 }
@@ -61,7 +64,7 @@ impl LocalState {
 
     pub fn attach(&mut self, plan: Plan, reason: &str, now: Now) {
         self.desired.set_running(&plan.record, reason, now);
-        self.running = Some(Running { plan, refresh_at: now.steady, output_bytes: 0 });
+        self.running = Some(Running { plan, refresh_at: now.steady, is_quiet: false, output_bytes: 0 });
     }
 
     /// Takes in a report. `operation` is the number of the one that it answers.

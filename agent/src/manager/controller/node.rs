@@ -1,5 +1,6 @@
 //! The real [`Effects`]: this node's tracer, and the API server.
 
+use std::future;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -79,6 +80,8 @@ struct Attached {
     gadget: &'static str,
     /// What the metrics have counted so far.
     counted: Counts,
+    /// `None` once the run has stopped saying so.
+    unreported: Option<watch::Receiver<bool>>,
 }
 
 impl NodeEffects {
@@ -92,6 +95,18 @@ impl NodeEffects {
             attached: None,
             stream: None,
             node,
+        }
+    }
+
+    /// Waits until [`Effects::has_unreported`] may have another answer. Nothing is lost if it is cancelled.
+    pub async fn changed(&mut self) {
+        let Some(Attached { unreported: slot @ Some(_), .. }) = &mut self.attached else {
+            return future::pending().await;
+        };
+        if let Some(unreported) = slot
+            && unreported.changed().await.is_err()
+        {
+            *slot = None;
         }
     }
 
@@ -216,11 +231,19 @@ impl Effects for NodeEffects {
             metrics.count_error("start");
             StartError::Failed(error.to_string())
         })?;
+        let unreported = Some(run.unreported());
         *admission.run.lock().await = Some(run);
         let gadget = plan.spec.gadget.name;
         metrics.running(gadget).inc();
-        self.attached = Some(Attached { admission, gadget, counted });
+        self.attached = Some(Attached { admission, gadget, counted, unreported });
         Ok(())
+    }
+
+    fn has_unreported(&self) -> bool {
+        self.attached
+            .as_ref()
+            .and_then(|attached| attached.unreported.as_ref())
+            .is_none_or(|unreported| *unreported.borrow())
     }
 
     async fn update(&mut self, plan: &Plan) -> Result<(), RunError> {

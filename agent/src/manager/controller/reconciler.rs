@@ -37,7 +37,7 @@ pub struct Reconciler<E> {
 
 pub enum Step {
     Acted,
-    /// Idle until the Trace or the GadgetConfig changes, or this time comes.
+    /// Idle until the Trace, the GadgetConfig or the run changes, or this time comes.
     Idle(Option<Instant>),
 }
 
@@ -86,6 +86,9 @@ impl<E: Effects> Reconciler<E> {
     }
 
     pub async fn step(&mut self) -> Step {
+        if let Some(running) = &mut self.local.running {
+            running.is_quiet = !self.effects.has_unreported();
+        }
         let assessment = self.assess();
         match decide(&self.trace, &assessment, &self.local, self.effects.now()) {
             Action::Wait(until) => return Step::Idle(until),

@@ -1,6 +1,7 @@
 //! Probes stamp records with the time since boot; output carries the time since the Unix epoch.
 
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -17,6 +18,11 @@ fn read(clock: ClockId) -> i64 {
 /// Nanoseconds since boot, as a probe would read them now.
 pub fn since_boot() -> u64 {
     read(ClockId::Boottime).unsigned_abs()
+}
+
+/// How long it is until a time since boot, or zero if that has passed.
+pub(crate) fn until(time: u64) -> Duration {
+    Duration::from_nanos(time.saturating_sub(since_boot()))
 }
 
 /// Adjusts to a step of the wall clock. Each run calls it regularly.

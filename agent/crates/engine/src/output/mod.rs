@@ -239,6 +239,11 @@ impl Output {
         }
     }
 
+    /// The account without the sink's part. It is cheap to take, and changes whenever events arrive or are lost.
+    pub(crate) fn arrivals(&self) -> Counts {
+        self.account.total_with(Counts::default())
+    }
+
     pub(crate) fn skipped(&self) -> u64 {
         self.skipped
     }

@@ -1,5 +1,6 @@
 //! The part of a gadget that runs, and what the tracer gives it. Every call is on the run's own thread.
 
+use std::time::Duration;
 use tracelet_core::containers::Selector;
 use tracelet_core::gadgets::Operation;
 use tracelet_core::parameters::Params;
@@ -24,9 +25,14 @@ pub trait Handler {
         output.omit(1);
     }
 
-    /// About ten times a second, after the rings were read.
+    /// Called after the rings were read: about ten times a second, or as seldom as [`Self::idle_for`] allows.
     fn tick(&mut self, _context: &mut Context<'_>) -> anyhow::Result<()> {
         Ok(())
+    }
+
+    /// How long it can do without a tick, as long as no record arrives and no container comes or goes.
+    fn idle_for(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// A container now matches; also called at the start for those that run already.
@@ -110,6 +116,10 @@ pub fn plain_events(configure: fn(&mut Probe, &Params) -> anyhow::Result<()>) ->
     impl Handler for PlainEvents {
         fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
             (self.0)(context.probe, context.params)
+        }
+
+        fn idle_for(&self) -> Duration {
+            Duration::MAX
         }
     }
     Box::new(PlainEvents(configure))

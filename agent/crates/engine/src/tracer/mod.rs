@@ -7,13 +7,17 @@ mod footprint;
 mod handler;
 mod implementation;
 mod node;
+mod pace;
 mod pending;
+mod poller;
 mod reader;
 mod selection;
 mod worker;
 
+use poller::Wakeup;
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
+use std::task::Wake as _;
 
 pub use feed::{Change, Feed, FeedHealth, ObjectSource};
 use feed_worker::FeedWorker;
@@ -21,8 +25,6 @@ pub use footprint::footprint;
 pub use handler::{Context, Departure, Handler, Setup, plain_events};
 pub use implementation::{Implementation, NewHandler};
 pub use node::{NodeContext, Peer, PeerKind, PeerLookup};
-use rustix::event::{EventfdFlags, eventfd};
-use rustix::fd::OwnedFd;
 pub use selection::{Attribution, Selection};
 use tokio::sync::{oneshot, watch};
 use tracelet_core::containers::Selector;
@@ -109,9 +111,8 @@ impl Tracer {
     pub async fn start(&self, spec: RunSpec) -> Result<Run, RunError> {
         let gadget = spec.implementation.gadget;
         let failure = |cause: String| RunError::Ended(format!("{}: {cause}", gadget.start_failure));
-        let wake =
-            eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(|error| failure(error.to_string()))?;
-        let wake = Arc::new(wake);
+        let wake: Arc<Wakeup> = Wakeup::new().map_err(|error| failure(error.to_string()))?;
+        let (unreported_sender, unreported) = watch::channel(true);
         let (commands, queue) = sync_channel(QUEUED_COMMANDS);
         let (started_sender, started) = oneshot::channel();
         let (ended_sender, ended) = watch::channel(None);
@@ -126,7 +127,7 @@ impl Tracer {
                     Err(error) => drop(started_sender.send(Err(format!("{error:#}")))),
                 };
             }
-            match Worker::start(&tracer, spec, worker_wake) {
+            match Worker::start(&tracer, spec, worker_wake, unreported_sender) {
                 Ok(worker) => {
                     // If the caller has gone, so has the sender of commands, which ends the worker.
                     let _ = started_sender.send(Ok(()));
@@ -138,7 +139,7 @@ impl Tracer {
         };
         std::thread::Builder::new().name(gadget.name.into()).spawn(work).map_err(|error| failure(error.to_string()))?;
         started.await.unwrap_or_else(|_| Err("its thread ended".into())).map_err(failure)?;
-        Ok(Run { commands, wake, ended })
+        Ok(Run { commands, wake, ended, unreported })
     }
 
     /// Takes a snapshot gadget's snapshot.
@@ -154,7 +155,8 @@ impl Tracer {
 /// A running gadget. Dropping it detaches everything.
 pub struct Run {
     commands: SyncSender<Command>,
-    wake: Arc<OwnedFd>,
+    wake: Arc<Wakeup>,
+    unreported: watch::Receiver<bool>,
     /// Why it failed, if it has.
     ended: watch::Receiver<Option<String>>,
 }
@@ -168,6 +170,13 @@ impl Run {
     /// The results so far.
     pub async fn report(&self) -> Result<Report, RunError> {
         self.call(Command::Report).await
+    }
+
+    /// Holds `true` while a [report](Self::report) could differ from the last one, and closes when the run ends.
+    ///
+    /// It does not follow the kernel's count of skipped probes, so even a quiet run needs a report now and then.
+    pub fn unreported(&self) -> watch::Receiver<bool> {
+        self.unreported.clone()
     }
 
     /// Carries out `generate`, `collect` or `delete`, and returns the results after it.
@@ -188,8 +197,7 @@ impl Run {
         if let Err(std::sync::mpsc::TrySendError::Full(_)) = self.commands.try_send(command(reply)) {
             return Err(RunError::Refused("The tracer is not answering".into()));
         }
-        // Fails only when the counter is full, which wakes the thread as well.
-        let _ = rustix::io::write(&*self.wake, &1_u64.to_ne_bytes());
+        self.wake.wake_by_ref();
         match answer.await {
             Ok(result) => result,
             Err(_) => Err(self.cause_of_end()),

@@ -55,6 +55,8 @@ pub struct RingReader {
     lost: PerCpuArray<MapData, u64>,
     lost_so_far: [u64; 2],
     submitted: Array<MapData, u64>,
+    /// An object that was built against the first release has no such flag.
+    asleep: Option<Array<MapData, u64>>,
     held: PendingRecords,
 }
 
@@ -73,12 +75,24 @@ impl RingReader {
             lost: probe.take_map("LOST")?,
             lost_so_far: [0; 2],
             submitted: probe.take_map(".data.submitted")?,
+            asleep: probe.take_map(".data.asleep").ok(),
             held: PendingRecords::default(),
         })
     }
 
     pub fn rings(&self) -> [BorrowedFd<'_>; 2] {
         [self.events.ring.as_fd(), self.undecided.ring.as_fd()]
+    }
+
+    /// How many records have been read from both rings.
+    pub fn records_read(&self) -> u64 {
+        self.events.records_read + self.undecided.records_read
+    }
+
+    /// Has the probe signal its next record at once.
+    pub fn request_wakeup(&mut self) -> anyhow::Result<()> {
+        let Some(asleep) = &mut self.asleep else { return Ok(()) };
+        without_preemption(|| asleep.set(0, 1, 0)).context("telling the probe that its reader sleeps")
     }
 
     pub fn is_holding(&self) -> bool {

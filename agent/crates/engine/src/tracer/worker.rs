@@ -1,12 +1,13 @@
 //! A run's thread. It alone touches the run's probe, selection and output, so the order of its steps is
 //! all the synchronisation there is.
 
+use super::pace::{Pace, TICK};
+use super::poller::{Poller, Wakeup};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
+use tracelet_core::api::Counts;
 
-use rustix::event::{Timespec, epoll};
-use rustix::fd::{AsFd as _, OwnedFd};
 use tokio::sync::{oneshot, watch};
 use tracelet_core::containers::Container;
 use tracelet_core::gadgets::{Operation, Scope};
@@ -25,8 +26,6 @@ use crate::kernel;
 use crate::kernel::{Probe, clock};
 use crate::output::{Output, Report, Source};
 
-/// The longest that an event waits in a ring, and a change of the census waits to be applied.
-const TICK: Duration = Duration::from_millis(100);
 /// How long `stop` waits for containers to be identified whose events it holds.
 const LAST_WAIT: Duration = Duration::from_secs(3);
 
@@ -51,9 +50,14 @@ pub struct Worker {
     output: Output,
     census: Option<watch::Receiver<Arc<Census>>>,
     selection: Selection,
-    poller: OwnedFd,
-    /// It is never read. The poller is edge-triggered, so each write wakes it.
-    _wake: Arc<OwnedFd>,
+    poller: Poller,
+    pace: Pace,
+    /// The records read and the account, as of the last tick.
+    progress: (u64, Counts),
+    /// Whether the selection has been made anew since the last tick.
+    has_reselected: bool,
+    /// Whether a report could differ from the last one.
+    unreported: watch::Sender<bool>,
 }
 
 /// What a worker is assembled from, which is done twice if the kernel refuses to attach the first probe.
@@ -65,7 +69,8 @@ struct Plan<'a> {
     tenant: Option<String>,
     resumed: bool,
     census: Option<watch::Receiver<Arc<Census>>>,
-    wake: Arc<OwnedFd>,
+    wake: Arc<Wakeup>,
+    unreported: watch::Sender<bool>,
 }
 
 /// Borrows the fields that a handler's call needs, which a method could not do beside `handler`.
@@ -85,7 +90,12 @@ macro_rules! context {
 }
 
 impl Worker {
-    pub fn start(tracer: &Tracer, spec: RunSpec, wake: Arc<OwnedFd>) -> anyhow::Result<Self> {
+    pub fn start(
+        tracer: &Tracer,
+        spec: RunSpec,
+        wake: Arc<Wakeup>,
+        unreported: watch::Sender<bool>,
+    ) -> anyhow::Result<Self> {
         let RunSpec { implementation, settings, destination, ring_bytes, tenant, earlier } = spec;
         let mut output = Output::open(destination, settings.output_bytes)?;
         if let Some(earlier) = &earlier {
@@ -104,7 +114,17 @@ impl Worker {
                 None
             }
         };
-        let plan = Plan { tracer, implementation, settings, mode, tenant, resumed: earlier.is_some(), census, wake };
+        let plan = Plan {
+            tracer,
+            implementation,
+            settings,
+            mode,
+            tenant,
+            resumed: earlier.is_some(),
+            census,
+            wake,
+            unreported,
+        };
         let mut worker =
             Self::assemble(&plan, tracer.kernel.load(implementation.object, implementation.hooks, mode)?, output)?;
         if let Err(refusal) = worker.probe.attach() {
@@ -126,17 +146,22 @@ impl Worker {
 
     /// Everything but attaching the hooks.
     fn assemble(plan: &Plan<'_>, mut probe: Probe, output: Output) -> anyhow::Result<Self> {
-        let Plan { tracer, implementation, ref settings, mode, ref tenant, resumed, ref census, ref wake } = *plan;
+        let Plan {
+            tracer,
+            implementation,
+            ref settings,
+            mode,
+            ref tenant,
+            resumed,
+            ref census,
+            ref wake,
+            ref unreported,
+        } = *plan;
         let reader = RingReader::take_from(&mut probe, &mode)?;
         let setup = &mut Setup { probe: &mut probe, node: &tracer.node, tenant: tenant.as_deref(), resumed };
         let handler = (implementation.handler)(setup)?;
 
-        // A ring is readable whenever it holds anything. With edge triggering, the probe decides when this thread
-        // wakes.
-        let poller = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        for source in reader.rings().into_iter().chain([wake.as_fd()]) {
-            epoll::add(&poller, source, epoll::EventData::new_u64(0), epoll::EventFlags::IN | epoll::EventFlags::ET)?;
-        }
+        let poller = Poller::new(&reader.rings(), wake)?;
         let host = Container { cgroup_folder: tracer.node.cgroup_root.clone(), ..Container::default() };
         let selection = if census.is_some() { Selection::default() } else { Selection::everything(host) };
         let mut worker = Self {
@@ -149,7 +174,10 @@ impl Worker {
             census: census.clone(),
             selection,
             poller,
-            _wake: Arc::clone(wake),
+            pace: Pace::Busy,
+            progress: Default::default(),
+            has_reselected: false,
+            unreported: unreported.clone(),
         };
         worker.handler.configure(context!(worker))?;
         if let Some(host) = worker.selection.running().next() {
@@ -177,27 +205,58 @@ impl Worker {
             let more = self.with_reader(RingReader::drain);
             if Instant::now() >= next_tick {
                 self.tick()?;
-                next_tick = Instant::now() + TICK;
+                next_tick = Instant::now() + self.choose_pause()?;
             }
             // A caller that has gone is no reason to end the run.
             match commands.try_recv() {
                 Ok(Command::Update(settings, reply)) => drop(reply.send(self.update(settings)?)),
-                Ok(Command::Report(reply)) => drop(reply.send(Ok(self.report()))),
+                Ok(Command::Report(reply)) => {
+                    self.set_unreported(self.pace == Pace::Busy);
+                    drop(reply.send(Ok(self.report())));
+                }
                 Ok(Command::Operate(operation, params, reply)) => drop(reply.send(self.operate(operation, &params)?)),
                 Ok(Command::Stop(reply)) => return Ok(Some(reply)),
                 Err(TryRecvError::Disconnected) => return Ok(None),
                 Err(TryRecvError::Empty) if more => {}
-                Err(TryRecvError::Empty) => self.wait(next_tick.saturating_duration_since(Instant::now()))?,
+                Err(TryRecvError::Empty) => next_tick = self.wait_until(next_tick)?,
             }
         }
     }
 
-    fn wait(&self, longest: Duration) -> anyhow::Result<()> {
-        let mut events = [std::mem::MaybeUninit::uninit(); 3];
-        match epoll::wait(&self.poller, &mut events, Some(&Timespec::try_from(longest)?)) {
-            Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
-            Err(error) => Err(error.into()),
+    /// Returns when the next tick is due, which after a sleep is at once.
+    fn wait_until(&self, next_tick: Instant) -> anyhow::Result<Instant> {
+        let longest: Duration = next_tick.saturating_duration_since(Instant::now());
+        if self.pace != Pace::Asleep {
+            return self.poller.wait(longest).map(|()| next_tick);
         }
+        // A record or an edit that was handled since the last tick will not wake the thread again.
+        if self.has_reselected || self.reader.records_read() != self.progress.0 {
+            return Ok(Instant::now());
+        }
+        match &self.census {
+            Some(census) => self.poller.wait_watching(longest, census)?,
+            None => self.poller.wait(longest)?,
+        }
+        // The records that are read next must not get their time from before a step of the clock.
+        clock::synchronise();
+        Ok(Instant::now())
+    }
+
+    fn choose_pause(&mut self) -> anyhow::Result<Duration> {
+        let progress: (u64, Counts) = (self.reader.records_read(), self.output.arrivals());
+        let has_progressed: bool = std::mem::replace(&mut self.progress, progress) != progress;
+        let idle_for: Duration = self.handler.idle_for();
+        self.pace = self.pace.after_tick(std::mem::take(&mut self.has_reselected) || has_progressed, idle_for);
+        match self.pace {
+            Pace::Busy => self.set_unreported(true),
+            Pace::Settling => self.reader.request_wakeup()?,
+            Pace::Asleep => {}
+        }
+        Ok(self.pace.pause(idle_for))
+    }
+
+    fn set_unreported(&self, value: bool) {
+        self.unreported.send_if_modified(|unreported| std::mem::replace(unreported, value) != value);
     }
 
     fn with_reader<T>(&mut self, step: impl FnOnce(&mut RingReader, &mut Delivery<'_>) -> T) -> T {
@@ -225,6 +284,7 @@ impl Worker {
     fn reselect(&mut self) -> anyhow::Result<()> {
         let Some(census) = &mut self.census else { return Ok(()) };
         let census = Arc::clone(&census.borrow_and_update());
+        self.has_reselected = true;
         let next = self.selection.next(census, &self.settings.selector, self.implementation.gadget.scope);
 
         // What a departing container did while it was selected is still shown.
@@ -293,7 +353,7 @@ impl Worker {
             if !is_waiting || Instant::now() >= deadline {
                 break;
             }
-            self.wait(TICK)?;
+            self.poller.wait(TICK)?;
         }
         self.with_reader(|reader, delivery| {
             reader.release(delivery, true);

@@ -189,3 +189,14 @@ fn what_others_wrote_while_the_agent_was_away_is_put_right() {
         assert_eq!(simulation.status().conditions.holds(RUNNING), Some(true));
     }
 }
+
+#[test]
+fn a_quiet_run_is_seldom_asked_and_its_next_event_is_published_at_once() {
+    let mut simulation = Simulation::started(json!({}));
+    simulation.world().reports = 0;
+    simulation.run_for(330);
+    assert_eq!(simulation.world().reports, 10);
+    simulation.record(1);
+    simulation.run_for(0);
+    assert_eq!(simulation.status().output.as_deref(), Some("x"));
+}

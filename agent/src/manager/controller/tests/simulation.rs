@@ -42,6 +42,7 @@ impl Simulation {
             run: None,
             failing_starts: 0,
             carried_out: 0,
+            reports: 0,
             events: Vec::new(),
         };
         let trace = world.trace();

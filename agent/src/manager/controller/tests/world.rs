@@ -39,6 +39,7 @@ pub struct World {
     pub failing_starts: usize,
     /// The newest operation that has taken effect in this agent's life.
     pub carried_out: u64,
+    pub reports: usize,
     pub events: Vec<&'static str>,
 }
 
@@ -204,6 +205,10 @@ impl Effects for Fake {
         Ok(())
     }
 
+    fn has_unreported(&self) -> bool {
+        self.0.borrow().run.as_ref().is_none_or(|run| run.broken || run.seen != run.reported)
+    }
+
     async fn update(&mut self, plan: &Plan) -> Result<(), RunError> {
         if plan.spec.selector.pod_name.as_deref() == Some("refused") {
             return Err(RunError::Refused("the run cannot take this".into()));
@@ -214,6 +219,7 @@ impl Effects for Fake {
 
     async fn report(&mut self) -> Result<Report, RunError> {
         let mut world = self.0.borrow_mut();
+        world.reports += 1;
         let run = world.run.as_mut().unwrap();
         if run.broken {
             return Err(RunError::Ended("the reader died".into()));

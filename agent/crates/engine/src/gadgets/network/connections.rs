@@ -2,6 +2,7 @@
 
 use aya::maps::{HashMap, MapData};
 use rustc_hash::FxHashSet;
+use std::time::Duration;
 use tracelet_core::event::Event;
 use tracelet_core::event::json::Word;
 use tracelet_core::gadgets::tcp_connections;
@@ -118,6 +119,10 @@ impl Handler for Attempts {
             self.report_older_than(PATIENCE, context);
         }
         Ok(())
+    }
+
+    fn idle_for(&self) -> Duration {
+        clock::until(self.next_look)
     }
 
     fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {

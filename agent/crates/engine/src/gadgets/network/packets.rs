@@ -1,6 +1,7 @@
 //! What the gadgets that watch packets share: their hooks, and the process behind a packet.
 
 use std::fs::File;
+use std::time::Duration;
 
 use anyhow::Context as _;
 use aya::programs::CgroupSkbAttachType;
@@ -60,6 +61,10 @@ impl Tap {
             *self = Self { search_wanted: false, next_search: clock::since_boot() + SEARCH_PAUSE };
         }
         Ok(())
+    }
+
+    pub fn idle_for(&self) -> Duration {
+        if self.search_wanted { clock::until(self.next_search) } else { Duration::MAX }
     }
 }
 

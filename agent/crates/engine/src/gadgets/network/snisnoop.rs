@@ -1,4 +1,5 @@
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use tls_parser::{
     TlsExtension, TlsMessage, TlsMessageHandshake, parse_tls_client_hello_extension, parse_tls_message_handshake,
@@ -68,6 +69,10 @@ impl Handler for Hellos {
 
     fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         self.tap.tick(context)
+    }
+
+    fn idle_for(&self) -> Duration {
+        self.tap.idle_for()
     }
 
     fn container_joined(&mut self, _: &Source, _: &mut Context<'_>) -> anyhow::Result<()> {

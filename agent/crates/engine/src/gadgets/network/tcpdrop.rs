@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context as _;
 use aya::maps::{HashMap, MapData};
@@ -129,6 +130,10 @@ impl Handler for Drops {
             self.survey(context);
         }
         Ok(())
+    }
+
+    fn idle_for(&self) -> Duration {
+        clock::until(self.next_survey)
     }
 
     fn container_joined(&mut self, source: &Source, context: &mut Context<'_>) -> anyhow::Result<()> {

@@ -76,6 +76,11 @@ impl Exchanges {
         self.paths.insert((paths.header.cgroup, paths.pid), Paths { cwd, executable, noted_at: paths.header.time });
     }
 
+    /// Whether a query still waits for its response.
+    pub fn is_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     pub fn forget_paths(&mut self) {
         self.paths.clear();
     }

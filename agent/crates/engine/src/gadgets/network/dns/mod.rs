@@ -6,6 +6,7 @@ mod streams;
 
 use exchanges::Exchanges;
 use message::Message;
+use std::time::Duration;
 use streams::Streams;
 use tracelet_core::gadgets::PATHS;
 use tracelet_core::gadgets::dns::{GADGET, TIMEOUT};
@@ -57,6 +58,10 @@ impl Handler for Dns {
     fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         self.exchanges.give_up_after(context.params.number::<u64>(TIMEOUT) * SECOND, context.output);
         self.tap.tick(context)
+    }
+
+    fn idle_for(&self) -> Duration {
+        if self.exchanges.is_waiting() { Duration::ZERO } else { self.tap.idle_for() }
     }
 
     fn container_joined(&mut self, _: &Source, _: &mut Context<'_>) -> anyhow::Result<()> {

@@ -77,6 +77,10 @@ impl Handler for Graph {
         self.tap.tick(context)
     }
 
+    fn idle_for(&self) -> Duration {
+        if self.edges.waiting.is_empty() { self.tap.idle_for() } else { Duration::ZERO }
+    }
+
     fn container_joined(&mut self, _: &Source, _: &mut Context<'_>) -> anyhow::Result<()> {
         self.tap.container_joined();
         Ok(())

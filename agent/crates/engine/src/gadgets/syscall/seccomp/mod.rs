@@ -4,6 +4,7 @@ mod target;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use rustc_hash::FxHashMap;
@@ -152,6 +153,10 @@ impl Handler for Seccomp {
     fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         // The probe does not report a syscall twice, even if its record was lost.
         if context.output.lost() > self.lost_before_epoch { self.begin_epoch(context) } else { Ok(()) }
+    }
+
+    fn idle_for(&self) -> Duration {
+        Duration::MAX
     }
 
     fn container_joined(&mut self, source: &Source, context: &mut Context<'_>) -> anyhow::Result<()> {
