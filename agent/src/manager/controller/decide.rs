@@ -3,7 +3,10 @@
 //! Actions on the node come before writes, and a write that failed waits its turn, so runs end on
 //! time and follow the GadgetConfig while the API server is away.
 
+use super::assess::Candidate;
 use std::time::{Duration, Instant};
+use tracelet_core::gadgets::Scope;
+use tracelet_core::lifecycle::Command;
 
 use jiff::Timestamp;
 use tracelet_core::api::{Accepted, Trace};
@@ -43,6 +46,21 @@ pub enum Action {
     Wait(Option<Instant>),
 }
 
+impl Action {
+    /// Whether it begins a run or a snapshot of a gadget that has probes. A resumed run has waited long enough.
+    pub fn needs_turn(&self, assessment: &Assessment) -> bool {
+        let Ok(Candidate { spec, .. }) = &assessment.wanted else { return false };
+        let begins: bool = match self {
+            Self::Begin => true,
+            Self::Operate(operation) => {
+                assessment.run.is_none() && Command::of(operation, spec, false) == Ok(Command::Begin)
+            }
+            _ => false,
+        };
+        begins && spec.gadget.scope != Scope::Cluster
+    }
+}
+
 /// Remembers the earliest of the times that have not come yet.
 struct Timers {
     now: Now,
@@ -80,6 +98,12 @@ pub fn decide(trace: &Trace, assessment: &Assessment, local: &LocalState, now: N
             .or_else(|| report(trace, assessment, local, timers))
     };
     action.unwrap_or(Action::Wait(timers.wake))
+}
+
+/// What a Trace does in place of a start for which it has to wait.
+pub fn decide_while_queued(trace: &Trace, assessment: &Assessment, local: &LocalState, now: Now) -> Action {
+    let timers = &mut Timers { now, wake: None };
+    report(trace, assessment, local, timers).unwrap_or(Action::Wait(timers.wake))
 }
 
 /// Deletion is handled before validation, so that an invalid spec never blocks it.

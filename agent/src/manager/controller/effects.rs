@@ -51,6 +51,10 @@ pub trait Effects {
     /// Makes the Trace's stream exist, until it is closed.
     fn open_stream(&mut self, trace: &Trace);
     fn close_stream(&mut self);
+    /// Whether it is this Trace's turn to load probes. It joins the node's queue if it is not in it yet, and the turn
+    /// ends with the next `start` or `collect`.
+    fn take_turn(&mut self) -> bool;
+    fn leave_queue(&mut self);
     async fn start(&mut self, plan: &Plan, earlier: Option<Earlier>) -> Result<(), StartError>;
     /// Whether a report could differ from the last one.
     fn has_unreported(&self) -> bool;

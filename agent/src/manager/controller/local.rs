@@ -25,6 +25,8 @@ pub struct LocalState {
     pub kind: Option<(String, Result<String, String>)>,
     pub resources: VecDeque<PendingResource>,
     pub retries: Retries,
+    /// Since when the Trace has been waiting for its turn to start.
+    pub queued_at: Option<Instant>,
     pub handover_at: Instant,
 }
 
@@ -47,6 +49,7 @@ impl LocalState {
             kind: None,
             resources: VecDeque::new(),
             retries: Retries::new(now),
+            queued_at: None,
             handover_at: now.steady + HANDOVER,
         }
     }

@@ -20,6 +20,7 @@ mod metrics;
 mod node;
 mod operations;
 mod plan;
+mod queue;
 mod reconciler;
 mod registry;
 pub mod resource;

@@ -1,5 +1,6 @@
 //! The real [`Effects`]: this node's tracer, and the API server.
 
+use super::queue::{StartQueue, Ticket, during_turn};
 use std::future;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -48,6 +49,7 @@ pub struct Options {
 pub struct Node {
     pub options: Options,
     registry: Registry,
+    starts: StartQueue,
     events: EventRecorder,
     snapshots: Semaphore,
     requests: Semaphore,
@@ -57,6 +59,7 @@ impl Node {
     pub fn new(options: Options) -> Arc<Self> {
         Arc::new(Self {
             registry: Registry::default(),
+            starts: StartQueue::default(),
             events: EventRecorder::start(options.client.clone(), &options.node),
             snapshots: Semaphore::new(SNAPSHOTS_AT_ONCE),
             requests: Semaphore::new(REQUESTS_AT_ONCE),
@@ -71,6 +74,7 @@ pub struct NodeEffects {
     namespace: String,
     name: String,
     limiter: RateLimiter,
+    ticket: Option<Ticket>,
     attached: Option<Attached>,
     stream: Option<Stream>,
 }
@@ -92,14 +96,19 @@ impl NodeEffects {
             namespace,
             name: trace.name_any(),
             limiter: RateLimiter::for_trace(),
+            ticket: None,
             attached: None,
             stream: None,
             node,
         }
     }
 
-    /// Waits until [`Effects::has_unreported`] may have another answer. Nothing is lost if it is cancelled.
+    /// Waits until [`Effects::take_turn`] or [`Effects::has_unreported`] may have another answer. Nothing is lost if it
+    /// is cancelled.
     pub async fn changed(&mut self) {
+        if let Some(ticket) = &mut self.ticket {
+            return ticket.turn().await;
+        }
         let Some(Attached { unreported: slot @ Some(_), .. }) = &mut self.attached else {
             return future::pending().await;
         };
@@ -220,14 +229,22 @@ impl Effects for NodeEffects {
         self.stream = None;
     }
 
+    fn take_turn(&mut self) -> bool {
+        self.ticket.get_or_insert_with(|| self.node.starts.join(&self.namespace)).has_turn()
+    }
+
+    fn leave_queue(&mut self) {
+        self.ticket = None;
+    }
+
     async fn start(&mut self, plan: &Plan, earlier: Option<Earlier>) -> Result<(), StartError> {
-        let key = format!("{}/{}", self.namespace, self.name);
+        let (key, ticket) = (format!("{}/{}", self.namespace, self.name), self.ticket.take());
         let counted = earlier.as_ref().map(|earlier| earlier.events).unwrap_or_default();
         let file = self.file(plan).map_err(StartError::Failed)?;
         let admission = self.node.registry.admit(key, plan, file, earlier.is_some()).map_err(StartError::NoRoom)?;
         let spec = self.run_spec(plan, earlier).map_err(StartError::Failed)?;
         let Options { tracer, metrics, .. } = &self.node.options;
-        let run = tracer.start(spec).await.map_err(|error| {
+        let run = during_turn(ticket, tracer.start(spec)).await.map_err(|error| {
             metrics.count_error("start");
             StartError::Failed(error.to_string())
         })?;
@@ -274,9 +291,13 @@ impl Effects for NodeEffects {
     }
 
     async fn collect(&mut self, plan: &Plan) -> Result<Report, RunError> {
+        let ticket: Option<Ticket> = self.ticket.take();
         let spec = self.run_spec(plan, None).map_err(RunError::Refused)?;
-        let _turn = self.node.snapshots.acquire().await;
-        let report = self.node.options.tracer.collect(spec).await?;
+        let snapshot = async {
+            let _permit = self.node.snapshots.acquire().await;
+            self.node.options.tracer.collect(spec).await
+        };
+        let report = during_turn(ticket, snapshot).await?;
         self.node.options.metrics.count_events(plan.spec.gadget.name, Counts::default(), report.events);
         Ok(report)
     }

@@ -13,8 +13,8 @@ use tracelet_engine::output::Report;
 use tracelet_engine::tracer::RunError;
 
 use super::assess::{Assessment, Obstacle, assess};
-use super::decide::{Action, decide};
-use super::effects::{Effects, Part};
+use super::decide::{Action, decide, decide_while_queued};
+use super::effects::{Effects, Now, Part};
 use super::local::LocalState;
 use super::plan::Plan;
 use super::status::Ending;
@@ -26,6 +26,8 @@ const NODE_BYTES_PER_SECOND: usize = 256 << 10;
 /// After this many failures in a row, an object that a run asked for no longer holds up the status.
 const CREATE_ATTEMPTS: u32 = 12;
 const CONFLICTS_WITHOUT_PAUSE: u32 = 3;
+/// A shorter wait for a turn to start is not worth a write of the status.
+const UNMENTIONED_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Reconciler<E> {
     pub(super) effects: E,
@@ -90,7 +92,8 @@ impl<E: Effects> Reconciler<E> {
             running.is_quiet = !self.effects.has_unreported();
         }
         let assessment = self.assess();
-        match decide(&self.trace, &assessment, &self.local, self.effects.now()) {
+        let Some(action) = self.next_action(&assessment) else { return Step::Acted };
+        match action {
             Action::Wait(until) => return Step::Idle(until),
             Action::Discard => self.discard().await,
             Action::End(ending) => self.end(ending).await,
@@ -121,6 +124,28 @@ impl<E: Effects> Reconciler<E> {
             },
         }
         Step::Acted
+    }
+
+    /// Holds a start back until its turn. `None` when that has changed the status, which must then be assessed again.
+    fn next_action(&mut self, assessment: &Assessment) -> Option<Action> {
+        let now: Now = self.effects.now();
+        let action: Action = decide(&self.trace, assessment, &self.local, now);
+        let needs_turn: bool = action.needs_turn(assessment);
+        if !needs_turn {
+            self.effects.leave_queue();
+        }
+        let must_wait: bool = needs_turn && !self.effects.take_turn();
+        self.local.queued_at = must_wait.then(|| self.local.queued_at.unwrap_or(now.steady));
+        let shown_from: Option<Instant> = self.local.queued_at.map(|since| since + UNMENTIONED_WAIT);
+        let is_shown: bool = shown_from.is_some_and(|at| at <= now.steady);
+        if std::mem::replace(&mut self.local.desired.warnings.is_queued, is_shown) != is_shown {
+            return None;
+        }
+        Some(match shown_from {
+            None => action,
+            Some(_) if is_shown => decide_while_queued(&self.trace, assessment, &self.local, now),
+            Some(at) => Action::Wait(Some(at)),
+        })
     }
 
     pub(super) fn assess(&mut self) -> Assessment {

@@ -1,6 +1,8 @@
 //! The parts of `status.operationWarning`, each of which lasts for a different time.
 
 const SEPARATOR: &str = "; ";
+/// It does not say whose they are, since they may be another namespace's.
+const QUEUED: &str = "Waiting to start, because other Traces on this node are loading their probes";
 
 #[derive(Default)]
 pub struct Warnings {
@@ -12,6 +14,8 @@ pub struct Warnings {
     pub reported: Vec<String>,
     /// Hold until the next operation.
     pub passing: Vec<String>,
+    /// Set while the Trace waits for its turn to start.
+    pub is_queued: bool,
 }
 
 impl Warnings {
@@ -23,6 +27,8 @@ impl Warnings {
     pub fn after(&mut self, of_spec: &[String]) -> Option<String> {
         if let Some(inherited) = self.inherited.take() {
             let rest = inherited.strip_prefix(&of_spec.join(SEPARATOR)).unwrap_or(&inherited);
+            // The queue did not outlive the agent.
+            let rest = rest.trim_end_matches(QUEUED).trim_end_matches(SEPARATOR);
             self.reported = vec![rest.trim_start_matches(SEPARATOR).to_owned()];
         }
         let mut all: Vec<&str> = Vec::new();
@@ -31,6 +37,7 @@ impl Warnings {
                 all.push(warning);
             }
         }
+        all.extend(self.is_queued.then_some(QUEUED));
         (!all.is_empty()).then(|| all.join(SEPARATOR))
     }
 }

@@ -200,3 +200,52 @@ fn a_quiet_run_is_seldom_asked_and_its_next_event_is_published_at_once() {
     simulation.run_for(0);
     assert_eq!(simulation.status().output.as_deref(), Some("x"));
 }
+
+#[test]
+fn a_start_that_has_to_wait_says_so_after_a_moment_and_is_acknowledged_when_it_has_happened() {
+    for (spec, operation) in [(json!({}), Some("start")), (json!({"runMode": "Auto"}), None)] {
+        let mut simulation = Simulation::new(spec);
+        simulation.world().others_are_starting = true;
+        operation.into_iter().for_each(|operation| simulation.annotate(operation));
+        simulation.run_for(1);
+        assert_eq!(simulation.status().operation_warning, None);
+        simulation.run_for(1);
+        let status = simulation.status();
+        assert!(status.operation_warning.as_ref().unwrap().starts_with("Waiting to start"), "{status:?}");
+        assert_eq!((status.state, status.last_operation), (None, None));
+
+        simulation.world().others_are_starting = false;
+        simulation.run_for(0);
+        let status = simulation.status();
+        assert_eq!(status.acknowledged(), u64::from(operation.is_some()));
+        assert_eq!((status.state, status.operation_warning), (Some(State::Started), None));
+        assert!(!simulation.world().is_in_queue);
+    }
+}
+
+#[test]
+fn a_waiting_trace_that_can_no_longer_start_leaves_the_queue_and_withdraws_its_warning() {
+    for restarts in [false, true] {
+        let mut simulation = Simulation::new(json!({}));
+        simulation.world().others_are_starting = true;
+        simulation.operate("start");
+        simulation.run_for(5);
+        if restarts {
+            simulation.crash();
+        }
+        simulation.edit(json!({"gadget": "nothing"}));
+        assert!(!simulation.world().is_in_queue && simulation.status().operation_error.is_some());
+        assert_eq!(simulation.status().operation_warning, None);
+    }
+}
+
+#[test]
+fn a_stop_and_a_resumed_run_do_not_wait_for_other_starts() {
+    let mut simulation = Simulation::started(json!({}));
+    simulation.world().others_are_starting = true;
+    simulation.crash();
+    simulation.run_for(0);
+    assert!(simulation.world().run.is_some());
+    simulation.operate("stop");
+    assert_eq!(simulation.status().state, Some(State::Stopped));
+}

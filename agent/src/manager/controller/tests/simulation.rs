@@ -43,6 +43,8 @@ impl Simulation {
             failing_starts: 0,
             carried_out: 0,
             reports: 0,
+            others_are_starting: false,
+            is_in_queue: false,
             events: Vec::new(),
         };
         let trace = world.trace();

@@ -40,6 +40,9 @@ pub struct World {
     /// The newest operation that has taken effect in this agent's life.
     pub carried_out: u64,
     pub reports: usize,
+    /// Whether other Traces hold the turn to start.
+    pub others_are_starting: bool,
+    pub is_in_queue: bool,
     pub events: Vec<&'static str>,
 }
 
@@ -188,10 +191,21 @@ impl Effects for Fake {
 
     fn close_stream(&mut self) {}
 
+    fn take_turn(&mut self) -> bool {
+        let mut world = self.0.borrow_mut();
+        world.is_in_queue = true;
+        !world.others_are_starting
+    }
+
+    fn leave_queue(&mut self) {
+        self.0.borrow_mut().is_in_queue = false;
+    }
+
     async fn start(&mut self, plan: &Plan, earlier: Option<Earlier>) -> Result<(), StartError> {
         let mut world = self.0.borrow_mut();
         assert!(world.run.is_none(), "a second run was started");
         if earlier.is_none() {
+            assert!(world.is_in_queue && !world.others_are_starting, "it started out of turn");
             world.take_effect(plan);
             // Stored times are whole seconds, and the checks tell runs apart by theirs.
             world.advance(Duration::from_secs(1));

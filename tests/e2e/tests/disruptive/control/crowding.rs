@@ -31,3 +31,19 @@ fn the_agent_takes_the_place_of_another_pod_on_a_full_node() {
     assert_eq!(agent["spec"]["priorityClassName"], "system-node-critical");
     api::wait_until_gone(&hog.path());
 }
+
+#[test]
+fn a_start_does_not_wait_for_all_the_starts_of_another_namespace() {
+    let (node, [busy, modest]) = (any_node(), ["busy", "modest"].map(Namespace::new));
+    let create = |namespace: &Namespace| {
+        Trace::of("execsnoop").on(node).in_namespace(&namespace.name).spec(json!({"runMode": "Auto"})).create()
+    };
+    // The agent finds all of them at once, and the modest namespace's last.
+    let frozen = node.agent().freeze();
+    let (many, one) = ([(); 7].map(|()| create(&busy)), create(&modest));
+    drop(frozen);
+
+    let started_at = |trace: &Trace| trace.wait_for_status(json!({"state": "Started"}))["startedAt"].to_string();
+    let (own, others) = (started_at(&one), many.each_ref().map(started_at));
+    assert!(others.iter().filter(|other| **other > own).count() >= 3, "{own} among {others:?}");
+}
