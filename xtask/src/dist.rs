@@ -1,6 +1,5 @@
 //! The files of a release.
 
-use crate::laptops::{Laptop, PLUGIN};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,6 +10,7 @@ use crate::archive::{Archive, gzip};
 use crate::binaries::{self, Architecture, Profile, cargo};
 use crate::guest::{Kernel, LoneGuest, Processor};
 use crate::image::Image;
+use crate::laptops::{Laptop, PLUGIN};
 use crate::paths::{checkout, dist, sha256};
 use crate::shell::{Run, step};
 use crate::{generate, image, oci, setup};

@@ -1,6 +1,5 @@
 //! Builds and runs the end-to-end suites of tests/e2e.
 
-use crate::laptops::Laptop;
 use std::path::PathBuf;
 use std::process::Command;
 use std::thread;
@@ -12,6 +11,7 @@ use crate::cluster::{self, Cluster};
 use crate::deploy::{self, Build};
 use crate::guest::Kernel;
 use crate::kernels::{self, Platform, Queue};
+use crate::laptops::Laptop;
 use crate::shell::{Run, in_parallel, step};
 use crate::{generate, guarantees, setup, upgrade};
 

@@ -1,6 +1,5 @@
 //! Container images of one layer, built without Docker.
 
-use crate::guest::Guest;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::archive::Archive;
 use crate::binaries::Architecture;
+use crate::guest::Guest;
 use crate::paths::{dist, sha256};
 use crate::shell::Run;
 

@@ -3,15 +3,15 @@
 //! Actions on the node come before writes, and a write that failed waits its turn, so runs end on
 //! time and follow the GadgetConfig while the API server is away.
 
-use super::assess::Candidate;
 use std::time::{Duration, Instant};
-use tracelet_core::gadgets::Scope;
-use tracelet_core::lifecycle::Command;
 
 use jiff::Timestamp;
 use tracelet_core::api::{Accepted, Trace};
+use tracelet_core::gadgets::Scope;
+use tracelet_core::lifecycle::Command;
 use tracelet_core::lifecycle::{auto_may_begin, deadline, is_stop, operation_to_accept};
 
+use super::assess::Candidate;
 use super::assess::{Assessment, Obstacle};
 use super::effects::Now;
 use super::local::LocalState;

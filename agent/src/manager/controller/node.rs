@@ -1,6 +1,5 @@
 //! The real [`Effects`]: this node's tracer, and the API server.
 
-use super::queue::{StartQueue, Ticket, during_turn};
 use std::future;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -27,6 +26,7 @@ use tracelet_engine::tracer::{RunError, RunSpec, Settings, Tracer};
 use super::effects::{Effects, Now, Part, PendingResource, StartError};
 use super::events::{EventRecorder, KubeEvent, RateLimiter};
 use super::plan::Plan;
+use super::queue::{StartQueue, Ticket, during_turn};
 use super::registry::{Admission, Registry, SharedRun};
 use super::{Metrics, resource};
 

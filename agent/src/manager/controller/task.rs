@@ -42,27 +42,27 @@ pub async fn serve(
             }
         };
         tokio::select! {
-                    biased;
-                    () = shutdown.cancelled() => {
-                        Box::pin(reconciler.suspend()).await;
-                        // Closing its stream would tell the readers that the Trace was deleted.
-                        return std::mem::forget(reconciler);
-                    }
-                    changed = observed.changed() => {
-                        if changed.is_err() {
-                            return Box::pin(reconciler.leave()).await;
-                        }
-                        let latest = observed.borrow_and_update().clone();
-                        match versions.classify(&latest) {
-                            Observation::Known => continue,
-                            Observation::Newer => Box::pin(reconciler.observe(latest)).await,
-                            Observation::Unordered => must_read = true,
-                        }
-                    }
-                    Ok(()) = config.changed() => reconciler.configure(config.borrow_and_update().clone()),
-                    () = due => {}
-        () = reconciler.effects.changed() => {}
+            biased;
+            () = shutdown.cancelled() => {
+                Box::pin(reconciler.suspend()).await;
+                // Closing its stream would tell the readers that the Trace was deleted.
+                return std::mem::forget(reconciler);
+            }
+            changed = observed.changed() => {
+                if changed.is_err() {
+                    return Box::pin(reconciler.leave()).await;
                 }
+                let latest = observed.borrow_and_update().clone();
+                match versions.classify(&latest) {
+                    Observation::Known => continue,
+                    Observation::Newer => Box::pin(reconciler.observe(latest)).await,
+                    Observation::Unordered => must_read = true,
+                }
+            }
+            Ok(()) = config.changed() => reconciler.configure(config.borrow_and_update().clone()),
+            () = due => {}
+            () = reconciler.effects.changed() => {}
+        }
         if must_read {
             must_read = Box::pin(reconciler.read()).await.is_err();
             versions.hold(&reconciler.trace);

@@ -1,6 +1,7 @@
 //! The part of a gadget that runs, and what the tracer gives it. Every call is on the run's own thread.
 
 use std::time::Duration;
+
 use tracelet_core::containers::Selector;
 use tracelet_core::gadgets::Operation;
 use tracelet_core::parameters::Params;

@@ -14,27 +14,27 @@ mod reader;
 mod selection;
 mod worker;
 
-use poller::Wakeup;
 use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::task::Wake as _;
 
+use tokio::sync::{oneshot, watch};
+use tracelet_core::containers::Selector;
+use tracelet_core::gadgets::{Operation, Scope};
+use tracelet_core::parameters::Params;
+
+use crate::containers::Census;
+use crate::kernel::Kernel;
+use crate::output::{Destination, Earlier, Report};
 pub use feed::{Change, Feed, FeedHealth, ObjectSource};
 use feed_worker::FeedWorker;
 pub use footprint::footprint;
 pub use handler::{Context, Departure, Handler, Setup, plain_events};
 pub use implementation::{Implementation, NewHandler};
 pub use node::{NodeContext, Peer, PeerKind, PeerLookup};
+use poller::Wakeup;
 pub use selection::{Attribution, Selection};
-use tokio::sync::{oneshot, watch};
-use tracelet_core::containers::Selector;
-use tracelet_core::gadgets::{Operation, Scope};
-use tracelet_core::parameters::Params;
 use worker::{Command, Worker};
-
-use crate::containers::Census;
-use crate::kernel::Kernel;
-use crate::output::{Destination, Earlier, Report};
 
 /// The queue has some room, because commands whose callers gave up may still be in it.
 const QUEUED_COMMANDS: usize = 16;

@@ -1,14 +1,12 @@
 //! A run's thread. It alone touches the run's probe, selection and output, so the order of its steps is
 //! all the synchronisation there is.
 
-use super::pace::{Pace, TICK};
-use super::poller::{Poller, Wakeup};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
-use tracelet_core::api::Counts;
 
 use tokio::sync::{oneshot, watch};
+use tracelet_core::api::Counts;
 use tracelet_core::containers::Container;
 use tracelet_core::gadgets::{Operation, Scope};
 use tracelet_core::messages::NO_MATCH;
@@ -16,6 +14,8 @@ use tracelet_core::parameters::Params;
 use tracelet_records::selection::Mode;
 
 use super::footprint::undecided_ring_bytes;
+use super::pace::{Pace, TICK};
+use super::poller::{Poller, Wakeup};
 use super::reader::{Delivery, RingReader};
 use super::selection::MAX_CONTAINERS;
 use super::{

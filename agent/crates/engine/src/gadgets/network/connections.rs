@@ -1,8 +1,9 @@
 //! `tcpconnect` and `tcptracer`, two views of one probe.
 
+use std::time::Duration;
+
 use aya::maps::{HashMap, MapData};
 use rustc_hash::FxHashSet;
-use std::time::Duration;
 use tracelet_core::event::Event;
 use tracelet_core::event::json::Word;
 use tracelet_core::gadgets::tcp_connections;

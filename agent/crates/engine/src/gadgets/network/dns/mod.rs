@@ -4,10 +4,8 @@ mod exchanges;
 mod message;
 mod streams;
 
-use exchanges::Exchanges;
-use message::Message;
 use std::time::Duration;
-use streams::Streams;
+
 use tracelet_core::gadgets::PATHS;
 use tracelet_core::gadgets::dns::{GADGET, TIMEOUT};
 use tracelet_records::Header;
@@ -20,6 +18,9 @@ use super::{SECOND, packets};
 use crate::output::{Output, Source};
 use crate::probe_object;
 use crate::tracer::{Context, Departure, Handler, Implementation};
+use exchanges::Exchanges;
+use message::Message;
+use streams::Streams;
 
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("dns"),
