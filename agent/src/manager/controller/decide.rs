@@ -6,22 +6,23 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use tracelet_core::api::{Accepted, Trace};
+use tracelet_core::api::{Accepted, Trace, TraceStatus};
 use tracelet_core::gadgets::Scope;
-use tracelet_core::lifecycle::Command;
-use tracelet_core::lifecycle::{auto_may_begin, deadline, is_stop, operation_to_accept};
+use tracelet_core::lifecycle::{Command, auto_may_begin, deadline, is_stop, operation_to_accept};
 
-use super::assess::Candidate;
-use super::assess::{Assessment, Obstacle};
+use super::assess::{Assessment, Candidate, Obstacle};
 use super::effects::Now;
 use super::local::LocalState;
 use super::plan::Plan;
 use super::status::Ending;
+use super::warnings::announcing_wait;
 
 /// The wall clock may be set, so a sleep towards a deadline is checked this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 /// A quiet run is still asked this often, since nothing announces that the kernel has skipped its probes.
 const QUIET_REFRESH: Duration = Duration::from_secs(30);
+/// A shorter wait for a turn to start is not worth a write of the status.
+const UNMENTIONED_WAIT: Duration = Duration::from_secs(2);
 
 pub enum Action {
     /// Detach without a result.
@@ -40,6 +41,8 @@ pub enum Action {
     },
     CreateResource,
     WriteStatus,
+    /// Write this status, which says that the start is waiting for its turn.
+    AnnounceWait(Box<TraceStatus>),
     Refresh,
     Expire,
     /// Nothing to do until something changes, or this time comes.
@@ -100,10 +103,14 @@ pub fn decide(trace: &Trace, assessment: &Assessment, local: &LocalState, now: N
     action.unwrap_or(Action::Wait(timers.wake))
 }
 
-/// What a Trace does in place of a start for which it has to wait.
-pub fn decide_while_queued(trace: &Trace, assessment: &Assessment, local: &LocalState, now: Now) -> Action {
+/// What a Trace does in place of a start, for which it has waited since `queued_at`.
+pub fn decide_while_queued(trace: &Trace, queued_at: Instant, local: &LocalState, now: Now) -> Action {
     let timers = &mut Timers { now, wake: None };
-    report(trace, assessment, local, timers).unwrap_or(Action::Wait(timers.wake))
+    let due_at: Instant = local.retries.requests.at.max(queued_at + UNMENTIONED_WAIT);
+    match announcing_wait(trace) {
+        Some(status) if timers.is_due(due_at) => Action::AnnounceWait(Box::new(status)),
+        _ => Action::Wait(timers.wake),
+    }
 }
 
 /// Deletion is handled before validation, so that an invalid spec never blocks it.

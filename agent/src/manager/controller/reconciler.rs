@@ -26,8 +26,6 @@ const NODE_BYTES_PER_SECOND: usize = 256 << 10;
 /// After this many failures in a row, an object that a run asked for no longer holds up the status.
 const CREATE_ATTEMPTS: u32 = 12;
 const CONFLICTS_WITHOUT_PAUSE: u32 = 3;
-/// A shorter wait for a turn to start is not worth a write of the status.
-const UNMENTIONED_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Reconciler<E> {
     pub(super) effects: E,
@@ -92,8 +90,7 @@ impl<E: Effects> Reconciler<E> {
             running.is_quiet = !self.effects.has_unreported();
         }
         let assessment = self.assess();
-        let Some(action) = self.next_action(&assessment) else { return Step::Acted };
-        match action {
+        match self.next_action(&assessment) {
             Action::Wait(until) => return Step::Idle(until),
             Action::Discard => self.discard().await,
             Action::End(ending) => self.end(ending).await,
@@ -116,6 +113,10 @@ impl<E: Effects> Reconciler<E> {
                 let outcome = self.write_status().await;
                 self.settle(outcome).await;
             }
+            Action::AnnounceWait(status) => {
+                let outcome = self.write(Part::Status, status_patch(&self.trace, &status)).await;
+                self.settle(outcome).await;
+            }
             Action::Refresh => self.refresh().await,
             Action::Expire => match self.effects.delete(&self.trace).await {
                 // The watch brings the deletion; until then, this must not repeat at once.
@@ -126,8 +127,8 @@ impl<E: Effects> Reconciler<E> {
         Step::Acted
     }
 
-    /// Holds a start back until its turn. `None` when that has changed the status, which must then be assessed again.
-    fn next_action(&mut self, assessment: &Assessment) -> Option<Action> {
+    /// Holds a start back until its turn.
+    fn next_action(&mut self, assessment: &Assessment) -> Action {
         let now: Now = self.effects.now();
         let action: Action = decide(&self.trace, assessment, &self.local, now);
         let needs_turn: bool = action.needs_turn(assessment);
@@ -136,16 +137,7 @@ impl<E: Effects> Reconciler<E> {
         }
         let must_wait: bool = needs_turn && !self.effects.take_turn();
         self.local.queued_at = must_wait.then(|| self.local.queued_at.unwrap_or(now.steady));
-        let shown_from: Option<Instant> = self.local.queued_at.map(|since| since + UNMENTIONED_WAIT);
-        let is_shown: bool = shown_from.is_some_and(|at| at <= now.steady);
-        if std::mem::replace(&mut self.local.desired.warnings.is_queued, is_shown) != is_shown {
-            return None;
-        }
-        Some(match shown_from {
-            None => action,
-            Some(_) if is_shown => decide_while_queued(&self.trace, assessment, &self.local, now),
-            Some(at) => Action::Wait(Some(at)),
-        })
+        self.local.queued_at.map_or(action, |queued_at| decide_while_queued(&self.trace, queued_at, &self.local, now))
     }
 
     pub(super) fn assess(&mut self) -> Assessment {

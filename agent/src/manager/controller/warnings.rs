@@ -1,5 +1,7 @@
 //! The parts of `status.operationWarning`, each of which lasts for a different time.
 
+use tracelet_core::api::{Trace, TraceStatus};
+
 const SEPARATOR: &str = "; ";
 /// It does not say whose they are, since they may be another namespace's.
 const QUEUED: &str = "Waiting to start, because other Traces on this node are loading their probes";
@@ -14,8 +16,6 @@ pub struct Warnings {
     pub reported: Vec<String>,
     /// Hold until the next operation.
     pub passing: Vec<String>,
-    /// Set while the Trace waits for its turn to start.
-    pub is_queued: bool,
 }
 
 impl Warnings {
@@ -37,7 +37,17 @@ impl Warnings {
                 all.push(warning);
             }
         }
-        all.extend(self.is_queued.then_some(QUEUED));
         (!all.is_empty()).then(|| all.join(SEPARATOR))
     }
+}
+
+/// The stored status with a last warning that the Trace waits to start, or `None` if it has that already.
+///
+/// Nothing else changes, because readers take a new `observedGeneration` to mean that the start has been tried.
+pub fn announcing_wait(trace: &Trace) -> Option<TraceStatus> {
+    let mut status: TraceStatus = trace.status.clone().unwrap_or_default();
+    let earlier: String = status.operation_warning.take().unwrap_or_default();
+    let separator: &str = if earlier.is_empty() { "" } else { SEPARATOR };
+    status.operation_warning = Some(format!("{earlier}{separator}{QUEUED}"));
+    (!earlier.ends_with(QUEUED)).then_some(status)
 }

@@ -212,6 +212,8 @@ fn a_start_that_has_to_wait_says_so_after_a_moment_and_is_acknowledged_when_it_h
         simulation.run_for(1);
         let status = simulation.status();
         assert!(status.operation_warning.as_ref().unwrap().starts_with("Waiting to start"), "{status:?}");
+        // A cluster-wide Trace takes an observed generation for the node's answer.
+        assert!(operation.is_some() || status.observed_generation.is_none(), "{status:?}");
         assert_eq!((status.state, status.last_operation), (None, None));
 
         simulation.world().others_are_starting = false;
