@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
+use crate::summary::{Block, open_direct};
 use crate::system::call;
 
 /// Read by nothing else, so that the benchmark can count its own events.
@@ -49,9 +50,11 @@ fn prepare(name: &str) -> Result<Operation> {
         "kill" => Box::new(|number| must_fail(call!(SYS_kill, NOBODY + number, libc::SIGHUP))),
         "umount" => Box::new(|_| must_fail(call!(SYS_umount2, c"/absent".as_ptr(), 0))),
         "chroot" => Box::new(|_| Ok(std::os::unix::fs::chroot("/")?)),
+        "denied-chroot" => Box::new(|_| must_fail(std::os::unix::fs::chroot("/"))),
         "bind" => Box::new(|_| Ok(UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).map(drop)?)),
         "connect" => Box::new(|_| must_fail(TcpStream::connect((Ipv4Addr::LOCALHOST, CLOSED_PORT)))),
         "write" => write_to_file()?,
+        "disk-read" => read_from_null_disk()?,
         "send" => send_to_itself()?,
         "map-lookup" => look_up_in_map()?,
         _ => bail!("unknown operation {name:?}"),
@@ -81,6 +84,13 @@ fn exec() -> Result<()> {
 fn write_to_file() -> Result<Operation> {
     let file = File::create("/tmp/repeated")?;
     Ok(Box::new(move |_| Ok(file.write_all_at(&[0; 3], 0)?)))
+}
+
+/// One block of the `null_blk` driver's disk, past the page cache.
+fn read_from_null_disk() -> Result<Operation> {
+    let disk: File = open_direct("/dev/nullb0")?;
+    let mut block: Box<Block> = Box::new(Block([0; 4096]));
+    Ok(Box::new(move |_| Ok(disk.read_exact_at(&mut block.0, 0)?)))
 }
 
 /// Three bytes over TCP.

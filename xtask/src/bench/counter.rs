@@ -55,6 +55,12 @@ impl Counter {
         self.guest.sh("echo full >/sys/kernel/debug/sched/preempt").map(drop)
     }
 
+    /// Adds a disk that completes each request at once, in the task that made it. A real disk completes it while the
+    /// machine is idle, which is not counted.
+    pub fn add_null_disk(&self) -> Result<()> {
+        self.guest.sh("modprobe null_blk irqmode=0 && chmod a+rw /dev/nullb0").map(drop)
+    }
+
     /// Gives the selected cgroup children, so that selectors hold `count` entries.
     pub fn select_cgroups(&self, count: u32) -> Result<()> {
         self.guest.sh(&format!("cd /sys/fs/cgroup/selected; mkdir -p $(seq 2 {count})")).map(drop)

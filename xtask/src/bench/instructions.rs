@@ -14,14 +14,42 @@ const TRACED_EXECS: Work = Work { selected: true, operation: "exec", count: 2_00
 const OPENED_FILE: &str = "/etc/group";
 const EXECUTED_FILE: &str = "/proc/self/exe";
 
-const TRACELET_OPENS: &str = "tracelet run opensnoop --cgroup /sys/fs/cgroup/selected -o json";
-const TRACELET_EXECS: &str = "tracelet run execsnoop --cgroup /sys/fs/cgroup/selected -o json";
 const BPFTRACE_OPENS: &str = r#"bpftrace -e '
     tracepoint:syscalls:sys_enter_openat /uid == 1000/ { @path[tid] = args->filename; }
     tracepoint:syscalls:sys_exit_openat /@path[tid]/ {
         printf("%d %s %d %s\n", pid, comm, args->ret, str(@path[tid]));
         delete(@path[tid]);
     }'"#;
+
+/// A gadget, and the tool of libbpf-tools that does its job.
+struct Pair {
+    gadget: &'static str,
+    peer: &'static str,
+    operation: &'static str,
+    /// Matches what either tracer writes about the operation.
+    pattern: &'static str,
+    /// Whether they write a line for each operation, and not a summary.
+    has_events: bool,
+}
+
+const PAIRS: [Pair; 4] = [
+    Pair { gadget: "tcpconnect", peer: "tcpconnect -u 1000", operation: "connect", pattern: "7999", has_events: true },
+    Pair {
+        gadget: "capabilities",
+        peer: "capable",
+        operation: "denied-chroot",
+        pattern: "SYS_CHROOT",
+        has_events: true,
+    },
+    Pair { gadget: "filetop", peer: "filetop -C", operation: "write", pattern: "repeated", has_events: false },
+    Pair {
+        gadget: "biolatency",
+        peer: "biolatency",
+        operation: "disk-read",
+        pattern: r"usecs\|intervals",
+        has_events: false,
+    },
+];
 
 struct Row {
     /// Instructions beyond those of the work alone.
@@ -59,6 +87,17 @@ impl<'a> Table<'a> {
         println!("{title:<36}{}{lost:>16}", costs(&added));
         Ok(Row { added, lost })
     }
+
+    /// For a tracer whose lines are not the work's events, so that no loss can be told from them.
+    fn summary_row(&self, title: &str, tracer: &str) -> Result<Row> {
+        let (added, _) = self.measure(tracer, 1)?;
+        println!("{title:<36}{}{:>16}", costs(&added), "-");
+        Ok(Row { added, lost: 0.0 })
+    }
+}
+
+fn tracelet(gadget: &str) -> String {
+    format!("tracelet run {gadget} --cgroup /sys/fs/cgroup/selected -o json")
 }
 
 fn costs(added: &[f64]) -> String {
@@ -73,11 +112,11 @@ pub fn beside_peers(counter: &Counter, targets: &mut Targets) -> Result<()> {
     let headings = ["traced open", "unselected open", "other syscall", "quiet second"];
     let opens =
         Table::new(counter, &headings, OPENED_FILE, &[TRACED_OPENS, OTHER_OPENS, OTHER_SYSCALLS, QUIET_SECONDS])?;
-    let open = opens.row("Tracelet", TRACELET_OPENS, 1)?;
+    let open = opens.row("Tracelet", &tracelet("opensnoop"), 1)?;
     let peers = [opens.row("libbpf-tools", "opensnoop -u 1000", 1)?, opens.row("bpftrace", BPFTRACE_OPENS, 1)?];
 
     let execs = Table::new(counter, &["traced exec"], EXECUTED_FILE, &[TRACED_EXECS])?;
-    let exec = execs.row("Tracelet", TRACELET_EXECS, 1)?;
+    let exec = execs.row("Tracelet", &tracelet("execsnoop"), 1)?;
     let exec_peer = execs.row("libbpf-tools", "execsnoop -u 1000", 1)?;
 
     let to_best_peer = |column: usize| open.added[column] / peers[0].added[column].min(peers[1].added[column]);
@@ -91,28 +130,45 @@ pub fn beside_peers(counter: &Counter, targets: &mut Targets) -> Result<()> {
     Ok(())
 }
 
+pub fn other_gadgets(counter: &Counter, targets: &mut Targets) -> Result<()> {
+    counter.add_null_disk()?;
+    for Pair { gadget, peer, operation, pattern, has_events } in PAIRS {
+        let works: [Work; 1] = [Work { operation, ..TRACED_OPENS }];
+        let table = Table::new(counter, &[operation], pattern, &works)?;
+        let row = |title: &str, tracer: &str| {
+            if has_events { table.row(title, tracer, 1) } else { table.summary_row(title, tracer) }
+        };
+        let (own, other) = (row("Tracelet", &tracelet(gadget))?, row("libbpf-tools", peer)?);
+        targets.at_most(&format!("{gadget}, times libbpf-tools"), own.added[0] / other.added[0], 1.0);
+        if has_events {
+            targets.at_most("Events lost", own.lost, 0.0);
+        }
+    }
+    Ok(())
+}
+
 /// The same kernel with preempt=full, so that only the way of attaching differs.
 pub fn on_kprobes(counter: &Counter) -> Result<()> {
     counter.preempt_fully()?;
     let headings: [&str; 3] = ["traced open", "unselected open", "other syscall"];
     let opens = Table::new(counter, &headings, OPENED_FILE, &[TRACED_OPENS, OTHER_OPENS, OTHER_SYSCALLS])?;
-    opens.row("Tracelet on kprobes", TRACELET_OPENS, 1)?;
+    opens.row("Tracelet on kprobes", &tracelet("opensnoop"), 1)?;
     opens.row("libbpf-tools", "opensnoop -u 1000", 1)?;
     let execs = Table::new(counter, &["traced exec"], EXECUTED_FILE, &[TRACED_EXECS])?;
-    execs.row("Tracelet on kprobes", TRACELET_EXECS, 1).map(drop)
+    execs.row("Tracelet on kprobes", &tracelet("execsnoop"), 1).map(drop)
 }
 
 pub fn growth(counter: &Counter) -> Result<()> {
     let headings = ["traced open", "unselected open"];
     let many = Table::new(counter, &headings[..1], OPENED_FILE, &[Work { count: 500_000, ..TRACED_OPENS }])?;
-    many.row("500,000 events", TRACELET_OPENS, 1)?;
+    many.row("500,000 events", &tracelet("opensnoop"), 1)?;
 
     let usual = Table::new(counter, &headings, OPENED_FILE, &[TRACED_OPENS, OTHER_OPENS])?;
-    usual.row("50,000 events, 1 Trace, 1 container", TRACELET_OPENS, 1)?;
-    usual.row("10 Traces", TRACELET_OPENS, 10)?;
+    usual.row("50,000 events, 1 Trace, 1 container", &tracelet("opensnoop"), 1)?;
+    usual.row("10 Traces", &tracelet("opensnoop"), 10)?;
     for containers in [100, 1000] {
         counter.select_cgroups(containers)?;
-        usual.row(&format!("{containers} containers"), TRACELET_OPENS, 1)?;
+        usual.row(&format!("{containers} containers"), &tracelet("opensnoop"), 1)?;
     }
     Ok(())
 }
@@ -122,9 +178,7 @@ pub fn recorders(counter: &Counter) -> Result<()> {
     let works = [true, false].map(|selected| Work { selected, count: 200_000, ..OTHER_SYSCALLS });
     let table = Table::new(counter, &["traced syscall", "unselected"], "getppid", &works)?;
     for gadget in ["seccomp", "traceloop"] {
-        let (added, _) =
-            table.measure(&format!("tracelet run {gadget} --cgroup /sys/fs/cgroup/selected -o json"), 1)?;
-        println!("{gadget:<36}{}{:>16}", costs(&added), "-");
+        table.summary_row(gadget, &tracelet(gadget))?;
     }
     Ok(())
 }

@@ -21,6 +21,8 @@ use counter::Counter;
 pub enum Part {
     /// Instructions for each event, beside libbpf-tools and bpftrace
     Peers,
+    /// Instructions for each event of four more gadgets, beside libbpf-tools
+    Gadgets,
     /// Instructions for each event, with more Traces, containers and events
     Growth,
     /// Instructions for each syscall, under the gadgets that follow all of them
@@ -38,10 +40,13 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
     let build = binary.map_or_else(|| Build::while_preparing_guest(Profile::Release, &[]), Build::with_agent)?;
     let mut targets = Targets::default();
 
-    if [Part::Peers, Part::Recorders, Part::Growth].into_iter().any(wanted) {
+    if [Part::Peers, Part::Gadgets, Part::Recorders, Part::Growth].into_iter().any(wanted) {
         let counter = Counter::boot(&build)?;
         if wanted(Part::Peers) {
             instructions::beside_peers(&counter, &mut targets)?;
+        }
+        if wanted(Part::Gadgets) {
+            instructions::other_gadgets(&counter, &mut targets)?;
         }
         if wanted(Part::Recorders) {
             instructions::recorders(&counter)?;

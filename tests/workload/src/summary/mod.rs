@@ -49,12 +49,17 @@ fn churn(name: &str, duration: Duration) -> Result<()> {
     Ok(())
 }
 
+/// Direct I/O needs an aligned buffer.
+#[repr(align(4096))]
+pub struct Block(pub [u8; 4096]);
+
+pub fn open_direct(device: &str) -> std::io::Result<File> {
+    File::options().read(true).write(true).custom_flags(libc::O_DIRECT).open(device)
+}
+
 /// Direct writes and reads of 4,096 bytes, one at a time.
 fn disk(device: &str, writes: u64, reads: u64) -> Result<()> {
-    #[repr(align(4096))]
-    struct Block([u8; 4096]);
-
-    let device = File::options().read(true).write(true).custom_flags(libc::O_DIRECT).open(device)?;
+    let device: File = open_direct(device)?;
     let mut block = Block([0; 4096]);
     (0..writes).try_for_each(|index| device.write_all_at(&block.0, index * 4096))?;
     Ok((0..reads).try_for_each(|index| device.read_exact_at(&mut block.0, index * 4096))?)
