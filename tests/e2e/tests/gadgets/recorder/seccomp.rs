@@ -78,7 +78,7 @@ fn each_of_two_streams_gets_the_profile_of_a_container_that_ends() {
     let (node, tenant) = (any_node(), Namespace::new("seccomp"));
     let spec = json!({"outputMode": "Stream"});
     let traces = [(); 2].map(|()| Trace::of("seccomp").on(node).in_namespace(&tenant.name).spec(spec.clone()).start());
-    tenant.pod("job").on(node).crun().command(&["/bin/workload", "recorder", "curious"]).create();
+    tenant.pod("job").on(node).crun().command(&["/bin/workload", "recorder", "curious"]).create().wait_ended();
     for trace in traces {
         let yaml = streamed(&trace, node, "\n---");
         assert!(!yaml.contains("Partial"), "{yaml}");
