@@ -83,9 +83,10 @@ impl<'a> Table<'a> {
 
     fn row(&self, title: &str, tracer: &str, copies: u32) -> Result<Row> {
         let (added, lines) = self.measure(tracer, copies)?;
-        let lost = (f64::from(self.works[0].count * copies) - f64::from(lines)).abs();
+        let lost = f64::from(self.works[0].count * copies) - f64::from(lines);
         println!("{title:<36}{}{lost:>16}", costs(&added));
-        Ok(Row { added, lost })
+        // A line too many is as wrong as one too few.
+        Ok(Row { added, lost: lost.abs() })
     }
 
     /// For a tracer whose lines are not the work's events, so that no loss can be told from them.
