@@ -6,10 +6,16 @@ use std::error::Error;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::{env, fs};
+use std::{env, fs, io};
 
 const TARGET: &str = "bpfel-unknown-none";
 const ADVICE: &str = "run `cargo xtask setup` in a checkout of Tracelet";
+const LLVM_OPTIONS: [&str; 2] = [
+    // A call keeps its closure's captures on the stack, of which all frames together have 512 bytes.
+    "--inline-threshold=100000",
+    // Before Linux 6.7 the verifier refuses a loop whose end falls through to its start, and LLVM likes to lay them out so.
+    "--disable-block-placement",
+];
 
 type Objects = BTreeMap<OsString, Vec<u8>>;
 
@@ -25,10 +31,14 @@ fn build_probes() -> Result<(), Box<dyn Error>> {
     for input in ["records/src", "probes/src", "probes/macros", "probes/Cargo.toml", "probes/Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", ebpf.join(input).display());
     }
+    println!("cargo::rustc-env=RECORD_LAYOUT={:016x}", layout(&ebpf.join("records/src"))?);
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let architecture = env::var("CARGO_CFG_TARGET_ARCH")?;
     let target_folder = probes_target_folder(&out);
-    let flags = [format!("--cfg=bpf_target_arch=\"{architecture}\""), format!("-Clinker={}", linker()?.display())];
+    let flags: Vec<String> = [format!("--cfg=bpf_target_arch=\"{architecture}\""), format!("-Clinker={}", linker()?.display())]
+        .into_iter()
+        .chain(LLVM_OPTIONS.map(|option| format!("-Clink-arg=--llvm-args={option}")))
+        .collect();
 
     let direct: Objects = compile(&ebpf.join("probes"), &target_folder, &flags, "")?;
     let portable: Objects = compile(&ebpf.join("probes"), &target_folder, &flags, "portable")?;
@@ -37,6 +47,16 @@ fn build_probes() -> Result<(), Box<dyn Error>> {
         fs::write(out.join(name), [&direct[..], &portable, &length].concat())?;
     }
     Ok(())
+}
+
+/// A hash of the records' declarations, which tells an agent whether it can read what another's probes wrote.
+/// It is FNV-1a, because the standard library's hash may change with the compiler.
+fn layout(records: &Path) -> Result<u64, Box<dyn Error>> {
+    let mut files: Vec<PathBuf> = fs::read_dir(records)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
+    files.sort();
+    let source: String = files.iter().map(fs::read_to_string).collect::<io::Result<_>>()?;
+    let code = source.lines().filter(|line| !line.trim_start().starts_with("//")).flat_map(str::bytes);
+    Ok(code.fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)))
 }
 
 fn compile(probes: &Path, target_folder: &Path, flags: &[String], features: &str) -> Result<Objects, Box<dyn Error>> {

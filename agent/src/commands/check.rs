@@ -35,7 +35,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     kernel.lacks_trampolines();
     let judge = |gadget: &Gadget| {
         let found = implementation(gadget).map_err(anyhow::Error::msg);
-        let loaded = found.and_then(|found| kernel.load(found.object, found.hooks, mode));
+        let loaded = found.and_then(|found| {
+            let load = if found.shares_programs { Kernel::load_for_sharing } else { Kernel::load };
+            load(&kernel, found.object, found.hooks, mode)
+        });
         Verdict {
             gadget: gadget.name.into(),
             kprobes: loaded.as_ref().is_ok_and(|probe| probe.uses_kprobes()),

@@ -33,6 +33,7 @@ impl RunSpec {
             ring_bytes,
             tenant,
             earlier,
+            kept_as: None,
         }
     }
 }

@@ -3,8 +3,10 @@
 use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
+use tracelet_core::units::parse_duration;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -18,6 +20,10 @@ pub struct Args {
     /// The agent's own namespace, which is the default admin namespace
     #[arg(long, env = "POD_NAMESPACE", default_value = "gadget")]
     pub namespace: String,
+
+    /// The agent's own pod, by which it finds its DaemonSet
+    #[arg(long, env = "POD_NAME")]
+    pub pod_name: Option<String>,
 
     /// A kubeconfig to use in place of the pod's ServiceAccount
     #[arg(long, value_name = "FILE")]
@@ -34,6 +40,10 @@ pub struct Args {
     /// Where the agent keeps what must outlive it
     #[arg(long, value_name = "DIR", default_value = "/var/lib/tracelet")]
     pub state_dir: PathBuf,
+
+    /// How long probes go on recording while no agent runs; with 0 they end with the agent
+    #[arg(long, env = "TRACELET_PROBE_LEASE", value_name = "DURATION", default_value = "30m", value_parser = lease)]
+    pub probe_lease: Duration,
 
     /// The address of /healthz, /readyz and /metrics [default: port 9464 of every interface]
     #[arg(long, env = "TRACELET_LISTEN", value_name = "IP:PORT")]
@@ -52,6 +62,10 @@ pub struct Args {
 pub enum LogFormat {
     Text,
     Json,
+}
+
+fn lease(text: &str) -> Result<Duration, String> {
+    if matches!(text.trim(), "0" | "0s") { Ok(Duration::ZERO) } else { parse_duration(text) }
 }
 
 impl Args {

@@ -10,6 +10,7 @@ mod endpoints;
 mod metrics;
 pub mod objects;
 pub mod peers;
+mod succession;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -31,6 +32,9 @@ use tracelet_engine::tracer::{NodeContext, Tracer};
 
 /// The read time-out is a little longer than the longest watch.
 const READ_TIMEOUT: Duration = Duration::from_secs(310);
+/// The node's own mount, as the agent reaches it in the host's PID namespace.
+const BPFFS: &str = "/proc/1/root/sys/fs/bpf";
+const CGROUPS: &str = "sys/fs/cgroup";
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     args.start_logging();
@@ -42,14 +46,53 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn serve(args: Args) -> anyhow::Result<()> {
-    let shutdown = on_termination()?;
+    let terminated = on_termination()?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), node = args.node_name, "starting");
     let metrics = metrics::AgentMetrics::new();
     let ready = Arc::new(AtomicBool::new(false));
     let listener = endpoints::bind(args.listen).await?;
     tokio::spawn(endpoints::serve(listener, ready.clone(), metrics.clone()));
 
-    let Some(parts) = shutdown.run_until_cancelled(start(&args, &metrics)).await else {
+    let kernel = Kernel::open(&args.host_root.join(CGROUPS))?;
+    let client = connect(&args).await?;
+    let (pinning, lease): (Arc<Kernel>, Duration) = (Arc::clone(&kernel), args.probe_lease);
+    tokio::task::spawn_blocking(move || pinning.use_pins(Path::new(BPFFS), lease)).await?;
+    if let Err(cause) = kernel.pins() {
+        tracing::warn!("a restart of the agent will leave a gap in running Traces: {cause}");
+    }
+
+    let shutdown = CancellationToken::new();
+    let decide_on_pins = async {
+        terminated.cancelled().await;
+        if let Ok(pins) = kernel.pins()
+            && succession::is_expected(client.clone(), &args.namespace, args.pod_name.as_deref(), &args.node_name).await
+        {
+            pins.hand_over();
+        }
+        shutdown.cancel();
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = decide_on_pins => {}
+        served = serve_node(&args, (&kernel, &client), &metrics, &ready, &shutdown) => served?,
+    }
+    if let Ok(pins) = kernel.pins()
+        && !(pins.is_handing_over() && pins.runs().iter().any(|run| run != containers::KEPT_AS))
+    {
+        pins.clear();
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+async fn serve_node(
+    args: &Args,
+    (kernel, client): (&Arc<Kernel>, &Client),
+    metrics: &metrics::AgentMetrics,
+    ready: &AtomicBool,
+    shutdown: &CancellationToken,
+) -> anyhow::Result<()> {
+    let Some(parts) = shutdown.run_until_cancelled(start(args, kernel.clone(), client.clone(), metrics)).await else {
         return Ok(());
     };
     let (_index, options) = parts?;
@@ -69,14 +112,16 @@ async fn serve(args: Args) -> anyhow::Result<()> {
         controller::run(options, synced, shutdown.clone()),
         coordinator::run(coordinator, shutdown.cancelled())
     );
-    tracing::info!("stopped");
     Ok(())
 }
 
-async fn start(args: &Args, metrics: &metrics::AgentMetrics) -> anyhow::Result<(Index, controller::Options)> {
-    let cgroup_root = args.host_root.join("sys/fs/cgroup");
-    let kernel = Kernel::open(&cgroup_root)?;
-    let client = connect(args).await?;
+async fn start(
+    args: &Args,
+    kernel: Arc<Kernel>,
+    client: Client,
+    metrics: &metrics::AgentMetrics,
+) -> anyhow::Result<(Index, controller::Options)> {
+    let cgroup_root = args.host_root.join(CGROUPS);
     let index = Index::start(containers::Options {
         client: client.clone(),
         node: args.node_name.clone(),

@@ -1,8 +1,8 @@
 //! What all probes share. Each file in `bin/` is one gadget's BPF object.
 //!
-//! A probe asks [`select`] whether the event belongs to its Trace before it does anything else, reads
+//! A probe asks [`select`] whether any Trace wants the event before it does anything else, reads
 //! the kernel through [`Object`] with offsets from [`field!`], and hands its record to the
-//! [`select::Origin`] that it got.
+//! [`select::Origin`] that it got, which has a [`seat`] for each of those Traces.
 //!
 //! A map or a program in this crate would be part of every object. Those that only some objects need are therefore
 //! declared by macros, such as [`tables!`] and [`packet_programs!`].
@@ -20,6 +20,7 @@ pub mod memory;
 pub mod network;
 pub mod path;
 mod runtime_setup;
+pub mod seat;
 pub mod select;
 pub mod summary;
 pub mod syscall;

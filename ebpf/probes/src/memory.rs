@@ -44,7 +44,8 @@ impl<T: FromBytes> Live<T> {
     }
 }
 
-/// Declares `SETTINGS`, which the gadget fills through `Probe::write_settings`.
+/// Declares `SETTINGS` for a gadget whose Traces do not share its programs. It fills them through
+/// `Probe::write_settings`.
 #[macro_export]
 macro_rules! settings {
     ($type:ty) => {
@@ -66,7 +67,12 @@ pub fn opaque(mut value: usize) -> usize {
 /// that the number can have as a path of its own.
 #[inline(always)]
 pub fn unbounded(mut value: usize) -> usize {
-    let unknown = crate::select::watermark();
+    #[unsafe(link_section = ".data.unknown")]
+    #[unsafe(no_mangle)]
+    static UNKNOWN: Live<u64> = Live::zeroed();
+
+    // SAFETY: a valid reference.
+    let unknown: u64 = unsafe { core::ptr::read_volatile(UNKNOWN.get()) };
     // SAFETY: touches one register, and leaves it as it was.
     unsafe { core::arch::asm!("{0} ^= {1}", "{0} ^= {1}", inout(reg) value, in(reg) unknown, options(nostack)) };
     value

@@ -51,7 +51,7 @@ fn runs_foreign_program(task: Task) -> bool {
 #[inline(always)]
 fn is_outside(parent: Task) -> bool {
     parent.pid_level() <= mode!(node_pid_level)
-        && select::cgroup(parent.cgroup_id()).is_none_or(|origin| !origin.decided && is_under_conmon(parent))
+        && select::lookup(parent.cgroup_id()).is_none_or(|origin| !origin.is_decided() && is_under_conmon(parent))
 }
 
 /// CRI-O makes a cgroup for its monitor just before the container's, so that one may still be undecided too.

@@ -1,4 +1,4 @@
-//! Whether an event belongs to this Trace: yes, no, or undecided.
+//! Whether an event belongs to each Trace: yes, no, or undecided.
 //!
 //! Cgroup ids only grow. An id above the watermark is one that the agent has not looked at yet, so its
 //! events pass as undecided. The agent enters a cgroup in the selector before it raises the watermark
@@ -9,22 +9,21 @@ use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
-use tracelet_records::selection::{Mode, SELECTED, SELECTOR_ENTRIES};
+use tracelet_records::seats::{ALL_SELECTED, Control};
+use tracelet_records::selection::{Mode, SELECTOR_ENTRIES};
 
-use crate::memory::Live;
 use crate::runtime_setup::{self, Stage};
+pub use crate::seat::Origin;
+use crate::seat::{self, current};
 use crate::{Object, Task, field};
 
 #[unsafe(no_mangle)]
 static MODE: Global<Mode> =
     Global::new(Mode { all_but_pid: 0, hide_runtime: 0, node_pid_level: 0, ring_bytes: 0, undecided_ring_bytes: 0 });
 
-#[unsafe(link_section = ".data.watermark")]
-#[unsafe(no_mangle)]
-static WATERMARK: Live<u64> = Live::zeroed();
-
+/// The verdicts of all seats, by cgroup.
 #[map]
-static SELECTOR: HashMap<u64, u8> = HashMap::with_max_entries(SELECTOR_ENTRIES, BPF_F_NO_PREALLOC);
+static SELECTOR: HashMap<u64, u32> = HashMap::with_max_entries(SELECTOR_ENTRIES, BPF_F_NO_PREALLOC);
 
 /// One field of the load-time mode.
 macro_rules! mode {
@@ -38,13 +37,6 @@ pub(crate) use mode;
 pub(crate) fn mode_word(offset: usize) -> u32 {
     // SAFETY: `offset` is that of a `u32` in `Mode`. Volatile, or the compiler would use the placeholder.
     unsafe { (&raw const MODE).byte_add(offset).cast::<u32>().read_volatile() }
-}
-
-/// A cgroup whose events this Trace wants, or may turn out to want.
-#[derive(Clone, Copy)]
-pub struct Origin {
-    pub cgroup: u64,
-    pub decided: bool,
 }
 
 /// For events that the current task causes.
@@ -71,21 +63,51 @@ pub fn task(task: Task) -> Option<Origin> {
 /// For events that belong to a socket or a request: the id of its cgroup.
 #[inline(always)]
 pub fn cgroup(id: u64) -> Option<Origin> {
-    if mode!(all_but_pid) != 0 {
-        return Some(Origin { cgroup: id, decided: true });
-    }
-    let watermark = watermark();
-    // SAFETY: the value is read at once, and a removed entry outlives this program's run.
-    match unsafe { SELECTOR.get(id) } {
-        Some(&verdict) => Some(Origin { cgroup: id, decided: verdict == SELECTED }),
-        None => (id > watermark).then_some(Origin { cgroup: id, decided: false }),
-    }
+    lookup(id).filter(|origin| lease_holds(origin.control))
 }
 
+/// Every Trace that records, for an event whose cgroup is not known yet.
 #[inline(always)]
-pub(crate) fn watermark() -> u64 {
-    // SAFETY: a valid reference. Volatile, so that it is read before a lookup that follows.
-    unsafe { core::ptr::read_volatile(WATERMARK.get()) }
+pub fn everyone() -> Option<Origin> {
+    let control: *mut Control = seat::control()?;
+    let origin = Origin { cgroup: 0, verdicts: 0, control };
+    origin.with(current!(control, active) as u32 & ALL_SELECTED).filter(|_| lease_holds(control))
+}
+
+/// As [`cgroup`], for a probe that has found already that the lease holds.
+#[inline(always)]
+pub fn lookup(id: u64) -> Option<Origin> {
+    let control: *mut Control = seat::control()?;
+    let active = current!(control, active) as u32;
+    let verdicts: u32 = if mode!(all_but_pid) != 0 {
+        ALL_SELECTED
+    } else {
+        let watermark: u64 = current!(control, watermark);
+        // SAFETY: the value is read at once, and a removed entry outlives this program's run.
+        let entered: u32 = unsafe { SELECTOR.get(id) }.map_or(0, |verdicts| *verdicts);
+        if id > watermark { entered | (!entered & ALL_SELECTED) << 1 } else { entered }
+    };
+    Origin { cgroup: id, verdicts: 0, control }.with(verdicts & active)
+}
+
+/// False once no agent has come for a whole term, so that probes which were left behind record nothing.
+#[inline(always)]
+fn lease_holds(control: *mut Control) -> bool {
+    // SAFETY: takes no arguments.
+    let (now, end): (u64, u64) = (unsafe { generated::bpf_jiffies64() }, current!(control, lease_end));
+    if now <= end {
+        return true;
+    }
+    let next_end: u64 = now + current!(control, lease_term);
+    // SAFETY: fields of a map value.
+    unsafe {
+        if end == 0 {
+            (&raw mut (*control).lease_end).write_volatile(next_end);
+        } else {
+            (&raw mut (*control).lapsed_at).write_volatile(end);
+        }
+    }
+    end == 0
 }
 
 /// The id of a `struct cgroup` at any address.

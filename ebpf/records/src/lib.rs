@@ -8,6 +8,7 @@ pub mod headers;
 pub mod layout;
 pub mod network;
 pub mod process;
+pub mod seats;
 pub mod selection;
 pub mod summary;
 pub mod syscall;

@@ -9,7 +9,7 @@ pub const LEDGER_ENTRIES: u32 = 1024;
 pub const SELECTED: u8 = 1;
 pub const UNDECIDED: u8 = 2;
 
-/// Slots of the per-CPU loss counters.
+/// Slots of the per-CPU loss counters, in an object without seats.
 pub const LOST_SELECTED: u32 = 0;
 pub const LOST_UNATTRIBUTED: u32 = 1;
 

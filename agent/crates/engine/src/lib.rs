@@ -4,10 +4,10 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`kernel`] | Checks the kernel, reads its types, and loads and attaches the build of a probe that suits it |
+//! | [`kernel`] | Checks the kernel, reads its types, and loads, shares and pins the build of a probe that suits it |
 //! | [`containers`] | Names each cgroup's container, pod and workload |
 //! | [`output`] | The sinks (status, file, stream), and the account of events |
-//! | [`tracer`] | Runs a gadget on a thread of its own, with its selector map and its rings |
+//! | [`tracer`] | Runs a gadget on a thread of its own, with its selection, its rings and its checkpoints |
 //! | [`gadgets`] | Each gadget's probe, hooks and decoder |
 //!
 //! Building it needs bpf-linker, and running it needs root. This traces every open on the machine for a second:
@@ -32,6 +32,7 @@
 //!     ring_bytes: DEFAULT_RING_BYTES,
 //!     tenant: None,
 //!     earlier: None,
+//!     kept_as: None,
 //! };
 //! let run = Tracer::of(kernel, Population::Host, NodeContext::default()).start(spec).await?;
 //! tokio::time::sleep(Duration::from_secs(1)).await;

@@ -62,6 +62,7 @@ async fn trace(args: Args) -> anyhow::Result<()> {
         ring_bytes: DEFAULT_RING_BYTES,
         tenant: None,
         earlier: None,
+        kept_as: None,
     };
     if !gadget.operations.contains(&Operation::Start) {
         return conclude(&tracer.collect(spec).await?, &printer);

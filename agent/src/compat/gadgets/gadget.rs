@@ -132,6 +132,9 @@ impl Gadget {
                 object: self.object,
                 hooks: self.hooks,
                 uses_ring: self.uses_ring,
+                // A released gadget may use its programs as it likes, and its recorder cannot save its state.
+                shares_programs: false,
+                outlives_agent: false,
                 handler: Box::leak(Box::new(handler)),
                 handler_bytes: self.recorder_bytes,
                 ..Implementation::of(Box::leak(Box::new(self.description())))

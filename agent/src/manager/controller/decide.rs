@@ -27,6 +27,8 @@ const UNMENTIONED_WAIT: Duration = Duration::from_secs(2);
 pub enum Action {
     /// Detach without a result.
     Discard,
+    /// Remove what the node keeps of a run that is over.
+    Forget,
     End(Ending),
     ResolveKind(String),
     Resume(Box<Plan>),
@@ -118,6 +120,9 @@ fn release(trace: &Trace, local: &LocalState, timers: &mut Timers) -> Option<Act
     if local.running.is_some() {
         return Some(Action::Discard);
     }
+    if local.is_kept {
+        return Some(Action::Forget);
+    }
     (trace.has_finalizer() && timers.is_due(local.retries.requests.at))
         .then_some(Action::Claim { operation: None, finalizer: false })
 }
@@ -135,6 +140,10 @@ fn reconcile_run(trace: &Trace, assessment: &Assessment, local: &LocalState, tim
         Err(Obstacle::Superseded) => return Some(Action::End(Ending::Superseded)),
         Err(Obstacle::Forbidden(error)) => return Some(Action::End(Ending::Forbidden(error.clone()))),
     };
+    // What its probe recorded while no agent ran belongs in the result, even of a run that is about to end.
+    if local.running.is_none() && local.is_kept {
+        return timers.is_due(local.retries.requests.at).then(|| Action::Resume(Box::new(plan.clone())));
+    }
     if timers.has_passed(deadline(&local.desired.status, plan.spec.duration)) {
         return Some(Action::End(Ending::Elapsed(plan.imposed_duration())));
     }
@@ -183,6 +192,10 @@ fn report(trace: &Trace, assessment: &Assessment, local: &LocalState, timers: &m
     if let Some(running) = &local.running {
         let pause: Duration = if running.is_quiet { QUIET_REFRESH } else { Duration::ZERO };
         return timers.is_due(running.refresh_at + pause).then_some(Action::Refresh);
+    }
+    // Until its end is stored, the next agent would resume the run, and need this for its result.
+    if local.is_kept && !trace.is_started() {
+        return Some(Action::Forget);
     }
     let asked_for_more = trace.has_operation_waiting();
     let busy = unwritten || (asked_for_more && assessment.wanted.is_ok()) || wants_to_begin(trace, assessment, local);

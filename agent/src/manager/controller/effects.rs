@@ -9,7 +9,7 @@ use tracelet_core::apiserver::Failure;
 use tracelet_core::gadgets::Operation;
 use tracelet_core::parameters::Params;
 use tracelet_engine::output::{Earlier, Report, Resource};
-use tracelet_engine::tracer::RunError;
+use tracelet_engine::tracer::{Continuity, RunError, Suspended};
 
 use super::events::KubeEvent;
 use super::plan::Plan;
@@ -55,7 +55,7 @@ pub trait Effects {
     /// ends with the next `start` or `collect`.
     fn take_turn(&mut self) -> bool;
     fn leave_queue(&mut self);
-    async fn start(&mut self, plan: &Plan, earlier: Option<Earlier>) -> Result<(), StartError>;
+    async fn start(&mut self, plan: &Plan, earlier: Option<Earlier>) -> Result<Continuity, StartError>;
     /// Whether a report could differ from the last one.
     fn has_unreported(&self) -> bool;
     async fn update(&mut self, plan: &Plan) -> Result<(), RunError>;
@@ -63,6 +63,12 @@ pub trait Effects {
     async fn operate(&mut self, operation: Operation, params: Params) -> Result<Report, RunError>;
     /// Nothing is attached afterwards, whatever it returns.
     async fn stop(&mut self) -> Result<Report, RunError>;
+    /// For an agent that is stopping: like `stop`, unless the run can go on recording for the next.
+    async fn suspend(&mut self) -> Result<Suspended, RunError>;
+    /// Whether the node keeps a run of this Trace for the time between two agents.
+    fn is_kept(&self) -> bool;
+    /// Removes that, when no run is going on.
+    async fn forget(&mut self);
     async fn collect(&mut self, plan: &Plan) -> Result<Report, RunError>;
     /// Whether the Trace `<namespace>/<name>` is running this plan's gadget here.
     fn can_help(&self, plan: &Plan, target: &str) -> bool;

@@ -1,10 +1,11 @@
-//! What a Trace's task knows beyond the stored object. Of all this, only the status outlives the agent.
+//! What a Trace's task knows beyond the stored object. Of all this, only the status is stored.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use tracelet_core::api::Trace;
 use tracelet_engine::output::Report;
+use tracelet_engine::tracer::Continuity;
 
 use super::effects::{Now, PendingResource};
 use super::plan::Plan;
@@ -19,6 +20,8 @@ pub struct LocalState {
     pub desired: DesiredStatus,
     /// The run, while its probes are attached.
     pub running: Option<Running>,
+    /// Whether the node keeps a run of the Trace for the time between two agents.
+    pub is_kept: bool,
     /// Settings that the run would not take, and why.
     pub refused_edit: Option<(Plan, String)>,
     /// A workload kind as typed, and discovery's answer.
@@ -45,6 +48,7 @@ impl LocalState {
         Self {
             desired: DesiredStatus::new(trace, now),
             running: None,
+            is_kept: false,
             refused_edit: None,
             kind: None,
             resources: VecDeque::new(),
@@ -65,8 +69,10 @@ impl LocalState {
         self.desired.begin(&plan.record, now);
     }
 
-    pub fn attach(&mut self, plan: Plan, reason: &str, now: Now) {
-        self.desired.set_running(&plan.record, reason, now);
+    pub fn attach(&mut self, plan: Plan, reason: &str, continuity: &Continuity, now: Now) {
+        let caveat =
+            continuity.cannot_last.as_ref().map(|cause| format!("A restart of the agent will leave a gap: {cause}"));
+        self.desired.set_running(&plan.record, reason, &caveat.unwrap_or_default(), now);
         self.running = Some(Running { plan, refresh_at: now.steady, is_quiet: false, output_bytes: 0 });
     }
 

@@ -7,8 +7,8 @@
 //! `supervisor` routes each Trace to its own task, so a slow or broken one delays no other. The task's `reconciler`
 //! asks the pure functions in `assess` and `decide` for one action at a time. It carries the action out through the
 //! `effects` trait, which `node` implements in the agent and a simulation implements in the tests. `local` holds what
-//! the task knows, including the `status` that it wants stored. A run is resumed from the stored status alone, so the
-//! agent may die between any two actions.
+//! the task knows, including the `status` that it wants stored. A run is resumed from the stored status, and from
+//! what the node has kept of it, so the agent may die between any two actions.
 
 mod assess;
 mod decide;

@@ -21,7 +21,7 @@ use tracelet_engine::containers::Discovery;
 use tracelet_engine::gadgets::implementation;
 use tracelet_engine::output::stream::{Stream, Streams};
 use tracelet_engine::output::{Destination, Earlier, Report};
-use tracelet_engine::tracer::{RunError, RunSpec, Settings, Tracer};
+use tracelet_engine::tracer::{Continuity, Run, RunError, RunSpec, Settings, Suspended, Tracer};
 
 use super::effects::{Effects, Now, Part, PendingResource, StartError};
 use super::events::{EventRecorder, KubeEvent, RateLimiter};
@@ -66,6 +66,16 @@ impl Node {
             options,
         })
     }
+
+    fn folder_of(&self, uid: &str) -> Option<PathBuf> {
+        self.options.tracer.pins()?.folder_of(uid)
+    }
+
+    /// Removes what is kept for a Trace that has no run going on.
+    pub async fn forget(&self, uid: String) {
+        let tracer: Tracer = self.options.tracer.clone();
+        let _ = tokio::task::spawn_blocking(move || tracer.pins().map(|pins| pins.forget(&uid))).await;
+    }
 }
 
 pub struct NodeEffects {
@@ -73,6 +83,8 @@ pub struct NodeEffects {
     api: Api<Stored<Trace>>,
     namespace: String,
     name: String,
+    uid: String,
+    is_kept: bool,
     limiter: RateLimiter,
     ticket: Option<Ticket>,
     attached: Option<Attached>,
@@ -90,11 +102,13 @@ struct Attached {
 
 impl NodeEffects {
     pub fn new(node: Arc<Node>, trace: &Trace) -> Self {
-        let namespace = trace.namespace().unwrap_or_default();
+        let (namespace, uid) = (trace.namespace().unwrap_or_default(), trace.uid().unwrap_or_default());
         Self {
             api: Api::namespaced(node.options.client.clone(), &namespace),
             namespace,
             name: trace.name_any(),
+            is_kept: node.folder_of(&uid).is_some_and(|folder| folder.exists()),
+            uid,
             limiter: RateLimiter::for_trace(),
             ticket: None,
             attached: None,
@@ -145,7 +159,10 @@ impl NodeEffects {
     fn run_spec(&self, plan: &Plan, earlier: Option<Earlier>) -> Result<RunSpec, String> {
         let destination = match (plan.spec.output_mode, self.file(plan)?) {
             (_, Some(path)) => Destination::File(path),
-            (OutputMode::Stream, _) => Destination::Lines(self.stream.as_ref().ok_or("The stream is closed")?.sink()),
+            (OutputMode::Stream, _) => {
+                let stream: &Stream = self.stream.as_ref().ok_or("The stream is closed")?;
+                Destination::Lines(if earlier.is_some() { stream.resumed_sink() } else { stream.sink() })
+            }
             (OutputMode::ExternalResource, _) => Destination::Resource,
             _ => Destination::Status,
         };
@@ -156,11 +173,33 @@ impl NodeEffects {
             ring_bytes: plan.ring_bytes,
             tenant: plan.spec.tenant.clone(),
             earlier,
+            kept_as: None,
         })
     }
 
     fn own_run(&self) -> Result<SharedRun, RunError> {
         self.attached.as_ref().map(|attached| attached.admission.run.clone()).ok_or_else(not_running)
+    }
+
+    /// Ends the run by `end`. Nothing is attached for this agent afterwards, whatever that returns.
+    async fn end_run<T>(
+        &mut self,
+        end: impl AsyncFnOnce(Run) -> Result<T, RunError>,
+        report_of: impl FnOnce(&T) -> &Report,
+    ) -> Result<T, RunError> {
+        let run: Option<Run> = self.own_run()?.lock().await.take();
+        let outcome: Result<T, RunError> = match run {
+            Some(run) => end(run).await,
+            None => Err(not_running()),
+        };
+        if let Some(attached) = self.attached.take() {
+            let metrics: &Metrics = &self.node.options.metrics;
+            if let Ok(ended) = &outcome {
+                metrics.count_events(attached.gadget, attached.counted, report_of(ended).events);
+            }
+            metrics.running(attached.gadget).dec();
+        }
+        outcome
     }
 
     fn counted(&mut self, report: Report) -> Report {
@@ -222,7 +261,8 @@ impl Effects for NodeEffects {
     }
 
     fn open_stream(&mut self, trace: &Trace) {
-        self.stream.get_or_insert_with(|| self.node.options.streams.open(&trace.stream_id()));
+        let open = || self.node.options.streams.open_in(&trace.stream_id(), self.node.folder_of(&self.uid).as_deref());
+        self.stream.get_or_insert_with(open);
     }
 
     fn close_stream(&mut self) {
@@ -237,23 +277,28 @@ impl Effects for NodeEffects {
         self.ticket = None;
     }
 
-    async fn start(&mut self, plan: &Plan, earlier: Option<Earlier>) -> Result<(), StartError> {
+    async fn start(&mut self, plan: &Plan, earlier: Option<Earlier>) -> Result<Continuity, StartError> {
         let (key, ticket) = (format!("{}/{}", self.namespace, self.name), self.ticket.take());
         let counted = earlier.as_ref().map(|earlier| earlier.events).unwrap_or_default();
         let file = self.file(plan).map_err(StartError::Failed)?;
         let admission = self.node.registry.admit(key, plan, file, earlier.is_some()).map_err(StartError::NoRoom)?;
-        let spec = self.run_spec(plan, earlier).map_err(StartError::Failed)?;
+        if earlier.is_none() {
+            self.forget().await;
+        }
+        self.is_kept = self.node.options.tracer.pins().is_some();
+        let spec =
+            RunSpec { kept_as: Some(self.uid.clone()), ..self.run_spec(plan, earlier).map_err(StartError::Failed)? };
         let Options { tracer, metrics, .. } = &self.node.options;
         let run = during_turn(ticket, tracer.start(spec)).await.map_err(|error| {
             metrics.count_error("start");
             StartError::Failed(error.to_string())
         })?;
-        let unreported = Some(run.unreported());
+        let (unreported, continuity) = (Some(run.unreported()), run.continuity().clone());
         *admission.run.lock().await = Some(run);
         let gadget = plan.spec.gadget.name;
         metrics.running(gadget).inc();
         self.attached = Some(Attached { admission, gadget, counted, unreported });
-        Ok(())
+        Ok(continuity)
     }
 
     fn has_unreported(&self) -> bool {
@@ -279,15 +324,21 @@ impl Effects for NodeEffects {
     }
 
     async fn stop(&mut self) -> Result<Report, RunError> {
-        let run = self.own_run()?.lock().await.take();
-        let report = match run {
-            Some(run) => run.stop().await.map(|report| self.counted(report)),
-            None => Err(not_running()),
-        };
-        if let Some(attached) = self.attached.take() {
-            self.node.options.metrics.running(attached.gadget).dec();
+        self.end_run(Run::stop, |report| report).await
+    }
+
+    async fn suspend(&mut self) -> Result<Suspended, RunError> {
+        self.end_run(Run::suspend, |suspended| &suspended.report).await
+    }
+
+    fn is_kept(&self) -> bool {
+        self.is_kept
+    }
+
+    async fn forget(&mut self) {
+        if std::mem::take(&mut self.is_kept) {
+            self.node.forget(self.uid.clone()).await;
         }
-        report
     }
 
     async fn collect(&mut self, plan: &Plan) -> Result<Report, RunError> {

@@ -9,7 +9,7 @@ use tracelet_core::lifecycle::Command;
 use tracelet_core::messages::{NOT_STARTED, quoted};
 use tracelet_core::spec::ValidSpec;
 use tracelet_engine::output::Earlier;
-use tracelet_engine::tracer::RunError;
+use tracelet_engine::tracer::{Continuity, RunError};
 
 use super::assess::Assessment;
 use super::effects::{Effects, StartError};
@@ -126,19 +126,19 @@ impl<E: Effects> Reconciler<E> {
             return Ok(());
         }
         check_helper_mode(&plan.spec, Operation::Start)?;
-        match self.effects.start(&plan, None).await {
-            Ok(()) => {}
+        let continuity: Continuity = match self.effects.start(&plan, None).await {
+            Ok(continuity) => continuity,
             Err(StartError::Failed(error)) => return Err(error),
             Err(StartError::NoRoom(error)) => {
                 self.local.retries.starts.at = self.effects.now().steady + QUEUE_POLL;
                 return Err(error);
             }
-        }
+        };
         let now = self.effects.now();
         let note = format!("{} is recording on node {}", plan.spec.gadget.name, self.trace.spec.node);
         self.local.desired.notify(KubeEvent::normal("Started", &note));
         self.local.begin(&plan, now);
-        self.local.attach(plan, "Started", now);
+        self.local.attach(plan, "Started", &continuity, now);
         self.refresh().await;
         Ok(())
     }
@@ -153,20 +153,28 @@ impl<E: Effects> Reconciler<E> {
         };
         let output_bytes = output.as_ref().map_or(0, String::len);
         let earlier = Earlier { output, events: self.local.desired.status.events.unwrap_or_default() };
-        if let Err(StartError::Failed(error) | StartError::NoRoom(error)) =
-            self.effects.start(&plan, Some(earlier)).await
-        {
-            return self.end(Ending::Failed(error)).await;
-        }
+        let continuity: Continuity = match self.effects.start(&plan, Some(earlier)).await {
+            Ok(continuity) => continuity,
+            Err(StartError::Failed(error) | StartError::NoRoom(error)) => return self.end(Ending::Failed(error)).await,
+        };
         let now = self.effects.now();
-        plan.record.gaps = plan.record.gaps.saturating_add(1);
-        let mut warning = self.gap_warning(&format!("{:.0}", now.wall));
-        if plan.record.gaps > 1 {
-            warning += &format!(" ({} gaps in all)", plan.record.gaps);
+        if continuity.has_gap {
+            plan.record.gaps = plan.record.gaps.saturating_add(1);
+            let mut warning = self.gap_warning(&format!("{:.0}", now.wall));
+            if plan.record.gaps > 1 {
+                warning += &format!(" ({} gaps in all)", plan.record.gaps);
+            }
+            self.local.desired.notify(KubeEvent::warning("Resumed", &warning));
+            self.local.desired.warnings.gap = Some(warning);
+        } else {
+            self.local
+                .desired
+                .notify(KubeEvent::normal("Resumed", "The agent restarted, and the run went on meanwhile"));
+            let gaps = plan.record.gaps;
+            self.local.desired.warnings.gap = (gaps > 0)
+                .then(|| format!("An earlier restart of the agent left a gap in the recording ({gaps} in all)"));
         }
-        self.local.desired.notify(KubeEvent::warning("Resumed", &warning));
-        self.local.desired.warnings.gap = Some(warning);
-        self.local.attach(plan, "Resumed", now);
+        self.local.attach(plan, "Resumed", &continuity, now);
         if let Some(running) = &mut self.local.running {
             running.output_bytes = output_bytes;
         }

@@ -89,10 +89,12 @@ impl<E: Effects> Reconciler<E> {
         if let Some(running) = &mut self.local.running {
             running.is_quiet = !self.effects.has_unreported();
         }
+        self.local.is_kept = self.effects.is_kept();
         let assessment = self.assess();
         match self.next_action(&assessment) {
             Action::Wait(until) => return Step::Idle(until),
             Action::Discard => self.discard().await,
+            Action::Forget => self.effects.forget().await,
             Action::End(ending) => self.end(ending).await,
             Action::ResolveKind(kind) => {
                 let answer = self.effects.resolve_kind(&kind).await;

@@ -3,6 +3,7 @@
 use kube::ResourceExt;
 use tracelet_core::api::{RUNNING, status_patch};
 use tracelet_core::apiserver::Failure;
+use tracelet_engine::tracer::Suspended;
 
 use super::effects::{Effects, Part};
 use super::reconciler::{Reconciler, take_output};
@@ -15,9 +16,18 @@ pub const AGENT_STOPPED: &str = "AgentStopped";
 impl<E: Effects> Reconciler<E> {
     /// For an agent that is stopping: stores the run's results so far, and leaves it resumable.
     pub async fn suspend(&mut self) {
-        if self.local.running.is_some() {
-            self.detach().await;
-            let note = "The node's agent is not running; the run resumes when it is back";
+        if let Some(running) = self.local.running.take() {
+            let suspended = self.effects.suspend().await;
+            let note: &str = match &suspended {
+                Ok(Suspended { is_recording: true, .. }) => {
+                    "The node's agent is not running; its probes record for the next"
+                }
+                _ => "The node's agent is not running; the run resumes when it is back",
+            };
+            match suspended {
+                Ok(Suspended { report, .. }) => self.local.absorb(report, &running.plan, None),
+                Err(error) => self.local.desired.fail(error.to_string()),
+            }
             let now = self.effects.now().wall;
             self.local.desired.status.conditions.set(RUNNING, false, AGENT_STOPPED, note, now);
         } else if self.local.is_open() {
@@ -39,10 +49,12 @@ impl<E: Effects> Reconciler<E> {
 
     /// For a Trace that the watch no longer shows: it is deleted, or now names another node.
     pub async fn leave(&mut self) {
-        if self.local.running.is_none() {
+        let was_running: bool = self.local.running.is_some();
+        self.detach().await;
+        self.effects.forget().await;
+        if !was_running {
             return;
         }
-        self.detach().await;
         let node = self.trace.spec.node.clone();
         let resumable = self.local.desired.status.clone();
         for _ in 0..ATTEMPTS {

@@ -122,10 +122,10 @@ impl DesiredStatus {
         };
     }
 
-    pub fn set_running(&mut self, record: &RunRecord, reason: &str, now: Now) {
+    pub fn set_running(&mut self, record: &RunRecord, reason: &str, note: &str, now: Now) {
         self.status.state = Some(State::Started);
         self.status.run = Some(record.clone());
-        self.status.conditions.set(RUNNING, true, reason, "", now.wall);
+        self.status.conditions.set(RUNNING, true, reason, &shortened(note, MAX_MESSAGE_CHARS), now.wall);
         self.status.conditions.set(COMPLETE, false, "Running", "", now.wall);
     }
 

@@ -13,6 +13,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracelet_core::api::{Stored, Trace};
 use tracelet_core::apiserver::watch_objects;
+use tracelet_engine::containers;
 use tracing::Instrument;
 
 use super::node::Node;
@@ -35,6 +36,7 @@ pub async fn run(options: Options, synced: impl Fn(), shutdown: CancellationToke
         served: HashMap::new(),
         leaving: HashMap::new(),
         resuming: watch::Sender::new(()),
+        has_listed: false,
         shutdown: shutdown.clone(),
     };
     let mut unlisted = HashSet::new();
@@ -58,6 +60,7 @@ pub async fn run(options: Options, synced: impl Fn(), shutdown: CancellationToke
             }
             Event::InitDone => {
                 unlisted.drain().for_each(|key| tasks.remove(&key));
+                tasks.forget_the_deleted().await;
                 listed = true;
             }
             Event::Delete(Stored(trace)) => tasks.remove(&key(&trace)),
@@ -79,6 +82,7 @@ struct Tasks {
     leaving: HashMap<String, JoinHandle<()>>,
     /// Each task holds a receiver until it has no run left to resume.
     resuming: watch::Sender<()>,
+    has_listed: bool,
     shutdown: CancellationToken,
 }
 
@@ -114,6 +118,18 @@ impl Tasks {
         };
         let task = tokio::spawn(serve.instrument(tracing::info_span!("trace", name = key)));
         self.served.insert(key, Served { observed, task });
+    }
+
+    /// Removes what an earlier agent kept for Traces that were deleted, or moved to another node, while none ran.
+    async fn forget_the_deleted(&mut self) {
+        let Some(pins) = self.node.options.tracer.pins().filter(|_| !std::mem::replace(&mut self.has_listed, true))
+        else {
+            return;
+        };
+        let uids: HashSet<String> = self.served.values().filter_map(|served| served.observed.borrow().uid()).collect();
+        for run in pins.runs().into_iter().filter(|run| run != containers::KEPT_AS && !uids.contains(run)) {
+            self.node.forget(run).await;
+        }
     }
 
     fn remove(&mut self, key: &str) {

@@ -2,16 +2,19 @@
 #![no_std]
 #![no_main]
 
+use tracelet_probes::memory::at_most;
 use tracelet_probes::network::socket::{Socket, read_address};
 use tracelet_probes::records::network::{Bind, BindSettings, Ends};
-use tracelet_probes::{Call, Object, Task, enum_value, exit, field, optional_field, saved_arguments, select, settings};
+use tracelet_probes::{
+    Call, Object, Task, enum_value, exit, field, optional_field, saved_arguments, seat_settings, select,
+};
 
 /// The size of a network namespace's table of devices by index, and how far one bucket is searched.
 const DEVICE_BUCKETS: u32 = 256;
 const DEVICES_IN_BUCKET: usize = 16;
 
 saved_arguments!();
-settings!(BindSettings);
+seat_settings!(BindSettings);
 
 // int inet_bind(struct socket *sock, struct sockaddr *uaddr, int addr_len), and inet6_bind
 #[exit]
@@ -27,10 +30,7 @@ fn bound6(call: Call) {
 #[inline(always)]
 fn report(call: Call) -> Option<()> {
     let origin = select::current()?;
-    let (task, settings, result) = (Task::current(), SETTINGS.get(), call.result_after::<i32>(3));
-    if (settings.pid != 0 && settings.pid != task.pid()) || (settings.ignore_errors != 0 && result != 0) {
-        return None;
-    }
+    let (task, result) = (Task::current(), call.result_after::<i32>(3));
     let socket = Socket::at(call.arg::<Object>(0).read_pointer(field!("socket.sk")));
     let mut ends = Ends { local_port: socket.source_port(), ..socket.ends() };
     if result != 0
@@ -38,10 +38,13 @@ fn report(call: Call) -> Option<()> {
     {
         (ends.local, ends.local_port) = wanted;
     }
-    let port = tracelet_probes::memory::at_most(ends.local_port.into(), u16::MAX.into());
-    if settings.hidden_ports.get(port / 8)? >> (port % 8) & 1 != 0 {
-        return None;
-    }
+    let (pid, port): (u32, usize) = (task.pid(), ends.local_port.into());
+    let origin = SETTINGS.filter(origin, |settings| {
+        let byte: Option<&u8> = settings.hidden_ports.get(at_most(port / 8, usize::from(u16::MAX) / 8));
+        (settings.pid == 0 || settings.pid == pid)
+            && (settings.ignore_errors == 0 || result == 0)
+            && byte.is_some_and(|byte| byte >> (port % 8) & 1 == 0)
+    })?;
     let device_index = socket.field(field!("sock_common.skc_bound_dev_if"));
     origin.submit(&Bind {
         header: origin.header(task),

@@ -3,15 +3,16 @@
 #![no_main]
 
 use aya_ebpf::macros::map;
-use tracelet_probes::memory::{Scratch, at_most};
+use tracelet_probes::memory::{Scratch, at_most, unbounded};
 use tracelet_probes::records::summary::{Actor, LATENCY_BUCKETS, Latencies, LatencySettings, Slot, WHOLE_NODE};
+use tracelet_probes::seat::{Origin, Seat};
 use tracelet_probes::summary::{block, table};
-use tracelet_probes::{Call, Object, select, settings, tracepoint};
+use tracelet_probes::{Call, Object, seat_settings, select, tracepoint};
 
 /// The counter that follows the buckets.
 const LOST: usize = LATENCY_BUCKETS;
 
-settings!(LatencySettings);
+seat_settings!(LatencySettings);
 // Preallocated: one interrupt can complete more requests than the kernel keeps spare entries for.
 tracelet_probes::tables!(Slot, Latencies, 2048, 0);
 tracelet_probes::block_requests!();
@@ -23,17 +24,19 @@ static ZEROES: Scratch<Latencies> = Scratch::with_slots(1);
 // block_getrq(struct bio *bio)
 #[tracepoint(in_task)]
 fn latency_queued(call: Call) {
-    if SETTINGS.get().whole_node == 0 {
-        REQUESTS.note_cause(call);
-    }
+    REQUESTS.note_cause(call, false);
 }
 
 // block_rq_issue(struct request *rq)
 #[tracepoint(in_task)]
 fn latency_issued(call: Call) {
     let request = block::issued(call);
-    match measured_for(request) {
-        Some(cgroup) if !REQUESTS.follow(request, cgroup, Actor::default()) => count(cgroup, LOST),
+    let origin: Option<Origin> = REQUESTS.cause_of(request).map(|(origin, _)| origin);
+    let watchers_of_node = || SETTINGS.filter(select::everyone()?, |settings| settings.whole_node != 0);
+    match origin.or_else(watchers_of_node) {
+        Some(origin) if !REQUESTS.follow(request, origin.cgroup, Actor::default()) => {
+            count(request, origin.cgroup, LOST);
+        }
         Some(_) => {}
         None => REQUESTS.ignore(request),
     }
@@ -42,21 +45,9 @@ fn latency_issued(call: Call) {
 // block_rq_complete(struct request *rq, blk_status_t error, unsigned int nr_bytes)
 #[tracepoint]
 fn latency_done(call: Call) {
-    if let Some((started, microseconds)) = REQUESTS.complete(Object(call.arg(0)), call.arg(2)) {
-        count(started.cgroup, at_most(log2(microseconds), LATENCY_BUCKETS - 1));
-    }
-}
-
-#[inline(always)]
-fn measured_for(request: Object) -> Option<u64> {
-    let settings = SETTINGS.get();
-    if settings.major != 0 && block::numbers(block::disk(request)) != (settings.major, settings.minor) {
-        return None;
-    }
-    if settings.whole_node != 0 {
-        Some(WHOLE_NODE)
-    } else {
-        REQUESTS.cause_of(request).map(|(origin, _)| origin.cgroup)
+    let request = Object(call.arg(0));
+    if let Some((started, microseconds)) = REQUESTS.complete(request, call.arg(2)) {
+        count(request, started.cgroup, at_most(log2(microseconds), LATENCY_BUCKETS - 1));
     }
 }
 
@@ -67,16 +58,24 @@ fn log2(value: u64) -> usize {
 }
 
 #[inline(always)]
-fn count(cgroup: u64, counter: usize) {
-    let origin = select::cgroup(cgroup);
-    if origin.is_none() && cgroup != WHOLE_NODE {
-        return;
-    }
-    let table = table_for(origin.is_none_or(|origin| origin.decided));
-    match (table::row(table, &slot(cgroup), || ZEROES.take(0)), origin) {
-        (Some(counters), _) => counters.add(at_most(counter, LOST), 1),
-        (None, Some(origin)) => origin.count_lost(),
-        // The node's row is alone in the table.
-        (None, None) => {}
-    }
+fn count(request: Object, cgroup: u64, counter: usize) {
+    let Some(everyone) = select::everyone() else { return };
+    let origin: Origin = select::lookup(cgroup).unwrap_or(everyone.emptied());
+    let disk: (u32, u32) = block::numbers(block::disk(request));
+    let counter: usize = unbounded(counter);
+    let counted_in = |mut seat: Seat| -> Option<Seat> {
+        let settings: &LatencySettings = SETTINGS.of(seat)?;
+        if settings.major != 0 && disk != (settings.major, settings.minor) {
+            return None;
+        }
+        seat.cgroup = WHOLE_NODE;
+        if settings.whole_node != 0 { Some(seat) } else { origin.for_trace_of(seat) }
+    };
+    everyone.each(|seat| {
+        let Some(seat) = counted_in(seat) else { return };
+        match table::row(table_of(seat), &table::slot(seat), || ZEROES.take(0)) {
+            Some(counters) => counters.add(at_most(counter, LOST), 1),
+            None => seat.count_lost(),
+        }
+    });
 }

@@ -13,7 +13,7 @@ tracelet_probes::block_requests!();
 // block_getrq(struct bio *bio)
 #[tracepoint(in_task)]
 fn biotop_queued(call: Call) {
-    REQUESTS.note_cause(call);
+    REQUESTS.note_cause(call, true);
 }
 
 // block_rq_issue(struct request *rq)
@@ -37,15 +37,17 @@ fn biotop_done(call: Call) {
     let (major, minor) = block::numbers(disk);
     // Operations that change the disk have odd numbers.
     let write = request.load::<u32>(field!("request.cmd_flags")) & 1;
-    let key = DiskKey { slot: slot(origin.cgroup), pid: started.actor.pid, major, minor, write };
-    let begin =
-        || Some(DiskUse { counters: [0; 3], actor: started.actor, disk: disk.read(field!("gendisk.disk_name")) });
-    match table::row(table_for(origin.decided), &key, begin) {
-        Some(counters) => {
-            counters.add(0, 1);
-            counters.add(1, started.bytes);
-            counters.add(2, microseconds);
+    let mut key = DiskKey { slot: Default::default(), pid: started.actor.pid, major, minor, write };
+    let blank = DiskUse { counters: [0; 3], actor: started.actor, disk: disk.read(field!("gendisk.disk_name")) };
+    origin.each(|seat| {
+        key.slot = table::slot(seat);
+        match table::row(table_of(seat), &key, || Some(&blank)) {
+            Some(counters) => {
+                counters.add(0, 1);
+                counters.add(1, started.bytes);
+                counters.add(2, microseconds);
+            }
+            None => seat.count_lost(),
         }
-        None => origin.count_lost(),
-    }
+    });
 }

@@ -7,40 +7,47 @@ use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use tracelet_probes::records::system::{CAP_OPT_NOAUDIT, CapabilityCheck, CapabilitySettings};
-use tracelet_probes::{Call, Object, Task, exit, field, saved_arguments, select, settings, syscall};
+use tracelet_probes::seat::Seat;
+use tracelet_probes::{Call, Object, Task, exit, field, saved_arguments, seat_settings, select, syscall};
 
 /// `PF_KTHREAD` and `PF_IO_WORKER`: tasks that never came from user space.
 const WITHOUT_SYSCALLS: u32 = 0x0020_0000 | 0x10;
 
 saved_arguments!();
-settings!(CapabilitySettings);
+seat_settings!(CapabilitySettings);
 
-/// By cgroup, mount namespace and capability: a namespace's number is used again by later containers.
+/// By run, cgroup, mount namespace and capability: a namespace's number is used again by later containers.
 #[map]
-static REPORTED: LruHashMap<[u64; 3], u8> = LruHashMap::with_max_entries(4096, 0);
+static REPORTED: LruHashMap<[u64; 4], u8> = LruHashMap::with_max_entries(4096, 0);
 
 // int cap_capable(const struct cred *cred, struct user_namespace *targ_ns, int cap, unsigned int opts)
 #[exit]
 fn cap_checked(call: Call) {
     let options: u32 = call.arg(3);
-    if SETTINGS.get().audited_only != 0 && options & CAP_OPT_NOAUDIT != 0 {
-        return;
+    let Some(mut origin) = select::current() else { return };
+    if options & CAP_OPT_NOAUDIT != 0 {
+        let Some(interested) = SETTINGS.filter(origin, |settings| settings.audited_only == 0) else { return };
+        origin = interested;
     }
-    let Some(origin) = select::current() else { return };
     let (task, credentials) = (Task::current(), Object(call.arg(0)));
     // Overlayfs and others act with borrowed credentials, which say nothing of what the pod needs.
     if credentials != task.0.follow(field!("task_struct.real_cred")) {
         return;
     }
     let (header, capability) = (origin.header(task), call.arg::<i32>(2));
-    if SETTINGS.get().unique != 0 {
-        let key = [origin.cgroup, header.mount_namespace, capability as u64];
-        if REPORTED.get_ptr(key).is_some() {
-            return;
+    let is_first = |seat: Seat| {
+        let key: [u64; 4] = [seat.run(), origin.cgroup, header.mount_namespace, capability as u64];
+        let is_first: bool = REPORTED.get_ptr(&key).is_none();
+        if is_first {
+            // Without the entry, the check is reported once more.
+            let _ = REPORTED.insert(&key, 0, BPF_NOEXIST.into());
         }
-        // Without the entry, the check is reported once more.
-        let _ = REPORTED.insert(key, 0, BPF_NOEXIST.into());
-    }
+        is_first
+    };
+    let Some(origin) = origin.only(|seat| SETTINGS.hold(seat, |settings| settings.unique == 0) || is_first(seat))
+    else {
+        return;
+    };
     let in_syscall = task.0.load::<u32>(field!("task_struct.flags")) & WITHOUT_SYSCALLS == 0;
     let inode = field!("user_namespace.ns.inum");
     origin.submit(&CapabilityCheck {

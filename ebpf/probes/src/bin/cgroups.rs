@@ -3,6 +3,7 @@
 #![no_main]
 
 use aya_ebpf::EbpfContext as _;
+use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, RingBuf};
 use aya_log_ebpf::debug;
@@ -55,7 +56,7 @@ fn report(call: Call, kind: u64) -> Option<()> {
     let len = at_most(size_of::<CgroupChange>() + tail.used(), size_of::<Record>());
     // SAFETY: within `record`.
     let bytes = unsafe { core::slice::from_raw_parts(core::ptr::from_ref(record).cast::<u8>(), len) };
-    if CHANGES.output::<[u8]>(bytes, 0).is_err() {
+    if CHANGES.output::<[u8]>(bytes, BPF_RB_FORCE_WAKEUP.into()).is_err() {
         *lost += 1;
     }
     debug!(call, "process {} changed cgroup {}; {} changes lost so far", call.tgid(), id, *lost);

@@ -9,7 +9,7 @@ use tracelet_probes::path::{WALK_ROOM, push_path};
 use tracelet_probes::records::network::{DNS_PORT, MULTICAST_DNS_PORT, OwnerPaths, PAYLOAD_BYTES};
 use tracelet_probes::records::process::PathSettings;
 use tracelet_probes::select::Origin;
-use tracelet_probes::{Task, field, settings};
+use tracelet_probes::{Task, field, seat_settings};
 
 #[repr(C)]
 #[derive(zerocopy::FromBytes)]
@@ -18,7 +18,7 @@ struct PathsRecord {
     tail: [u8; 2 * WALK_ROOM],
 }
 
-settings!(PathSettings);
+seat_settings!(PathSettings);
 
 #[map]
 static SLOTS: Slots<PAYLOAD_BYTES> = Slots::new();
@@ -34,7 +34,8 @@ impl PacketProbe for Dns {
     #[inline(always)]
     fn inspect(traffic: &Traffic) -> Option<()> {
         let ends = &traffic.headers.ends;
-        (Self::follows(ends.local_port, ends.remote_port) && traffic.payload_len() > 0).then(|| traffic.submit(&SLOTS))
+        (Self::follows(ends.local_port, ends.remote_port) && traffic.payload_len() > 0)
+            .then(|| traffic.submit(traffic.origin, &SLOTS))
     }
 
     #[inline(always)]
@@ -44,7 +45,7 @@ impl PacketProbe for Dns {
 
     #[inline(always)]
     fn owner_noted(origin: Origin, slot: u32) {
-        if SETTINGS.get().resolve != 0
+        if let Some(origin) = SETTINGS.filter(origin, |settings| settings.resolve != 0)
             && let Some(record) = PATHS.take(slot)
         {
             let (task, paths) = (Task::current(), &mut record.paths);

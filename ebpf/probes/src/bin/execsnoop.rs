@@ -6,12 +6,12 @@
 use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
-use tracelet_probes::memory::{From, Scratch, Tail, now, read_user};
+use tracelet_probes::memory::{From, Scratch, Tail, now, read_user, unbounded};
 use tracelet_probes::path::{WALK_ROOM, push_path};
 use tracelet_probes::records::process::{EXEC_ITEM_LIMIT, EXEC_ITEMS, Exec, PathSettings};
 use tracelet_probes::select::{self, Origin};
 use tracelet_probes::{
-    Call, Object, Task, entry, exit, field, optional_field, settings, syscall, tracepoint, type_size,
+    Call, Object, Task, entry, exit, field, optional_field, seat_settings, syscall, tracepoint, type_size,
 };
 
 /// One byte more than is reported shows that the item was cut.
@@ -34,7 +34,7 @@ struct Began {
     argument_count: u64,
 }
 
-settings!(PathSettings);
+seat_settings!(PathSettings);
 
 #[map]
 static RECORD: Scratch<Record> = Scratch::with_slots(5);
@@ -147,14 +147,23 @@ fn report(origin: Origin, slot: u32, attempt: Attempt) -> Option<()> {
     let mut tail = Tail::new(&mut record.tail);
     exec.incomplete = push_items(&mut tail, &attempt).is_none().into();
     exec.items_len = tail.used() as u16;
-    (exec.cwd_len, exec.cwd_walk, exec.exe_walk) = (0, 0, 0);
-    if SETTINGS.get().resolve != 0 {
-        exec.cwd_walk = push_path(&mut tail, task.working_directory());
+    exec.cwd_len = 0;
+    let (short, mut walks): (usize, [u8; 2]) = (tail.used(), [0; 2]);
+    let resolves = |settings: &PathSettings| settings.resolve != 0;
+    if SETTINGS.filter(origin, resolves).is_some() {
+        walks[0] = push_path(&mut tail, task.working_directory());
         exec.cwd_len = tail.used() as u16 - exec.items_len;
-        exec.exe_walk = push_path(&mut tail, task.executable().at(field!("file.f_path")));
+        walks[1] = push_path(&mut tail, task.executable().at(field!("file.f_path")));
     }
-    let len = size_of::<Exec>() + tail.used();
-    origin.submit_prefix(record, len);
+    let (whole, walks): (usize, usize) = (unbounded(tail.used()), unbounded(u16::from_ne_bytes(walks).into()));
+    let cwd_len: u16 = exec.cwd_len;
+    origin.each(|seat| {
+        let (walks, cwd_len, len): (usize, u16, usize) =
+            if SETTINGS.hold(seat, resolves) { (walks, cwd_len, whole) } else { (0, 0, short) };
+        [record.exec.cwd_walk, record.exec.exe_walk] = (walks as u16).to_ne_bytes();
+        record.exec.cwd_len = cwd_len;
+        seat.submit_prefix(record, size_of::<Exec>() + unbounded(len));
+    });
     Some(())
 }
 

@@ -7,7 +7,7 @@ use aya_ebpf::macros::map;
 use tracelet_probes::memory::{From, Scratch, Tail};
 use tracelet_probes::records::summary::{FileKey, FileSettings, FileUse, NAME_ROOM};
 use tracelet_probes::summary::{actor, table};
-use tracelet_probes::{Call, Object, Task, entry, exit, field, saved_arguments, select, settings};
+use tracelet_probes::{Call, Object, Task, entry, exit, field, saved_arguments, seat_settings, select};
 
 const S_IFMT: u16 = 0o170_000;
 const S_IFREG: u16 = 0o100_000;
@@ -15,7 +15,7 @@ const READ: usize = 0;
 const WRITE: usize = 1;
 
 saved_arguments!();
-settings!(FileSettings);
+seat_settings!(FileSettings);
 tracelet_probes::tables!(FileKey, FileUse, 16_384, BPF_F_NO_PREALLOC);
 
 /// Its counters are never written.
@@ -48,16 +48,17 @@ fn file_writev(call: Call) {
 
 #[inline(always)]
 fn count(scratch_slot: u32, direction: usize, file: Object, bytes: u64) {
-    let Some(origin) = select::current() else { return };
+    let Some(mut origin) = select::current() else { return };
     let inode = file.follow(field!("file.f_inode"));
     let mode: u16 = inode.load(field!("inode.i_mode"));
-    if mode & S_IFMT != S_IFREG && SETTINGS.get().all_files == 0 {
-        return;
+    if mode & S_IFMT != S_IFREG {
+        let Some(interested) = SETTINGS.filter(origin, |settings| settings.all_files != 0) else { return };
+        origin = interested;
     }
     let task = Task::current();
     let entry = file.follow(field!("file.f_path.dentry"));
-    let key = FileKey {
-        slot: slot(origin.cgroup),
+    let mut key = FileKey {
+        slot: Default::default(),
         inode: inode.load(field!("inode.i_ino")),
         device: inode.follow(field!("inode.i_sb")).load(field!("super_block.s_dev")),
         tid: task.tid(),
@@ -70,11 +71,14 @@ fn count(scratch_slot: u32, direction: usize, file: Object, bytes: u64) {
         Tail::new(&mut row.name).push_string::<NAME_ROOM>(From::Kernel(entry.read(field!("dentry.d_name.name"))));
         Some(row)
     };
-    match table::row(table_for(origin.decided), &key, begin) {
-        Some(counters) => {
-            counters.add(direction, 1);
-            counters.add(direction + 2, bytes);
+    origin.each(|seat| {
+        key.slot = table::slot(seat);
+        match table::row(table_of(seat), &key, begin) {
+            Some(counters) => {
+                counters.add(direction, 1);
+                counters.add(direction + 2, bytes);
+            }
+            None => seat.count_lost(),
         }
-        None => origin.count_lost(),
-    }
+    });
 }

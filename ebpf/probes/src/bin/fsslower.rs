@@ -8,8 +8,9 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use tracelet_probes::memory::{From, Scratch, Tail, now};
 use tracelet_probes::records::system::{FILE_NAME_ROOM, SlowFileCall, SlowFileSettings};
+use tracelet_probes::select::Origin;
 use tracelet_probes::{
-    Call, Object, Task, entry, exit, field, parameter_count, saved_arguments, select, settings, syscall,
+    Call, Object, Task, entry, exit, field, parameter_count, saved_arguments, seat_settings, select, syscall,
 };
 
 const S_IFMT: u16 = 0o170_000;
@@ -33,10 +34,11 @@ struct Began {
     entry: Object,
     offset: i64,
     length: u64,
+    magic: u64,
 }
 
 saved_arguments!();
-settings!(SlowFileSettings);
+seat_settings!(SlowFileSettings);
 
 /// By thread and operation: a synchronous write has an fsync inside it. Where a call passes through two
 /// hooks, the inner one replaces the entry and takes it, so the call is reported once.
@@ -79,8 +81,8 @@ fn open_began(call: Call) {
         Some(3) => Object(call.arg(1)),
         _ => entry.follow(field!("dentry.d_inode")),
     };
-    if is_watched(inode, Object::load) {
-        began(b'O', file, entry, (0, 0));
+    if let Some(watchers) = watchers_of(inode, Object::load) {
+        began(watchers, b'O', file, entry, (0, 0));
     }
 }
 
@@ -149,8 +151,10 @@ fn path_stat_ended(call: Call) {
 
 #[inline(always)]
 fn statfs_of(entry: Object) {
-    if entry.follow(field!("dentry.d_sb")).load::<u64>(field!("super_block.s_magic")) == SETTINGS.get().magic {
-        began(STATFS, entry, entry, (0, 0));
+    if let Some(origin) = select::current()
+        && let Some(watchers) = Watchers::among(origin, entry.follow(field!("dentry.d_sb")), Object::load)
+    {
+        began(watchers, STATFS, entry, entry, (0, 0));
     }
 }
 
@@ -165,12 +169,23 @@ fn status(call: Call) -> i64 {
     call.result::<i32>().into()
 }
 
+/// The Traces that follow a filesystem, and its magic number.
+#[derive(Clone, Copy)]
+struct Watchers(Origin, u64);
+
+impl Watchers {
+    #[inline(always)]
+    fn among(origin: Origin, superblock: Object, get: impl Fn(Object, u32) -> usize) -> Option<Self> {
+        let magic = get(superblock, field!("super_block.s_magic")) as u64;
+        Some(Self(SETTINGS.filter(origin, |settings| settings.magic == magic)?, magic))
+    }
+}
+
 /// A pipe or a device may have its name on the filesystem, but its waits are not the filesystem's.
 #[inline(always)]
-fn is_watched(inode: Object, get: impl Fn(Object, u32) -> usize) -> bool {
-    get(Object(get(inode, field!("inode.i_sb"))), field!("super_block.s_magic")) as u64 == SETTINGS.get().magic
-        && select::current_cgroup().is_some()
-        && matches!(inode.read::<u16>(field!("inode.i_mode")) & S_IFMT, S_IFREG | S_IFDIR)
+fn watchers_of(inode: Object, get: impl Fn(Object, u32) -> usize + Copy) -> Option<Watchers> {
+    let watchers = Watchers::among(select::current()?, Object(get(inode, field!("inode.i_sb"))), get)?;
+    matches!(inode.read::<u16>(field!("inode.i_mode")) & S_IFMT, S_IFREG | S_IFDIR).then_some(watchers)
 }
 
 #[inline(always)]
@@ -180,15 +195,14 @@ fn file_call_began(
     get: impl Fn(Object, u32) -> usize + Copy,
     range: impl FnOnce() -> (i64, u64),
 ) {
-    if is_watched(Object(get(file, field!("file.f_inode"))), get) {
-        began(operation, file, Object(get(file, field!("file.f_path.dentry"))), range());
+    if let Some(watchers) = watchers_of(Object(get(file, field!("file.f_inode"))), get) {
+        began(watchers, operation, file, Object(get(file, field!("file.f_path.dentry"))), range());
     }
 }
 
 #[inline(always)]
-fn began(operation: u8, subject: Object, entry: Object, (offset, length): (i64, u64)) {
-    let Some(origin) = select::current() else { return };
-    let began = Began { time: now(), subject, entry, offset, length };
+fn began(Watchers(origin, magic): Watchers, operation: u8, subject: Object, entry: Object, range: (i64, u64)) {
+    let began = Began { time: now(), subject, entry, offset: range.0, length: range.1, magic };
     if BEGAN.insert([Task::current().tid(), operation.into()], began, BPF_ANY.into()).is_err() {
         origin.count_lost();
     }
@@ -206,10 +220,8 @@ fn ended(slot: u32, operation: u8, subject: impl FnOnce() -> Object, result: imp
     }
     let _ = BEGAN.remove(key);
     let latency = now().saturating_sub(began.time);
-    if latency <= SETTINGS.get().nanoseconds {
-        return None;
-    }
-    let origin = select::current_cgroup()?;
+    let is_slow = |settings: &SlowFileSettings| settings.magic == began.magic && latency > settings.nanoseconds;
+    let origin = SETTINGS.filter(select::current_cgroup()?, is_slow)?;
     let record = RECORD.take(slot)?;
     record.call = SlowFileCall {
         header: origin.header(task),

@@ -19,6 +19,7 @@ const SOCK_BINDPORT_LOCK: u8 = 8;
 
 #[repr(C)]
 struct Edge {
+    run: u64,
     cgroup: u64,
     peer: Address,
     port: u32,
@@ -54,7 +55,8 @@ impl PacketProbe for Graph {
         if is_client != outgoing {
             return None;
         }
-        let edge = Edge {
+        let mut edge = Edge {
+            run: 0,
             cgroup: traffic.origin.cgroup,
             peer: headers.ends.remote,
             port: if outgoing { headers.ends.remote_port } else { headers.ends.local_port }.into(),
@@ -62,13 +64,17 @@ impl PacketProbe for Graph {
             outgoing: outgoing.into(),
         };
         let time = now();
-        // SAFETY: the value is read at once.
-        if unsafe { EDGES.get(&edge) }.is_some_and(|&sent| time < sent + REPEAT_NANOSECONDS) {
-            return None;
-        }
-        // Without the entry, the next packet is sent as well.
-        let _ = EDGES.insert(&edge, time, BPF_ANY.into());
-        traffic.submit(&SLOTS);
+        let untold = traffic.origin.only(|seat| {
+            edge.run = seat.run();
+            // SAFETY: the value is read at once.
+            let is_due: bool = unsafe { EDGES.get(&edge) }.is_none_or(|&sent| time >= sent + REPEAT_NANOSECONDS);
+            if is_due {
+                // Without the entry, the next packet is sent as well.
+                let _ = EDGES.insert(&edge, time, BPF_ANY.into());
+            }
+            is_due
+        })?;
+        traffic.submit(untold, &SLOTS);
         Some(())
     }
 }

@@ -5,11 +5,11 @@
 use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
-use tracelet_probes::memory::{From, Scratch, Tail};
+use tracelet_probes::memory::{From, Scratch, Tail, unbounded};
 use tracelet_probes::path::{WALK_ROOM, push_path};
 use tracelet_probes::records::process::{OPEN_PATH_LIMIT, Open, PathSettings};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Call, Object, Task, entry, exit, field, saved_arguments, settings};
+use tracelet_probes::{Call, Object, Task, entry, exit, field, saved_arguments, seat_settings};
 
 /// One byte more than is reported shows that the path was cut.
 const PATH_ROOM: usize = OPEN_PATH_LIMIT + 2;
@@ -33,7 +33,7 @@ struct Queued {
 }
 
 saved_arguments!();
-settings!(PathSettings);
+seat_settings!(PathSettings);
 
 #[map]
 static RECORD: Scratch<Record> = Scratch::with_slots(3);
@@ -76,7 +76,6 @@ fn handle_opened(call: Call) {
 }
 
 // int io_openat_prep(struct io_kiocb *req, const struct io_uring_sqe *sqe), and io_openat2_prep
-// Not the entry of io_openat2: a function takes 38 programs, so two for each Trace would halve their number.
 #[exit]
 fn ring_open_queued(call: Call) {
     remember_path(call, 0);
@@ -145,14 +144,20 @@ fn report(origin: Origin, slot: u32, attempt: Attempt, always_resolve: bool) -> 
     let mut tail = Tail::new(&mut record.tail);
     open.path_unreadable = tail.push_string::<PATH_ROOM>(attempt.path).is_none().into();
     open.path_len = tail.used() as u16;
-    open.walk = 0;
-    if (always_resolve || SETTINGS.get().resolve != 0)
-        && attempt.result >= 0
+    let (short, mut walk): (usize, u8) = (tail.used(), 0);
+    let resolves = |settings: &PathSettings| always_resolve || settings.resolve != 0;
+    if attempt.result >= 0
+        && SETTINGS.filter(origin, resolves).is_some()
         && let Some(file) = task.file(attempt.result as u32)
     {
-        open.walk = push_path(&mut tail, file.at(field!("file.f_path")));
+        walk = push_path(&mut tail, file.at(field!("file.f_path")));
     }
-    let len = size_of::<Open>() + tail.used();
-    origin.submit_prefix(record, len);
+    let (whole, walk): (usize, usize) = (unbounded(tail.used()), unbounded(walk.into()));
+    origin.each(|seat| {
+        let wants_path: bool = walk != 0 && SETTINGS.hold(seat, resolves);
+        let (walk, len): (usize, usize) = if wants_path { (walk, whole) } else { (0, short) };
+        record.open.walk = walk as u8;
+        seat.submit_prefix(record, size_of::<Open>() + unbounded(len));
+    });
     Some(())
 }

@@ -35,7 +35,7 @@ fn profile_sample(context: PerfEventContext) {
         && let Some(origin) = select::current()
         && sample(&context, origin, task).is_none()
     {
-        origin.count_lost();
+        origin.first_seat().count_lost();
     }
 }
 
@@ -48,8 +48,8 @@ fn sample(context: &PerfEventContext, origin: Origin, task: Task) -> Option<()> 
     capture(context, &mut stack.user, BPF_F_USER_STACK.into(), settings.user);
     capture(context, &mut stack.kernel, 0, settings.kernel);
     let program = ProgramKey { cgroup: origin.cgroup, inode: stack.image.program_inode };
-    let key = StackKey { slot: slot(origin.cgroup), hash: hash(stack) };
-    table::row(table_for(origin.decided), &key, || Some(stack))?.add(0, 1);
+    let key = StackKey { slot: table::slot(origin.first_seat()), hash: hash(stack) };
+    table::row(table_of(origin.first_seat()), &key, || Some(stack))?.add(0, 1);
     note_program(&program, task);
     Some(())
 }

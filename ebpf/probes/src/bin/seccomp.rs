@@ -10,8 +10,9 @@ use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use tracelet_probes::records::syscall::{CONTAINER_CREATED, SYSCALL_NUMBERS, SeccompSettings, SyscallUse};
+use tracelet_probes::seat::Seat;
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Call, Object, Task, optional_field, settings, syscall, tracepoint};
+use tracelet_probes::{Call, Object, Task, optional_field, seat_settings, syscall, tracepoint};
 
 /// runc asks this just before the earliest place where it installs a filter.
 const PR_GET_PDEATHSIG: u32 = 2;
@@ -21,13 +22,22 @@ const PR_CAPBSET_DROP: u32 = 24;
 
 #[repr(C)]
 struct Use {
+    run: u64,
     cgroup: u64,
     epoch: u32,
     number: u16,
     is_32_bit: u16,
 }
 
-settings!(SeccompSettings);
+impl Use {
+    #[inline(always)]
+    fn of(&mut self, seat: Seat) -> &Self {
+        (self.run, self.epoch) = (seat.run(), SETTINGS.of(seat).map_or(0, |settings| settings.epoch));
+        self
+    }
+}
+
+seat_settings!(SeccompSettings);
 
 /// An evicted use is reported again, which does no harm.
 #[map]
@@ -44,24 +54,28 @@ fn syscall_used(call: Call) {
     if number as usize >= SYSCALL_NUMBERS {
         return;
     }
-    let (task, settings) = (Task::current(), SETTINGS.get());
+    let task = Task::current();
     let is_32_bit = syscall::is_32_bit(task);
-    let key = Use { cgroup: origin.cgroup, epoch: settings.epoch, number: number as u16, is_32_bit: is_32_bit.into() };
-    let is_new = REPORTED.get_ptr(&key).is_none();
-    if !is_new && number != settings.prctl {
+    let mut key = Use { run: 0, cgroup: origin.cgroup, epoch: 0, number: number as u16, is_32_bit: is_32_bit.into() };
+    // The numbers of the calls are the same in every seat, and the first keeps them after its Trace has left.
+    let Some(numbers) = SETTINGS.of(origin.first_seat()) else { return };
+    let untold: Option<Origin> = origin.only(|seat| REPORTED.get_ptr(key.of(seat)).is_none());
+    if untold.is_none() && number != numbers.prctl {
         return;
     }
-    let is_needed = select::current().is_some() || follow_runtime(origin, task, Object(call.arg(0)), number);
-    if is_new && is_needed {
-        let _ = REPORTED.insert(&key, 0, BPF_ANY.into());
-        origin.submit(&SyscallUse { header: origin.header(task), number, is_32_bit: is_32_bit.into() });
+    let is_needed = select::current().is_some() || follow_runtime(origin, task, Object(call.arg(0)), number, numbers);
+    if let Some(untold) = untold.filter(|_| is_needed) {
+        let used = SyscallUse { header: origin.header(task), number, is_32_bit: is_32_bit.into() };
+        untold.each(|seat| {
+            let _ = REPORTED.insert(key.of(seat), 0, BPF_ANY.into());
+            seat.submit(&used);
+        });
     }
 }
 
 /// Whether a profile has to allow this call of the runtime's.
 #[inline(always)]
-fn follow_runtime(origin: Origin, task: Task, registers: Object, number: u32) -> bool {
-    let settings = SETTINGS.get();
+fn follow_runtime(origin: Origin, task: Task, registers: Object, number: u32, settings: &SeccompSettings) -> bool {
     if number == settings.pivot_root || number == settings.chroot {
         origin.submit(&SyscallUse { header: origin.header(task), number: CONTAINER_CREATED, is_32_bit: 0 });
         return false;

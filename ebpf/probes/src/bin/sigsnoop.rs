@@ -5,7 +5,7 @@
 
 use tracelet_probes::records::system::{Signal, SignalSettings, signal_route as route};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Call, Object, Task, exit, field, settings, syscall, tracepoint};
+use tracelet_probes::{Call, Object, Task, exit, field, seat_settings, syscall, tracepoint};
 
 /// In the place of a pointer to the signal's information: the kernel is the sender.
 const SEND_SIG_PRIV: usize = 1;
@@ -15,13 +15,13 @@ const SI_SIGIO: i32 = -5;
 const SIGCHLD: i32 = 17;
 const TRACE_SIGNAL_OVERFLOW_FAIL: i32 = 3;
 
-settings!(SignalSettings);
+seat_settings!(SignalSettings);
 
 // TP_PROTO(int sig, struct kernel_siginfo *info, struct task_struct *task, int group, int result)
 #[tracepoint]
 fn signal_raised(call: Call) {
     // A full queue fails the syscall, which reports it.
-    if SETTINGS.get().kill_only != 0 || call.arg::<i32>(4) == TRACE_SIGNAL_OVERFLOW_FAIL {
+    if call.arg::<i32>(4) == TRACE_SIGNAL_OVERFLOW_FAIL {
         return;
     }
     let (signal, info, target) = (call.arg(0), Object(call.arg(1)), Task(Object(call.arg(2))));
@@ -35,7 +35,8 @@ fn signal_raised(call: Call) {
         (select::current(), Task::current(), route::TASK)
     };
     if let Some(origin) = selected {
-        report(origin, sender, signal, target.tid() as i32, info.read(field!("kernel_siginfo.si_errno")), route);
+        let result: i32 = info.read(field!("kernel_siginfo.si_errno"));
+        report(origin, sender, Sending { signal, target: target.tid() as i32, result, route }, true);
     }
 }
 
@@ -69,18 +70,27 @@ fn returned(call: Call, route: u32, target_index: usize) -> Option<()> {
     let target = syscall::argument(registers, target_index, is_32_bit) as i32;
     let signal = syscall::argument(registers, target_index + 1, is_32_bit) as i32;
     // Signal 0 only asks whether a process exists.
-    let wanted = if SETTINGS.get().kill_only != 0 { route <= route::TGKILL } else { result != 0 && signal != 0 };
-    wanted.then(|| report(origin, task, signal, target, result, route))
+    report(origin, task, Sending { signal, target, result, route }, result != 0 && signal != 0)
 }
 
+struct Sending {
+    signal: i32,
+    target: i32,
+    result: i32,
+    route: u32,
+}
+
+/// `is_news` is for the Traces without `kill-only`, which see the signals that succeed at the tracepoint.
 #[inline(always)]
-fn report(origin: Origin, sender: Task, signal: i32, target: i32, result: i32, route: u32) {
-    let wanted = SETTINGS.get();
-    if (wanted.signal == 0 || wanted.signal == signal)
-        && (wanted.sender == 0 || wanted.sender == sender.pid())
-        && (wanted.failed_only == 0 || result != 0)
-    {
-        let header = origin.header(sender);
-        origin.submit(&Signal { header, sender: sender.process(), signal, target, result, route });
-    }
+fn report(origin: Origin, sender: Task, sending: Sending, is_news: bool) -> Option<()> {
+    let Sending { signal, target, result, route } = sending;
+    let record = Signal { header: origin.header(sender), sender: sender.process(), signal, target, result, route };
+    let is_kill: bool = matches!(route, route::KILL | route::TKILL | route::TGKILL);
+    let is_wanted = |wanted: &SignalSettings| {
+        (if wanted.kill_only != 0 { is_kill } else { is_news })
+            && (wanted.signal == 0 || wanted.signal == signal)
+            && (wanted.sender == 0 || wanted.sender == record.sender.pid)
+            && (wanted.failed_only == 0 || result != 0)
+    };
+    SETTINGS.filter(origin, is_wanted).map(|origin| origin.submit(&record))
 }

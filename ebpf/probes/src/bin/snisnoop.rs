@@ -26,6 +26,6 @@ impl PacketProbe for Hellos {
         // A record's type, version and length, then its message's type and the top byte of that one's length.
         // The last tells a hello from an encrypted handshake message that starts with 1 by chance.
         let start: [u8; 7] = traffic.payload_start()?;
-        matches!(start, [HANDSHAKE, 3, 0..=4, _, _, CLIENT_HELLO, 0]).then(|| traffic.submit(&SLOTS))
+        matches!(start, [HANDSHAKE, 3, 0..=4, _, _, CLIENT_HELLO, 0]).then(|| traffic.submit(traffic.origin, &SLOTS))
     }
 }

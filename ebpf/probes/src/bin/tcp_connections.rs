@@ -11,14 +11,17 @@ use tracelet_probes::memory::now;
 use tracelet_probes::network::socket::{AF_INET, AF_INET6, Socket, read_address};
 use tracelet_probes::records::network::{self, Connection, Ends, mapped, state, step};
 use tracelet_probes::records::{Header, Process};
+use tracelet_probes::seat::BySeat;
 use tracelet_probes::select::{self, Origin};
 use tracelet_probes::{Call, Object, Task, entry, exit, field, saved_arguments, tracepoint};
+use zerocopy::FromZeros as _;
 
 saved_arguments!();
 
-/// By the socket's address.
+/// By the socket's address. Each Trace has its own, since any pod can fill it.
 #[map]
-static ATTEMPTS: HashMap<usize, Connection> = HashMap::with_max_entries(network::ATTEMPTS, BPF_F_NO_PREALLOC);
+static ATTEMPTS_BY_SEAT: BySeat<HashMap<usize, Connection>> =
+    BySeat(HashMap::with_max_entries(network::ATTEMPTS, BPF_F_NO_PREALLOC));
 
 #[inline(always)]
 fn by_caller(origin: Origin, ends: Ends, step: u32) -> Connection {
@@ -32,17 +35,26 @@ fn syn_sending(call: Call) {
     if let Some(origin) = select::current() {
         let socket = Socket::typed(Object(call.arg(0)));
         let attempt = by_caller(origin, socket.ends(), step::CONNECTING);
-        if ATTEMPTS.insert(socket.object.0, &attempt, BPF_ANY.into()).is_err() {
-            origin.count_lost();
-        }
+        origin.each(|seat| {
+            let note =
+                |attempts: &HashMap<usize, Connection>| attempts.insert(socket.object.0, &attempt, BPF_ANY.into());
+            if ATTEMPTS_BY_SEAT.of(seat).map(note).is_none_or(|noted| noted.is_err()) {
+                seat.count_lost();
+            }
+        });
     }
 }
 
 #[exit]
 fn syn_sent(call: Call) {
     // The caller's hook reports this failure.
-    if call.result_after::<i32>(1) != 0 {
-        let _ = ATTEMPTS.remove(call.arg::<usize>(0));
+    if call.result_after::<i32>(1) != 0
+        && let Some(everyone) = select::everyone()
+    {
+        let socket: usize = call.arg(0);
+        everyone.each(|seat| {
+            let _ = ATTEMPTS_BY_SEAT.of(seat).map(|attempts| attempts.remove(socket));
+        });
     }
 }
 
@@ -53,16 +65,27 @@ fn state_changed(call: Call) {
         return;
     }
     let socket = Socket::typed(Object(call.arg(0)));
-    // SAFETY: the value is copied at once.
-    let Some(mut attempt) = (unsafe { ATTEMPTS.get(socket.object.0) }).copied() else { return };
-    let _ = ATTEMPTS.remove(socket.object.0);
-    let Some(origin) = select::cgroup(attempt.header.cgroup) else { return };
-    attempt.latency = now().wrapping_sub(attempt.header.time);
-    (attempt.step, attempt.error) = match call.arg::<u8>(2) {
+    let Some(everyone) = select::everyone() else { return };
+    let (step, error): (u32, u32) = match call.arg::<u8>(2) {
         state::CLOSE => (step::FAILED, socket.field(field!("sock.sk_err"))),
         _ => (step::CONNECTED, 0),
     };
-    origin.submit(&attempt);
+    let mut attempt = Connection::new_zeroed();
+    let waiting: Option<Origin> = everyone.only(|seat| {
+        let Some(attempts) = ATTEMPTS_BY_SEAT.of(seat) else { return false };
+        // SAFETY: the value is copied at once. It is the same in every seat that has one.
+        let Some(noted) = (unsafe { attempts.get(socket.object.0) }) else { return false };
+        attempt = *noted;
+        let _ = attempts.remove(socket.object.0);
+        true
+    });
+    if waiting.is_some()
+        && let Some(origin) = select::lookup(attempt.header.cgroup)
+        && let Some(origin) = origin.without(everyone.without(waiting))
+    {
+        (attempt.latency, attempt.step, attempt.error) = (now().wrapping_sub(attempt.header.time), step, error);
+        origin.submit(&attempt);
+    }
 }
 
 // int tcp_v4_connect(struct sock *sk, struct sockaddr *uaddr, int addr_len), and tcp_v6_connect
@@ -108,14 +131,15 @@ fn accepted(call: Call) {
 #[entry]
 fn closing(call: Call) {
     let socket = Socket::typed(Object(call.arg(0)));
-    if let Some(origin) = select::current() {
-        if was_connected(socket) {
-            origin.submit(&by_caller(origin, lasting_ends(socket), step::CLOSED));
-        }
+    let (of_caller, of_socket) = (select::current(), select::cgroup(socket.cgroup_id()));
+    if (of_caller.is_none() && of_socket.is_none()) || !was_connected(socket) {
+        return;
+    }
+    if let Some(origin) = of_caller {
+        origin.submit(&by_caller(origin, lasting_ends(socket), step::CLOSED));
+    }
     // The last reference may be dropped by a kernel thread, or by a process that only looked at the file.
-    } else if let Some(origin) = select::cgroup(socket.cgroup_id())
-        && was_connected(socket)
-    {
+    if let Some(origin) = of_socket.and_then(|origin| origin.without(of_caller)) {
         let header = Header { cgroup: origin.cgroup, time: now(), mount_namespace: 0 };
         let (process, ends) = (Process::default(), lasting_ends(socket));
         origin.submit(&Connection { header, process, ends, latency: 0, error: 0, step: step::CLOSED });

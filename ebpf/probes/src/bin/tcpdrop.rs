@@ -12,8 +12,9 @@ use tracelet_probes::records::Header;
 use tracelet_probes::records::headers;
 use tracelet_probes::records::network::{Address, DropSettings, Dropped, Ends, NO_DROP_REASON, TCP};
 use tracelet_probes::records::selection::SELECTOR_ENTRIES;
+use tracelet_probes::seat::{BySeat, Seat};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Call, Object, enum_value, field, parameter_count, settings, tracepoint};
+use tracelet_probes::{Call, Object, enum_value, field, parameter_count, seat_settings, tracepoint};
 use zerocopy::FromBytes;
 
 const ETH_P_IP: u16 = 0x0800;
@@ -21,11 +22,12 @@ const ETH_P_IPV6: u16 = 0x86dd;
 /// The low bit of a packet's route says whether it holds a reference.
 const ROUTE_POINTER: usize = !1;
 
-settings!(DropSettings);
+seat_settings!(DropSettings);
 
 /// A cgroup of the pod that has this address. A namespace's key is its inode number, then zeroes.
 #[map]
-static PLACES: HashMap<Address, u64> = HashMap::with_max_entries(SELECTOR_ENTRIES, BPF_F_NO_PREALLOC);
+static PLACES_BY_SEAT: BySeat<HashMap<Address, u64>> =
+    BySeat(HashMap::with_max_entries(SELECTOR_ENTRIES, BPF_F_NO_PREALLOC));
 /// The connected socket that last received a segment on this CPU.
 #[map]
 static RECEIVER: PerCpuArray<usize> = PerCpuArray::with_max_entries(1, 0);
@@ -87,12 +89,21 @@ fn report(call: Call) -> Option<()> {
     {
         ends.namespace = socket.namespace_id();
     }
-    let (origin, state) = match socket.and_then(|socket| Some((select::cgroup(socket.full()?.cgroup_id())?, socket))) {
-        Some((origin, socket)) => (origin, socket.state()),
-        None => (pod_of(&ends)?, 0),
-    };
-    let header = Header { cgroup: origin.cgroup, time: now(), mount_namespace: 0 };
-    origin.submit(&Dropped { header, ends, reason, state, tcp_flags: headers.tcp_flags, padding: [0; 2] });
+    let header = Header { cgroup: 0, time: now(), mount_namespace: 0 };
+    let mut dropped = Dropped { header, ends, reason, state: 0, tcp_flags: headers.tcp_flags, padding: [0; 2] };
+    let of_socket: Option<Origin> = socket.and_then(|socket| select::cgroup(socket.full()?.cgroup_id()));
+    let others: Option<Origin> = select::everyone()?.without(of_socket);
+    if let Some((origin, socket)) = of_socket.zip(socket) {
+        (dropped.header.cgroup, dropped.state) = (origin.cgroup, socket.state());
+        origin.submit(&dropped);
+    }
+    dropped.state = 0;
+    others?.each(|seat| {
+        if let Some(seat) = pod_of(&dropped.ends, seat) {
+            dropped.header.cgroup = seat.cgroup;
+            seat.submit(&dropped);
+        }
+    });
     Some(())
 }
 
@@ -126,12 +137,13 @@ fn namespace_of(packet: Object) -> u32 {
 }
 
 #[inline(always)]
-fn pod_of(ends: &Ends) -> Option<Origin> {
-    let place = if ends.namespace == SETTINGS.get().node_namespace {
-        PLACES.get_ptr(&ends.local).or_else(|| PLACES.get_ptr(&ends.remote))
+fn pod_of(ends: &Ends, seat: Seat) -> Option<Seat> {
+    let places: &HashMap<Address, u64> = PLACES_BY_SEAT.of(seat)?;
+    let place = if ends.namespace == SETTINGS.of(seat)?.node_namespace {
+        places.get_ptr(&ends.local).or_else(|| places.get_ptr(&ends.remote))
     } else {
-        PLACES.get_ptr([ends.namespace, 0, 0, 0])
+        places.get_ptr([ends.namespace, 0, 0, 0])
     };
     // SAFETY: a map value. No cgroup has the id 0, which is selected only when the whole host is.
-    select::cgroup(place.map_or(0, |cgroup| unsafe { *cgroup }))
+    select::lookup(place.map_or(0, |cgroup| unsafe { *cgroup }))?.for_trace_of(seat)
 }

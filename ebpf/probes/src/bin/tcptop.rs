@@ -7,15 +7,15 @@ use tracelet_probes::network::socket::Socket;
 use tracelet_probes::records::network::mapped;
 use tracelet_probes::records::summary::{Traffic, TrafficKey, TrafficSettings};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::summary::table::Counters;
+use tracelet_probes::summary::table::{Counters, slot};
 use tracelet_probes::summary::{actor, table};
-use tracelet_probes::{Call, Object, Task, exit, field, parameter_count, saved_arguments, settings};
+use tracelet_probes::{Call, Object, Task, exit, field, parameter_count, saved_arguments, seat_settings};
 
 const MSG_PEEK: u32 = 0x2;
 const MSG_ERRQUEUE: u32 = 0x2000;
 
 saved_arguments!();
-settings!(TrafficSettings);
+seat_settings!(TrafficSettings);
 tracelet_probes::tables!(TrafficKey, Traffic, 32_768, BPF_F_NO_PREALLOC);
 
 // int tcp_sendmsg(struct sock *sk, struct msghdr *msg, size_t size)
@@ -68,43 +68,41 @@ fn bytes_moved(call: Call) -> u64 {
 
 #[inline(always)]
 fn count_sent(origin: Origin, socket: Object, offered: u64, accepted: u64) {
-    if let Some(counters) = row(origin, Socket::typed(socket)) {
+    count(origin, Socket::typed(socket), |counters| {
         counters.add(0, 1);
         counters.add(2, offered);
         counters.add(4, accepted);
-    }
+    });
 }
 
 #[inline(always)]
 fn count_received(origin: Origin, socket: Object, bytes: u64) {
-    if bytes > 0
-        && let Some(counters) = row(origin, Socket::typed(socket))
-    {
-        counters.add(1, 1);
-        counters.add(3, bytes);
+    if bytes > 0 {
+        count(origin, Socket::typed(socket), |counters| {
+            counters.add(1, 1);
+            counters.add(3, bytes);
+        });
     }
 }
 
 #[inline(always)]
-fn row(origin: Origin, socket: Socket) -> Option<Counters<Traffic>> {
-    let (settings, task) = (SETTINGS.get(), Task::current());
-    if settings.pid != 0 && settings.pid != task.pid() {
-        return None;
-    }
+fn count(origin: Origin, socket: Socket, add: impl Fn(Counters<Traffic>)) -> Option<()> {
+    let task = Task::current();
     let mut ends = socket.ends();
     let ip_version = if ends.local[0] | ends.local[1] == 0 && ends.local[2] == mapped(0)[2] { 4 } else { 6 };
-    if settings.ip_version != 0 && settings.ip_version != ip_version {
-        return None;
-    }
+    let pid: u32 = task.pid();
+    let origin = SETTINGS.filter(origin, |settings| {
+        (settings.pid == 0 || settings.pid == pid) && (settings.ip_version == 0 || settings.ip_version == ip_version)
+    })?;
     // The last bytes may be read after the connection has closed.
     if ends.local_port == 0 {
         ends.local_port = socket.source_port();
     }
-    let key = TrafficKey { slot: slot(origin.cgroup), ends, pid: task.pid().into() };
-    let begin = || Some(Traffic { counters: [0; 5], actor: actor(task) });
-    let counters = table::row(table_for(origin.decided), &key, begin);
-    if counters.is_none() {
-        origin.count_lost();
-    }
-    counters
+    let mut key = TrafficKey { slot: Default::default(), ends, pid: pid.into() };
+    let blank = Traffic { counters: [0; 5], actor: actor(task) };
+    origin.each(|seat| {
+        key.slot = slot(seat);
+        table::row(table_of(seat), &key, || Some(&blank)).map_or_else(|| seat.count_lost(), &add);
+    });
+    Some(())
 }

@@ -138,19 +138,19 @@ fn append(
     let Some(head) =
         get_or_insert(&HEADS, &origin.cgroup, || Some(&const { LoopHead { next: 0, lost: 0, closed: 0 } }))
     else {
-        origin.count_lost();
+        origin.first_seat().count_lost();
         return None;
     };
     // SAFETY: a map value.
     let Some(sequence) = unsafe { ((*head).closed == 0).then(|| take_number(&raw mut (*head).next)) }? else {
-        origin.count_lost();
+        origin.first_seat().count_lost();
         return None;
     };
     let (key, place) = ChunkKey::of(origin.cgroup, sequence);
     let Some(chunk) = get_or_insert(&CHUNKS, &key, || BLANK.get(0)) else {
         // SAFETY: a map value.
         unsafe { atomic_add(&raw mut (*head).lost, 1) };
-        origin.count_lost();
+        origin.first_seat().count_lost();
         return None;
     };
     let call = slot(chunk, place);

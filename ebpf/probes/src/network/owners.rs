@@ -1,6 +1,7 @@
 //! Remembers which process uses each socket, since a packet is often handled while another task runs.
 
 use super::PacketProbe;
+use crate::memory::opaque;
 use crate::records::network::{Owner, TCP, UDP, state};
 use crate::task::FileVisit;
 use crate::{Call, Object, Task, field, select};
@@ -39,8 +40,11 @@ impl Owners {
         if found.is_none() && protocol == TCP {
             found = self.0.get_ptr(Key { socket: 0, ..key });
         }
-        // SAFETY: a map value.
-        *owner = found.map_or_else(Owner::default, |found| unsafe { *found });
+        // One copy from either place, since the compiler would choose between two values byte by byte, on the stack.
+        static UNKNOWN: [u64; size_of::<Owner>().div_ceil(8)] = [0; _];
+        let source: usize = opaque(found.map_or(UNKNOWN.as_ptr() as usize, |found| found as usize));
+        // SAFETY: a map value, or as many zeroes.
+        *owner = unsafe { *(source as *const Owner) };
     }
 
     #[inline(always)]

@@ -109,14 +109,14 @@ impl Traffic {
         packet.ends = Ends { namespace: socket.namespace_id(), ..headers.ends };
     }
 
-    /// Reports the packet, with up to `N` bytes of its payload. Unless `N` is 0, it must have some.
+    /// Reports the packet to the Traces of `origin`, with up to `N` bytes of its payload. Unless `N` is 0, it must have some.
     #[inline(always)]
-    pub fn submit<const N: usize>(&self, slots: &Slots<N>) {
-        let Some(slot) = slots.claim() else { return self.origin.count_lost() };
+    pub fn submit<const N: usize>(&self, origin: Origin, slots: &Slots<N>) {
+        let Some(slot) = slots.claim() else { return origin.count_lost() };
         self.describe(&mut slot.record.packet);
         match self.copy_payload(&mut slot.record.payload) {
-            Some(len) => self.origin.submit_prefix(&slot.record, size_of::<Packet>() + len),
-            None => self.origin.count_lost(),
+            Some(len) => origin.submit_prefix(&slot.record, size_of::<Packet>() + len),
+            None => origin.count_lost(),
         }
         slot.add_users(-1);
     }

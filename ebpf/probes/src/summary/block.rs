@@ -64,8 +64,9 @@ macro_rules! block_requests {
 
 impl Requests {
     /// For `block_getrq`, which runs in the task that submits a `bio`. Before Linux 5.11, the queue came first.
+    /// `with_actor` is false where only the cgroup matters.
     #[inline(always)]
-    pub fn note_cause(self, call: Call) {
+    pub fn note_cause(self, call: Call, with_actor: bool) {
         let bio: Object = if parameter_count!("btf_trace_block_getrq") == Some(4) { call.arg(1) } else { call.arg(0) };
         let task = Task::current();
         let group = bio.follow(field!("bio.bi_blkg"));
@@ -77,13 +78,16 @@ impl Requests {
             (select::cgroup(charged_cgroup(bio)), task.0.load::<u32>(field!("task_struct.flags")) & PF_KTHREAD != 0)
         };
         let Some(origin) = origin else { return };
-        let actor = if is_named { actor(task) } else { Actor::default() };
+        if !with_actor && origin.cgroup == charged_cgroup(bio) {
+            return;
+        }
+        let actor = if with_actor && is_named { actor(task) } else { Actor::default() };
         let cause = Cause { cgroup: origin.cgroup, actor, group: group.0, sector: sector(bio) };
         // Without the entry, the request still counts for the cgroup that it is charged to.
         let _ = self.causes.insert(bio.0, cause, BPF_ANY.into());
     }
 
-    /// Whose a request is, if it is this Trace's.
+    /// Whose a request is, if any Trace wants it.
     #[inline(always)]
     pub fn cause_of(self, request: Object) -> Option<(Origin, Actor)> {
         let bio = request.follow(field!("request.bio")).non_null()?;
@@ -120,7 +124,10 @@ impl Requests {
         // SAFETY: copied at once.
         let started = *unsafe { self.in_flight.get(request.0) }?;
         let _ = self.in_flight.remove(request.0);
-        let _ = self.causes.remove(started.bio);
+        // Looking is much cheaper than removing.
+        if self.causes.get_ptr(started.bio).is_some() {
+            let _ = self.causes.remove(started.bio);
+        }
         Some((started, now().saturating_sub(started.issued) / 1000))
     }
 }

@@ -1,37 +1,38 @@
 //! The table in which a summary gadget counts. The engine's `gadgets::summary::table` empties it.
 
-use crate::memory::atomic_add;
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::maps::HashMap;
 
-/// Declares the maps `TABLE` and `WAITING`, `table_for` to choose between them, and `slot` to begin a key.
+use crate::memory::atomic_add;
+use crate::records::summary::Slot;
+use crate::seat::{Seat, current};
+
+/// Declares each seat's maps `TABLE` and `WAITING`, and `table_of` to choose between them.
 ///
 /// Undecided cgroups count in `WAITING`, so that the new pod of another namespace cannot fill `TABLE`.
 #[macro_export]
 macro_rules! tables {
     ($key:ty, $value:ty, $entries:expr, $flags:expr) => {
-        #[aya_ebpf::macros::map]
-        static TABLE: aya_ebpf::maps::HashMap<$key, $value> =
-            aya_ebpf::maps::HashMap::with_max_entries($entries, $flags);
-        #[aya_ebpf::macros::map]
-        static WAITING: aya_ebpf::maps::HashMap<$key, $value> =
-            aya_ebpf::maps::HashMap::with_max_entries($entries / 4, $flags);
-
         #[inline(always)]
-        fn table_for(decided: bool) -> &'static aya_ebpf::maps::HashMap<$key, $value> {
-            if decided { &TABLE } else { &WAITING }
-        }
+        fn table_of(seat: $crate::seat::Seat) -> Option<&'static aya_ebpf::maps::HashMap<$key, $value>> {
+            use aya_ebpf::macros::map;
+            use aya_ebpf::maps::HashMap;
+            use $crate::seat::BySeat;
 
-        #[unsafe(link_section = ".data.epoch")]
-        #[unsafe(no_mangle)]
-        static EPOCH: $crate::memory::Live<u64> = $crate::memory::Live::zeroed();
-
-        #[inline(always)]
-        fn slot(cgroup: u64) -> $crate::records::summary::Slot {
-            // SAFETY: the reference is valid. The read is volatile because the agent changes the value.
-            $crate::records::summary::Slot { cgroup, epoch: unsafe { core::ptr::read_volatile(EPOCH.get()) } }
+            #[map]
+            static TABLE_BY_SEAT: BySeat<HashMap<$key, $value>> = BySeat(HashMap::with_max_entries($entries, $flags));
+            #[map]
+            static WAITING_BY_SEAT: BySeat<HashMap<$key, $value>> =
+                BySeat(HashMap::with_max_entries($entries / 4, $flags));
+            if seat.decided { TABLE_BY_SEAT.of(seat) } else { WAITING_BY_SEAT.of(seat) }
         }
     };
+}
+
+/// What every key begins with.
+#[inline(always)]
+pub fn slot(seat: Seat) -> Slot {
+    Slot { cgroup: seat.cgroup, epoch: current!(seat.state, epoch) }
 }
 
 /// The counters that a row's value starts with.
@@ -48,10 +49,11 @@ impl<V> Counters<V> {
 /// The row for `key`. `begin` gives a new row's value, with its counters at zero. `None` if the table is full.
 #[inline(always)]
 pub fn row<K, V, B: core::borrow::Borrow<V>>(
-    table: &HashMap<K, V>,
+    table: Option<&HashMap<K, V>>,
     key: &K,
     begin: impl FnOnce() -> Option<B>,
 ) -> Option<Counters<V>> {
+    let table: &HashMap<K, V> = table?;
     if let Some(value) = table.get_ptr_mut(key) {
         return Some(Counters(value));
     }

@@ -5,8 +5,11 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// What events and filters need to know of a pod.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Pod {
     /// The UID under which the kubelet runs it.
     pub uid: String,
@@ -29,7 +32,7 @@ pub struct Pod {
 }
 
 /// An object that owns a pod, as an owner reference names it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Owner {
     /// Its group and version, such as `apps/v1`.
     pub api_version: String,
@@ -42,7 +45,8 @@ pub struct Owner {
 }
 
 /// The default value stands for "no container": the host in standalone mode.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Container {
     /// Without a scheme prefix.
     pub id: String,

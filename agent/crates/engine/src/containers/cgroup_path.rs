@@ -3,8 +3,10 @@
 //! Only the outermost pod counts. Whatever lies below its container is that container's own doing,
 //! however it is named.
 
+use serde::{Deserialize, Serialize};
+
 /// What a path says about its container. The runtime or the pod's status must still confirm it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Claim {
     pub pod_uid: String,
     pub container_id: String,

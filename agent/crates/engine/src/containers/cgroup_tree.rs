@@ -56,7 +56,7 @@ fn walk(root: &Path, mut visit: impl FnMut(CgroupId, &Path)) -> io::Result<()> {
 /// root, which is further up when the node is itself a container.
 pub struct NodeRoot {
     folder: PathBuf,
-    prefix: Option<String>,
+    pub prefix: Option<String>,
 }
 
 impl NodeRoot {

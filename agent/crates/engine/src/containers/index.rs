@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
@@ -13,15 +12,19 @@ use tokio::time::{Instant, sleep};
 use super::cgroup_tree::NodeRoot;
 use super::directory::{Directory, Update};
 use super::owners::Lookup;
-use super::table::Table;
+use super::table::{SavedTable, Table};
 use super::{Census, Discovery, cgroup_path, cgroup_tree, cri, owners, pods};
-use crate::kernel::{CgroupEvent, CgroupEvents, Kernel, KernelError};
+use crate::kernel::{CgroupEvent, CgroupEvents, Kernel, KernelError, Store};
 
 const TICK: Duration = Duration::from_millis(500);
 /// The least time between two censuses, which gathers a burst of changes into one.
 const GATHER: Duration = Duration::from_millis(10);
 const REPAIR_EVERY: Duration = Duration::from_secs(50);
 const QUEUE: usize = 64;
+/// The name under which the index outlives the agent in the kernel's pins.
+pub const KEPT_AS: &str = "cgroups";
+/// More batches than the probe's ring holds.
+const BACKLOG_BATCHES: usize = 16;
 
 /// What the index needs to follow a node.
 pub struct Options {
@@ -98,8 +101,11 @@ impl Index {
         let (send_lookups, lookups) = mpsc::channel(QUEUE);
         // The probe is attached before the scan, and what it reports meanwhile is applied afterwards, so that no cgroup
         // is missed.
+        let pins = kernel.pins().ok();
         let mut indexer = Indexer {
-            events: CgroupEvents::attach(&kernel)?,
+            events: pins
+                .map_or_else(|| CgroupEvents::attach(&kernel), |pins| CgroupEvents::adopt(&kernel, pins, KEPT_AS))?,
+            store: pins.and_then(|pins| pins.folder_of(KEPT_AS)).map(|folder| Store::open(&folder, "table")),
             root: NodeRoot::open(&folder).map_err(unreadable)?,
             folder: folder.clone(),
             table: Table::new(folder.clone(), runtime.runtime),
@@ -112,6 +118,11 @@ impl Index {
             census: watch::Sender::default(),
             synced: watch::Sender::default(),
         };
+        // With no run to resume, nothing asks for the cgroups that are gone.
+        if pins.is_some_and(|pins| pins.runs().iter().any(|run| run != KEPT_AS)) {
+            indexer.restore();
+        }
+        indexer.apply_waiting().await;
         indexer.scan().await.map_err(unreadable)?;
         indexer.publish();
 
@@ -139,6 +150,8 @@ impl Index {
 
 struct Indexer {
     events: CgroupEvents,
+    /// The root's prefix and the table, for the next agent.
+    store: Option<Store>,
     root: NodeRoot,
     folder: PathBuf,
     table: Table,
@@ -221,10 +234,24 @@ impl Indexer {
         .await??;
         self.table.scanned(scan, self.now);
         // The watermark must not be seen to pass a cgroup that came and went during the scan.
-        if let Some(batch) = self.events.next_batch().now_or_never() {
-            self.apply(batch).await;
-        }
+        self.apply_waiting().await;
         Ok(())
+    }
+
+    async fn apply_waiting(&mut self) {
+        for _ in 0..BACKLOG_BATCHES {
+            match self.events.waiting() {
+                Ok(events) if events.is_empty() => break,
+                batch => self.apply(batch).await,
+            }
+        }
+    }
+
+    fn restore(&mut self) {
+        if let Some((prefix, table)) = self.store.as_ref().and_then(Store::get::<(Option<String>, SavedTable)>) {
+            self.root.prefix = self.root.prefix.take().or(prefix);
+            self.table.restore(table);
+        }
     }
 
     async fn rescan(&mut self) {
@@ -235,13 +262,19 @@ impl Indexer {
 
     fn publish(&mut self) {
         let census = self.table.census(&mut self.directory, self.now);
-        self.census.send_if_modified(|published| {
+        let has_changed: bool = self.census.send_if_modified(|published| {
             let changed = published.watermark != census.watermark || published.cgroups != census.cgroups;
             if changed {
                 *published = Arc::new(census);
             }
             changed
         });
+        if let Some(store) = self.store.as_mut().filter(|_| has_changed)
+            && let Err(error) = store.put(&(&self.root.prefix, self.table.saved()))
+        {
+            tracing::warn!("pods that end while the agent is away may have no name: {error:#}");
+        }
+        self.events.release();
         let demand = self.table.demand();
         self.demand.send_if_modified(|published| std::mem::replace(published, demand) != demand);
         self.directory.request_owners(self.now, |lookup| self.lookups.try_send(lookup.clone()).is_ok());

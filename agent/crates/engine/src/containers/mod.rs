@@ -22,4 +22,4 @@ mod tests;
 pub use census::{Census, CgroupId};
 pub use cgroup_tree::{Scan, scan as scan_cgroups};
 pub use discovery::{Catalog, Discovery, Kind};
-pub use index::{Index, IndexError, Options};
+pub use index::{Index, IndexError, KEPT_AS, Options};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 use tracelet_core::containers::{Container, Occupant, Pod};
 
 use super::cgroup_path::Claim;
@@ -20,6 +21,8 @@ pub const IDENTIFY_WITHIN: Duration = Duration::from_secs(120);
 const IDENTIFY_ENDED_WITHIN: Duration = Duration::from_secs(20);
 /// How long a removed cgroup can still name its last events.
 pub const LINGER: Duration = Duration::from_secs(30);
+/// How long after a restart all removed cgroups stay, so that each resumed run can name what its probe recorded meanwhile.
+const RESUME_WITHIN: Duration = Duration::from_secs(120);
 /// The limit on each of the two queues of removed cgroups.
 pub const MAX_LINGERING: usize = 4096;
 
@@ -36,6 +39,22 @@ pub struct Table {
     /// cannot push it out.
     ended: VecDeque<(Duration, CgroupId)>,
     other_removed: VecDeque<(Duration, CgroupId)>,
+    /// No removed cgroup is forgotten for its age before this time.
+    keeps_all_until: Duration,
+}
+
+/// What the next agent needs to name the cgroups that are gone by the time it starts.
+#[derive(Default, Serialize, Deserialize)]
+pub struct SavedTable {
+    of_host: Vec<CgroupId>,
+    sites: Vec<SavedSite>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedSite {
+    claim: Arc<Claim>,
+    container: Option<Arc<Container>>,
+    cgroups: Vec<CgroupId>,
 }
 
 struct Cgroup {
@@ -66,6 +85,40 @@ impl Table {
             newest_site: 0,
             ended: VecDeque::new(),
             other_removed: VecDeque::new(),
+            keeps_all_until: Duration::ZERO,
+        }
+    }
+
+    pub fn saved(&self) -> SavedTable {
+        let (mut of_host, mut by_claim): (Vec<CgroupId>, FxHashMap<&Arc<Claim>, SavedSite>) = Default::default();
+        for (&id, cgroup) in &self.cgroups {
+            let site = cgroup.claim.as_ref().and_then(|claim| self.sites.get_key_value(claim));
+            let (claim, container) = match site.map(|(claim, site)| (claim, &site.occupant)) {
+                None | Some((_, Occupant::Host)) => {
+                    of_host.push(id);
+                    continue;
+                }
+                Some((claim, Occupant::Container { container, .. })) => (claim, Some(Arc::clone(container))),
+                Some((claim, _)) => (claim, None),
+            };
+            let new = || SavedSite { claim: Arc::clone(claim), container, cgroups: Vec::new() };
+            by_claim.entry(claim).or_insert_with(new).cgroups.push(id);
+        }
+        SavedTable { of_host, sites: by_claim.into_values().collect() }
+    }
+
+    /// For a new table, at the time zero. The first scan then finds which of the cgroups are gone.
+    pub fn restore(&mut self, saved: SavedTable) {
+        self.keeps_all_until = RESUME_WITHIN;
+        saved.of_host.into_iter().for_each(|id| self.insert(id, None, Duration::ZERO));
+        for SavedSite { claim, container, mut cgroups } in saved.sites {
+            cgroups.sort_unstable();
+            cgroups.into_iter().for_each(|id| self.insert(id, Some(Claim::clone(&claim)), Duration::ZERO));
+            if let Some((site, container)) = self.sites.get_mut(&claim).zip(container) {
+                let Container { name, image, image_digest, .. } = Container::clone(&container);
+                site.info = Some(ContainerInfo { name, image, image_digest });
+                site.occupant = Occupant::Container { container, ended: false };
+            }
         }
     }
 
@@ -114,7 +167,7 @@ impl Table {
                 queue = &mut self.ended;
             }
         }
-        queue.push_back((now + LINGER, id));
+        queue.push_back((self.keeps_all_until.max(now + LINGER), id));
     }
 
     pub fn lost_records(&mut self) {

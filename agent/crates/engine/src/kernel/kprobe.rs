@@ -5,13 +5,15 @@
 //! are counted.
 
 use std::io;
-use std::os::fd::{AsRawFd as _, BorrowedFd, FromRawFd as _, OwnedFd, RawFd};
+use std::os::fd::{AsFd as _, BorrowedFd, OwnedFd};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use aya::programs::ProbeKind;
 
 use super::filesystems::{Filesystem, TRACEFS};
+use super::perf_event;
 
 const GROUP: &str = "tracelet";
 const DEFINITIONS: &str = "kprobe_events";
@@ -19,27 +21,19 @@ const DEFINITIONS: &str = "kprobe_events";
 const CALLS_IN_PROGRESS: u32 = 4096;
 /// A definition is shared, and its last other user may remove it just before it is opened.
 const ATTEMPTS: u32 = 3;
+const RELEASE_POLL: Duration = Duration::from_millis(200);
 
-const PERF_TYPE_TRACEPOINT: u32 = 2;
-const PERF_FLAG_FD_CLOEXEC: libc::c_ulong = 8;
-const PERF_EVENT_IOC_SET_BPF: libc::Ioctl = 0x4004_2408;
-
-/// The first version of `struct perf_event_attr`.
-#[repr(C)]
-struct Attributes {
-    kind: u32,
-    size: u32,
-    config: u64,
-    rest: [u64; 6],
-}
-
-/// One attachment to a kprobe's definition, which other programs and Traces may share.
+/// One attachment to a kprobe's definition, which other programs may share.
 pub(super) struct Kprobe {
     /// This field is dropped before the definition, which can be removed only once the event is closed.
-    event: OwnedFd,
+    pub event: OwnedFd,
     definition: Definition,
-    /// A definition is older than this link if another Trace made it.
-    missed_before: u64,
+}
+
+impl Kprobe {
+    pub fn name(&self) -> &str {
+        &self.definition.name
+    }
 }
 
 /// Dropping it removes the definition, unless someone else still uses it.
@@ -64,48 +58,22 @@ impl Tracefs {
         };
         let open = || self.open_event(&name, &format!("{command}:{GROUP}/{name} {function}\n"));
         let event: OwnedFd = (1..ATTEMPTS).fold(open(), |opened, _| opened.or_else(|_| open()))?;
-        let missed_before: u64 = missed(&self.profile(), &name);
         // It is made before the step that can fail, so that the definition is then removed.
-        let kprobe = Kprobe { event, definition: Definition { tracefs: self.clone(), name }, missed_before };
-        // SAFETY: two open descriptors, and no pointer.
-        match unsafe { libc::ioctl(kprobe.event.as_raw_fd(), PERF_EVENT_IOC_SET_BPF, program.as_raw_fd()) } {
-            0 => Ok(kprobe),
-            _ => Err(io::Error::last_os_error()),
-        }
+        let kprobe = Kprobe { event, definition: Definition { tracefs: self.clone(), name } };
+        perf_event::attach(program, kprobe.event.as_fd()).map(|()| kprobe)
     }
 
     fn open_event(&self, name: &str, definition: &str) -> io::Result<OwnedFd> {
         let id = || self.0.read(&format!("events/{GROUP}/{name}/id"));
         let id: String = id().or_else(|_| self.0.append(DEFINITIONS, definition).and_then(|()| id()))?;
-        let config: u64 = id.trim().parse().map_err(io::Error::other)?;
-        let attributes =
-            Attributes { kind: PERF_TYPE_TRACEPOINT, size: size_of::<Attributes>() as u32, config, rest: [0; 6] };
-        // The perf event is opened on one CPU, but its programs run on all of them.
-        let (any_task, first_cpu, no_group): (i32, i32, i32) = (-1, 0, -1);
-        // SAFETY: the attributes state their own size, and the new descriptor has no other owner.
-        unsafe {
-            match libc::syscall(
-                libc::SYS_perf_event_open,
-                &raw const attributes,
-                any_task,
-                first_cpu,
-                no_group,
-                PERF_FLAG_FD_CLOEXEC,
-            ) {
-                -1 => Err(io::Error::last_os_error()),
-                descriptor => Ok(OwnedFd::from_raw_fd(descriptor as RawFd)),
-            }
-        }
+        perf_event::of_definition(id.trim().parse().map_err(io::Error::other)?)
     }
 
-    /// How many calls the kernel has let pass: too many were in progress, or another kprobe was running.
-    pub fn missed<'a>(&self, kprobes: impl Iterator<Item = &'a Kprobe>) -> u64 {
-        let profile: String = self.profile();
-        kprobes.map(|kprobe| missed(&profile, &kprobe.definition.name).saturating_sub(kprobe.missed_before)).sum()
-    }
-
-    fn profile(&self) -> String {
-        self.0.read("kprobe_profile").unwrap_or_default()
+    /// How many calls the kernel has let pass since these definitions were made: too many were in progress, or another
+    /// kprobe was running.
+    pub fn missed(&self, names: &[String]) -> u64 {
+        let profile: String = self.0.read("kprobe_profile").unwrap_or_default();
+        names.iter().map(|name| missed(&profile, name)).sum()
     }
 }
 
@@ -117,19 +85,27 @@ impl Drop for Definition {
 
 /// Removes the definitions that a killed process has left. They are switched off, but take memory.
 pub(super) fn remove_abandoned() {
+    remove_once_released(|_| true, Duration::ZERO);
+}
+
+/// For definitions whose events a map held, which the kernel closes some time after the map has let go of them.
+pub(super) fn remove_once_released(is_meant: impl Fn(&str) -> bool, patience: Duration) {
     let Ok(tracefs) = Filesystem::open(&TRACEFS) else { return };
-    for line in tracefs.read(DEFINITIONS).unwrap_or_default().lines() {
-        if let Some((_, rest)) = line.split_once(&format!(":{GROUP}/"))
-            && let Some((name, _)) = rest.split_once(' ')
-        {
-            remove_unless_used(&tracefs, name);
+    let deadline: Instant = Instant::now() + patience;
+    loop {
+        let definitions: String = tracefs.read(DEFINITIONS).unwrap_or_default();
+        let names = definitions.lines().filter_map(|line| line.split_once(&format!(":{GROUP}/"))?.1.split(' ').next());
+        let in_use: usize = names.filter(|name| is_meant(name) && !remove_unless_used(&tracefs, name)).count();
+        if in_use == 0 || Instant::now() >= deadline {
+            return;
         }
+        std::thread::sleep(RELEASE_POLL);
     }
 }
 
 /// The kernel refuses while anyone has it open.
-fn remove_unless_used(tracefs: &Filesystem, name: &str) {
-    let _ = tracefs.append(DEFINITIONS, &format!("-:{GROUP}/{name}\n"));
+fn remove_unless_used(tracefs: &Filesystem, name: &str) -> bool {
+    tracefs.append(DEFINITIONS, &format!("-:{GROUP}/{name}\n")).is_ok()
 }
 
 /// Each line of the profile has a name, its hits and its misses.

@@ -1,18 +1,26 @@
 //! The maps that an object declares: fitting them to this machine, and the most memory that they can take.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::Context as _;
-use object::{Object as _, ObjectSection as _};
+use object::{Object as _, ObjectSection as _, ObjectSymbol as _};
+use serde::{Deserialize, Serialize};
+use tracelet_records::seats::BY_SEAT;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::object::{Build, parse};
 
 const ARRAY: u32 = 2;
+const PERF_EVENT_ARRAY: u32 = 4;
 const PER_CPU_ARRAY: u32 = 6;
 const LRU_HASH: u32 = 9;
+const ARRAY_OF_MAPS: u32 = 12;
 const RING: u32 = 27;
 const NO_PREALLOCATION: u32 = 1;
+const MAPPABLE: u32 = 1 << 10;
+/// Without it, an array of perf events drops those that were put through a descriptor when that is closed.
+const PRESERVE_ENTRIES: u32 = 1 << 11;
 
 /// Each CPU takes this many of an LRU map's free entries for itself. When the rest are too few, the
 /// kernel evicts live entries, however empty the map is.
@@ -44,18 +52,41 @@ pub fn online_cpus() -> anyhow::Result<Vec<u32>> {
 }
 
 /// `struct bpf_map_def`, which aya-ebpf writes into the section `maps`.
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, Serialize, Deserialize)]
 #[repr(C)]
-struct Definition {
-    kind: u32,
-    key_bytes: u32,
-    value_bytes: u32,
-    entries: u32,
-    flags: u32,
+pub(super) struct Definition {
+    pub kind: u32,
+    pub key_bytes: u32,
+    pub value_bytes: u32,
+    pub entries: u32,
+    pub flags: u32,
+    #[serde(skip)]
     rest: [u32; 2],
 }
 
 impl Definition {
+    const fn array(kind: u32, value_bytes: u32, entries: u32, flags: u32) -> Self {
+        Self { kind, key_bytes: 4, value_bytes, entries, flags, rest: [0; 2] }
+    }
+
+    pub const fn of_maps(entries: u32) -> Self {
+        Self::array(ARRAY_OF_MAPS, 4, entries, 0)
+    }
+
+    pub const fn of_perf_events(entries: u32) -> Self {
+        Self::array(PERF_EVENT_ARRAY, 4, entries, PRESERVE_ENTRIES)
+    }
+
+    /// Memory that a process can map.
+    #[cfg_attr(test, expect(dead_code, reason = "tests keep their memory in files"))]
+    pub const fn of_blocks(block_bytes: u32, blocks: u32) -> Self {
+        Self::array(ARRAY, block_bytes, blocks, MAPPABLE)
+    }
+
+    pub fn with_entries(self, entries: u32) -> Self {
+        Self { entries, ..self }
+    }
+
     fn fitted(self, cpus: Cpus) -> Self {
         let spare = if self.kind == LRU_HASH { LRU_ENTRIES_PER_CPU * cpus.online } else { 0 };
         Self { entries: self.entries + spare, ..self }
@@ -96,6 +127,29 @@ pub fn fit(object: &mut [u8], cpus: Cpus, preallocate: bool) -> anyhow::Result<(
         object[place].copy_from_slice(fitted.as_bytes());
     }
     Ok(())
+}
+
+/// Takes out the definitions of the maps that each seat has for itself, by their names without the ending. aya cannot
+/// make a map of such maps, so a small array stands in for each until the loader replaces it.
+pub(super) fn take_those_by_seat(object: &mut [u8]) -> anyhow::Result<BTreeMap<String, Definition>> {
+    let file = parse(object)?;
+    let Some(section) = file.section_by_name("maps") else { return Ok(BTreeMap::new()) };
+    let names: BTreeMap<usize, String> = file
+        .symbols()
+        .filter(|symbol| symbol.section_index() == Some(section.index()))
+        .filter_map(|symbol| {
+            let place: u64 = section.file_range()?.0 + symbol.address();
+            Some((place.try_into().ok()?, symbol.name().ok()?.strip_suffix(BY_SEAT)?.into()))
+        })
+        .collect();
+    let mut taken: BTreeMap<String, Definition> = BTreeMap::new();
+    for (place, definition) in definitions(object)? {
+        if let Some(name) = names.get(&place.start) {
+            taken.insert(name.clone(), definition);
+            object[place].copy_from_slice(Definition::array(ARRAY, 4, 1, 0).as_bytes());
+        }
+    }
+    Ok(taken)
 }
 
 /// The kernel's memory for an object's maps when all are full, with rings at their declared size. It is that of

@@ -3,37 +3,58 @@
 pub mod btf;
 mod cgroup_events;
 pub mod clock;
+mod controls;
 mod filesystems;
 mod heap;
 mod hook;
+mod instance;
 mod kprobe;
 mod layout;
 mod link;
 mod loader;
 pub(crate) mod maps;
 mod object;
+mod perf_event;
+mod pins;
 mod preemption;
 mod probe;
 mod program;
+mod region;
+mod ring;
+mod seat;
+mod seating;
+mod store;
+mod sys;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 use std::{fs, io};
 
 pub use cgroup_events::{CgroupEvent, CgroupEvents};
+pub(crate) use controls::{Controls, Totals};
 pub use heap::{release_free_memory, use_one_heap};
 pub use hook::Hook;
+use instance::Instance;
 use loader::Loader;
+pub(crate) use loader::Recipe;
 pub use maps::Cpus;
 use object::Build;
-use parking_lot::Mutex;
-pub(crate) use preemption::without_preemption;
+use parking_lot::{Mutex, MutexGuard};
+pub use pins::Pins;
+pub(crate) use preemption::{wait_for_running_probes, without_preemption};
 pub use probe::{Plain, Probe};
 pub use program::NoTrampolines;
+pub(crate) use region::Region;
+pub(crate) use ring::Ring;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
+pub(crate) use seat::Seat;
+pub(crate) use store::Store;
 use tracelet_records::selection::Mode;
 
+/// A hash of the layouts of all records. An agent reads only those of probes with its own.
+pub(crate) const RECORD_LAYOUT: &str = env!("RECORD_LAYOUT");
 const BTF_FOLDER: &str = "/sys/kernel/btf";
 const CGROUP2_MAGIC: rustix::fs::FsWord = 0x6367_7270;
 
@@ -69,6 +90,10 @@ pub enum KernelError {
 pub struct Kernel {
     /// One object is loaded at a time, which also keeps the memory that loading needs from adding up.
     loader: Mutex<Loader>,
+    /// The instances that further Traces may join.
+    shared: Mutex<Vec<Weak<Instance>>>,
+    /// Why there are none, if they were asked for in vain.
+    pins: OnceLock<Result<Pins, String>>,
 }
 
 impl Kernel {
@@ -86,28 +111,45 @@ impl Kernel {
         }
         raise_limits();
         kprobe::remove_abandoned();
-        Ok(Arc::new(Self { loader: Mutex::new(Loader::new()) }))
+        Ok(Arc::new(Self { loader: Mutex::new(Loader::new()), shared: Mutex::default(), pins: OnceLock::new() }))
+    }
+
+    /// Lets probes outlive this process for up to `lease`, in the BPF file system that is mounted on `bpffs`, and takes
+    /// over those that an earlier one left there. It waits for a while if another process is using them.
+    pub fn use_pins(&self, bpffs: &Path, lease: Duration) {
+        let opened = Pins::open(bpffs, lease).map_err(|error| format!("{error:#}")).and_then(|(pins, instances)| {
+            if lease.is_zero() {
+                pins.clear();
+                return Err("probes are not allowed to outlive the agent".into());
+            }
+            self.shared.lock().extend(instances.iter().map(Arc::downgrade));
+            Ok(pins)
+        });
+        let _ = self.pins.set(opened);
+    }
+
+    /// Where probes outlive this process, or why they cannot.
+    pub fn pins(&self) -> Result<&Pins, &str> {
+        self.pins.get().map_or(Err("the agent does not pin its probes"), |pins| pins.as_ref().map_err(String::as_str))
     }
 
     /// Loads an object and the programs of its hooks. Nothing runs until [`Probe::attach`].
     pub fn load(&self, object: &[u8], hooks: &[Hook], mode: Mode) -> anyhow::Result<Probe> {
-        let probe = self.loader.lock().load(object, hooks, mode);
-        release_free_memory();
-        probe
+        self.load_anew(Recipe { object, hooks, mode, is_shared: false })
     }
 
-    /// The other build of an object, once [`Probe::attach`] has failed with `refusal`.
-    pub(crate) fn load_instead_of(
-        &self,
-        refused: Build,
-        refusal: anyhow::Error,
-        object: &[u8],
-        hooks: &[Hook],
-        mode: Mode,
-    ) -> anyhow::Result<Probe> {
-        let mut loader = self.loader.lock();
-        loader.lacks_trampolines |= refusal.is::<NoTrampolines>();
-        let probe = loader.load_after(refused, refusal, object, hooks, mode);
+    /// Loads an object with all the seats that the agent gives it, to see whether the kernel accepts it so.
+    pub fn load_for_sharing(&self, object: &[u8], hooks: &[Hook], mode: Mode) -> anyhow::Result<Probe> {
+        self.load_anew(Recipe { object, hooks, mode, is_shared: true })
+    }
+
+    /// Begins a start. Those of shared recipes take turns, so that two Traces never both load what one could.
+    pub(crate) fn begin_start<'a>(&'a self, recipe: Recipe<'a>) -> Start<'a> {
+        Start { kernel: self, recipe, shared: recipe.is_shared.then(|| self.shared.lock()) }
+    }
+
+    fn load_anew(&self, recipe: Recipe<'_>) -> anyhow::Result<Probe> {
+        let probe = self.loader.lock().load(recipe);
         release_free_memory();
         probe
     }
@@ -120,6 +162,45 @@ impl Kernel {
         let lacks_them: bool = attached.is_err_and(|error| error.is::<NoTrampolines>());
         self.loader.lock().lacks_trampolines = lacks_them;
         lacks_them
+    }
+}
+
+/// Finds or loads the programs for one Trace.
+pub(crate) struct Start<'a> {
+    kernel: &'a Kernel,
+    recipe: Recipe<'a>,
+    shared: Option<MutexGuard<'a, Vec<Weak<Instance>>>>,
+}
+
+impl Start<'_> {
+    /// A seat in an instance of the recipe, which is loaded if none has one free.
+    pub fn probe(&self) -> anyhow::Result<Probe> {
+        let wanted: Option<u64> = self.recipe.fingerprint(preemption::is_on());
+        let instances = self.shared.iter().flat_map(|shared| shared.iter()).filter_map(Weak::upgrade);
+        for instance in instances.filter(|instance| instance.attached.lock().facts.recipe == wanted) {
+            if let Some(probe) = Probe::join(instance, None, &self.recipe.mode)? {
+                return Ok(probe);
+            }
+        }
+        self.kernel.load_anew(self.recipe)
+    }
+
+    /// The other build, once [`Probe::attach`] has failed with `refusal`.
+    pub fn instead_of(&self, refused: Option<Build>, refusal: anyhow::Error) -> anyhow::Result<Probe> {
+        let Some(refused) = refused else { return Err(refusal) };
+        let mut loader = self.kernel.loader.lock();
+        loader.lacks_trampolines |= refusal.is::<NoTrampolines>();
+        let probe = loader.load_after(refused, refusal, self.recipe);
+        release_free_memory();
+        probe
+    }
+
+    /// Offers an attached probe's programs to later Traces.
+    pub fn finish(self, probe: &Probe) {
+        if let Some(mut shared) = self.shared.filter(|_| probe.build().is_some()) {
+            shared.retain(|instance| instance.strong_count() > 0);
+            shared.push(Arc::downgrade(probe.instance()));
+        }
     }
 }
 

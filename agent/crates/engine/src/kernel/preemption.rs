@@ -5,6 +5,9 @@
 //! while a task is inside a syscall on a map, and that can be preempted too.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rustix::thread::{MembarrierCommand, membarrier};
 
 use super::filesystems::{DEBUGFS, Filesystem, chosen};
 
@@ -42,6 +45,15 @@ pub(crate) fn without_preemption<T>(work: impl FnOnce() -> T) -> T {
         schedule(libc::SCHED_OTHER, 0);
     }
     result
+}
+
+/// Probes run under the RCU read lock, and this barrier is an RCU grace period. A kernel with `nohz_full` CPUs refuses it.
+pub(crate) fn wait_for_running_probes() {
+    /// Far longer than any probe runs.
+    const GRACE_WITHOUT_BARRIER: Duration = Duration::from_millis(20);
+    if membarrier(MembarrierCommand::Global).is_err() {
+        std::thread::sleep(GRACE_WITHOUT_BARRIER);
+    }
 }
 
 /// For this thread only, which keeps its niceness.

@@ -1,16 +1,15 @@
-//! One program in the kernel. It owns its links, so it is attached for exactly as long as it lives.
+//! One program in the kernel.
 
 use std::fs::File;
-use std::os::fd::{AsFd as _, AsRawFd as _};
+use std::os::fd::{AsFd as _, AsRawFd as _, BorrowedFd};
 
 use anyhow::{Context as _, anyhow, bail};
-use aya::programs::perf_event::{PerfEventConfig, PerfEventScope, SamplePolicy, SoftwareEvent};
-use aya::programs::{CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, PerfEvent, Program as Code, ProgramError};
+use aya::programs::links::FdLink;
+use aya::programs::{CgroupAttachMode, CgroupSkb, CgroupSkbAttachType, Program as Code, ProgramError};
 use aya::{Btf, Ebpf};
 
-use super::kprobe::{Kprobe, Tracefs};
+use super::kprobe::Tracefs;
 use super::link::Link;
-use super::maps::online_cpus;
 
 /// The kernel's own errno, which libc has no name for.
 const ENOTSUPP: i32 = 524;
@@ -23,18 +22,17 @@ const ENOTSUPP: i32 = 524;
 )]
 pub struct NoTrampolines;
 
-/// A program of a probe's object, and where it is attached.
+/// A program of a probe's object, and where it goes.
 pub(super) struct Program {
     pub name: String,
     pub target: String,
     /// False for one that does nothing, so that a skip of it loses nothing.
     pub does_work: bool,
-    links: Vec<Link>,
 }
 
 impl Program {
     pub fn new(name: String, target: &str, does_work: bool) -> Self {
-        Self { name, target: target.into(), does_work, links: Vec::new() }
+        Self { name, target: target.into(), does_work }
     }
 
     pub fn load(&self, object: &mut Ebpf, btf: &Btf) -> anyhow::Result<()> {
@@ -54,27 +52,25 @@ impl Program {
     }
 
     /// Iterators, perf events and cgroup programs are left to their gadget, which knows where they go.
-    pub fn attach(&mut self, object: &mut Ebpf, tracefs: &mut Option<Tracefs>) -> anyhow::Result<()> {
+    pub fn attach(&self, object: &mut Ebpf, tracefs: &mut Option<Tracefs>) -> anyhow::Result<Option<Link>> {
         let context = || format!("attaching to {}", self.target);
-        let attached = match object.program_mut(&self.name) {
-            Some(Code::FEntry(program)) => program.attach().and_then(|id| program.take_link(id)).map(Link::FEntry),
-            Some(Code::FExit(program)) => program.attach().and_then(|id| program.take_link(id)).map(Link::FExit),
-            Some(Code::BtfTracePoint(program)) => {
-                program.attach().and_then(|id| program.take_link(id)).map(Link::BtfTracePoint)
-            }
+        let attached: Result<FdLink, ProgramError> = match object.program_mut(&self.name) {
+            Some(Code::FEntry(program)) => program.attach().and_then(|id| program.take_link(id)).map(Into::into),
+            Some(Code::FExit(program)) => program.attach().and_then(|id| program.take_link(id)).map(Into::into),
+            Some(Code::BtfTracePoint(program)) => program.attach().and_then(|id| program.take_link(id)).map(Into::into),
             Some(Code::RawTracePoint(program)) => {
-                program.attach(&self.target).and_then(|id| program.take_link(id)).map(Link::RawTracePoint)
+                program.attach(&self.target).and_then(|id| program.take_link(id)).map(Into::into)
             }
             Some(Code::KProbe(program)) => {
                 let tracefs: &Tracefs = match tracefs {
                     Some(tracefs) => tracefs,
                     None => tracefs.insert(Tracefs::open()?),
                 };
-                Ok(Link::Kprobe(
-                    tracefs.attach(program.fd()?.as_fd(), program.kind(), &self.target).with_context(context)?,
-                ))
+                let kprobe =
+                    tracefs.attach(program.fd()?.as_fd(), program.kind(), &self.target).with_context(context)?;
+                return Ok(Some(Link::Kprobe(kprobe)));
             }
-            _ => return Ok(()),
+            _ => return Ok(None),
         };
         if let Err(ProgramError::SyscallError(refusal)) = &attached {
             match refusal.io_error.raw_os_error() {
@@ -83,68 +79,11 @@ impl Program {
                 _ => {}
             }
         }
-        self.links.push(attached.with_context(context)?);
-        Ok(())
-    }
-
-    pub fn attach_to_cgroup(
-        &mut self,
-        object: &mut Ebpf,
-        cgroup: &File,
-        direction: CgroupSkbAttachType,
-    ) -> anyhow::Result<()> {
-        let program: &mut CgroupSkb = self.code(object)?.try_into()?;
-        // This makes a link, which takes no flags and always runs beside other programs.
-        let id = program.attach(cgroup, direction, CgroupAttachMode::Single)?;
-        self.links.push(Link::Cgroup(program.take_link(id)?));
-        Ok(())
-    }
-
-    pub fn keep_timers(&mut self, object: &mut Ebpf, frequency: u64) -> anyhow::Result<()> {
-        let program: &mut PerfEvent = self.code(object)?.try_into()?;
-        let mut without_timer: Vec<u32> = online_cpus()?;
-        self.links.retain(|link| match link {
-            Link::Timer { cpu, frequency: own, .. } => {
-                *own == frequency && without_timer.extract_if(.., |online| online == cpu).count() > 0
-            }
-            _ => true,
-        });
-        for cpu in without_timer {
-            let (clock, scope) =
-                (PerfEventConfig::Software(SoftwareEvent::CpuClock), PerfEventScope::AllProcessesOneCpu { cpu });
-            match program.attach(clock, scope, SamplePolicy::Frequency(frequency), false) {
-                // The CPU is just coming or going.
-                Err(ProgramError::SyscallError(error)) if error.io_error.raw_os_error() == Some(libc::ENODEV) => {}
-                attached => {
-                    let id = attached.with_context(|| format!("starting a timer on CPU {cpu}"))?;
-                    self.links.push(Link::Timer { cpu, frequency, link: program.take_link(id)? });
-                }
-            }
-        }
-        Ok(())
-    }
-
-    pub fn kprobes(&self) -> impl Iterator<Item = &Kprobe> {
-        self.links.iter().filter_map(|link| if let Link::Kprobe(kprobe) = link { Some(kprobe) } else { None })
+        Ok(Some(Link::Bpf { name: self.name.clone(), link: attached.with_context(context)? }))
     }
 
     fn code<'a>(&self, object: &'a mut Ebpf) -> anyhow::Result<&'a mut Code> {
         object.program_mut(&self.name).with_context(|| format!("no program {}", self.name))
-    }
-
-    /// Detaches it, and gives its memory in the kernel back.
-    pub fn unload(&mut self, object: &mut Ebpf) -> Result<(), ProgramError> {
-        self.links.clear();
-        match object.program_mut(&self.name) {
-            Some(Code::FEntry(program)) => program.unload(),
-            Some(Code::FExit(program)) => program.unload(),
-            Some(Code::BtfTracePoint(program)) => program.unload(),
-            Some(Code::KProbe(program)) => program.unload(),
-            Some(Code::RawTracePoint(program)) => program.unload(),
-            Some(Code::PerfEvent(program)) => program.unload(),
-            Some(Code::CgroupSkb(program)) => program.unload(),
-            _ => Ok(()),
-        }
     }
 
     pub fn needs_trampoline(&self, object: &Ebpf) -> bool {
@@ -154,13 +93,23 @@ impl Program {
     pub fn is_kprobe(&self, object: &Ebpf) -> bool {
         matches!(object.program(&self.name), Some(Code::KProbe(_)))
     }
+}
 
-    /// How often the kernel skipped it, where the kernel counts that.
-    pub fn recursion_misses(&self, object: &Ebpf) -> Option<u64> {
-        let descriptor: i32 = object.program(&self.name)?.fd().ok()?.as_fd().as_raw_fd();
-        let info: String = std::fs::read_to_string(format!("/proc/self/fdinfo/{descriptor}")).ok()?;
-        info.lines().find_map(|line| line.strip_prefix("recursion_misses:")?.trim().parse().ok())
-    }
+pub(super) fn attach_to_cgroup(
+    code: &mut Code,
+    cgroup: &File,
+    direction: CgroupSkbAttachType,
+) -> anyhow::Result<FdLink> {
+    let program: &mut CgroupSkb = code.try_into()?;
+    // This makes a link, which takes no flags and always runs beside other programs.
+    let id = program.attach(cgroup, direction, CgroupAttachMode::Single)?;
+    Ok(program.take_link(id)?.try_into()?)
+}
+
+/// How often the kernel skipped a program, where the kernel counts that.
+pub(super) fn recursion_misses(program: BorrowedFd<'_>) -> Option<u64> {
+    let info: String = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", program.as_raw_fd())).ok()?;
+    info.lines().find_map(|line| line.strip_prefix("recursion_misses:")?.trim().parse().ok())
 }
 
 /// The verifier's log can be megabytes; its last lines hold the reason.

@@ -1,8 +1,9 @@
 //! The account of a run's events, apart from what its sink has done with them.
 
+use serde::{Deserialize, Serialize};
 use tracelet_core::api::Counts;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Account {
     /// Events are counted as they arise and never from their outcomes, so that one which goes astray breaks the sum.
     seen: u64,
@@ -38,6 +39,13 @@ impl Account {
     pub fn summarise(&mut self, kept: u64, omitted: u64) {
         let seen: u64 = if self.source_counts { 0 } else { kept.saturating_add(omitted) };
         self.summary = Counts { seen, kept, omitted, ..Counts::default() };
+    }
+
+    /// For a summary whose samples are gone.
+    pub fn lose_summary(&mut self) {
+        let Counts { seen, kept, omitted, .. } = std::mem::take(&mut self.summary);
+        self.see(seen);
+        self.add(Counts::new(0, omitted, kept));
     }
 
     pub fn lost(&self) -> u64 {

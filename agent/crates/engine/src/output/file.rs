@@ -2,11 +2,11 @@
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::Write as _;
-use std::os::unix::fs::{DirBuilderExt as _, FileExt as _, OpenOptionsExt as _};
+use std::os::unix::fs::{DirBuilderExt as _, FileExt as _, MetadataExt as _, OpenOptionsExt as _};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::{LineSink, SinkError};
+use super::{Extent, LineSink, SinkError};
 
 /// A file is rotated before it passes this size, and this many older ones are kept as `<name>.1` and up.
 const FILE_BYTES: u64 = 128 << 20;
@@ -108,6 +108,19 @@ impl LineSink for RotatingFile {
             cause: io::Error::new(cause.kind(), format!("{}: {cause}", self.path.display())),
         })
     }
+
+    fn extent_of_next(&mut self, bytes: usize) -> Option<Extent> {
+        // A failure comes again with the write, which reports it.
+        self.make_room(bytes as u64).ok()?;
+        Some(Extent { medium: self.file.metadata().ok()?.ino(), start: self.size, end: self.size + bytes as u64 })
+    }
+
+    fn settle(&mut self, write: Extent) -> bool {
+        // In a file that was replaced or emptied meanwhile there is nothing to go by.
+        let is_same: bool = self.file.metadata().is_ok_and(|file| file.ino() == write.medium);
+        let broke_off: bool = is_same && (write.start..write.end).contains(&self.size);
+        !(broke_off && (self.size == write.start || self.file.set_len(write.start).is_ok()))
+    }
 }
 
 #[cfg(test)]
@@ -137,6 +150,19 @@ mod tests {
             fs::write(&path, [whole, &"[".repeat(half)].concat()).unwrap();
             RotatingFile::open(path.clone()).unwrap().write(b"1\n").unwrap();
             assert_eq!(fs::read_to_string(&path).unwrap(), format!("{whole}1\n"));
+        }
+    }
+
+    #[test]
+    fn a_write_that_a_kill_broke_off_is_undone_and_a_whole_one_stays() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("t");
+        for (arrived, stays) in [("", ""), ("b\nc", ""), ("b\nc\n", "b\nc\n")] {
+            fs::write(&path, "a\n").unwrap();
+            let write = RotatingFile::open(path.clone()).unwrap().extent_of_next(4).unwrap();
+            fs::write(&path, format!("a\n{arrived}")).unwrap();
+            assert_eq!(RotatingFile::open(path.clone()).unwrap().settle(write), !stays.is_empty());
+            assert_eq!(fs::read_to_string(&path).unwrap(), format!("a\n{stays}"));
         }
     }
 

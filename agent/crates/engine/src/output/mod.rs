@@ -5,11 +5,13 @@
 //! operations another meaning in each output mode.
 
 mod account;
+mod checkpoint;
 mod encode;
 mod file;
 mod lines;
 mod recent;
 mod report;
+mod saving;
 mod sink;
 mod source;
 mod status;
@@ -20,8 +22,9 @@ use std::collections::BTreeMap;
 
 use account::Account;
 pub use encode::Decode;
-pub use lines::{LineSink, SinkError};
+pub use lines::{Extent, LineSink, SinkError};
 pub use report::{Earlier, Report, Resource};
+pub use saving::{Raw, Restorer, Saver};
 pub use sink::Destination;
 use sink::Sink;
 pub use source::Source;
@@ -47,8 +50,10 @@ pub struct Output {
     answer: Option<String>,
     /// Once there has been an answer, it takes the place of the lines in the status.
     has_answer: bool,
-    warnings: BTreeMap<&'static str, String>,
+    warnings: BTreeMap<String, String>,
     resources: Vec<Resource>,
+    /// How many bytes of lines are worth a checkpoint at once.
+    full_bytes: usize,
 }
 
 impl Output {
@@ -64,6 +69,7 @@ impl Output {
             has_answer: false,
             warnings: BTreeMap::new(),
             resources: Vec::new(),
+            full_bytes: usize::MAX,
         })
     }
 
@@ -250,7 +256,7 @@ impl Output {
 
     /// Sets the warning on a topic, which stays until it is replaced or cleared.
     pub fn warn(&mut self, topic: &'static str, message: String) {
-        self.warnings.insert(topic, message);
+        self.warnings.insert(topic.into(), message);
     }
 
     /// Withdraws the warning on a topic.

@@ -39,10 +39,12 @@ struct Item {
     form: Form,
 }
 
-struct Line {
-    time: u64,
-    text: Vec<u8>,
-    events: u64,
+pub struct Line<'a> {
+    pub source: &'a Source,
+    pub time: u64,
+    /// With its newline, or empty for a record that is malformed.
+    pub text: Vec<u8>,
+    pub events: u64,
 }
 
 struct Queue {
@@ -93,7 +95,7 @@ impl Queue {
     }
 
     /// Newest first, each with its stored size, and decoded only when asked for.
-    fn sized_lines(&self) -> impl Iterator<Item = (usize, Line)> {
+    fn sized_lines(&self) -> impl Iterator<Item = (usize, Line<'_>)> {
         self.newest_first().map(|(item, bytes)| {
             let mut text: Vec<u8> = Vec::new();
             let events: u64 = match item.form {
@@ -105,7 +107,7 @@ impl Queue {
                     events
                 }
             };
-            (stored_size(&text), Line { time: item.time, text, events })
+            (stored_size(&text), Line { source: &self.source, time: item.time, text, events })
         })
     }
 }
@@ -170,14 +172,25 @@ impl Recent {
         self.queues.values().map(Queue::events).fold(self.dropped, u64::saturating_add).saturating_sub(published)
     }
 
-    /// JSON Lines in order of time, and how many events they stand for.
-    pub fn publish(&self) -> (String, u64) {
+    /// Counts events that an earlier agent held, and had no room to show.
+    pub fn add_dropped(&mut self, events: u64) {
+        self.dropped = self.dropped.saturating_add(events);
+    }
+
+    /// The lines that fit, in order of time.
+    pub fn chosen(&self) -> Vec<Line<'_>> {
         let mut queues: Vec<&Queue> = self.queues.values().collect();
         queues.sort_by_key(|queue| Reverse(queue.newest_time()));
-        let mut lines: Vec<Line> = take_turns(queues.into_iter().map(Queue::sized_lines), self.budget);
-        let kept = lines.iter().fold(0, |kept: u64, line| kept.saturating_add(line.events));
+        let mut lines: Vec<Line<'_>> = take_turns(queues.into_iter().map(Queue::sized_lines), self.budget);
         lines.reverse();
         lines.sort_by_key(|line| line.time);
+        lines
+    }
+
+    /// Those lines as text, and how many events they stand for.
+    pub fn publish(&self) -> (String, u64) {
+        let lines: Vec<Line<'_>> = self.chosen();
+        let kept = lines.iter().fold(0, |kept: u64, line| kept.saturating_add(line.events));
         (into_text(lines.into_iter().flat_map(|line| line.text).collect()), kept)
     }
 }

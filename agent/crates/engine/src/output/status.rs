@@ -1,10 +1,11 @@
 //! `outputMode: Status`: the newest lines, published only when they have changed.
 
+use serde_bytes::{ByteBuf, Bytes};
 use serde_json::value::RawValue;
-use tracelet_core::api::Counts;
+use tracelet_core::api::{Counts, total};
 
-use super::Source;
-use super::recent::{Form, Recent};
+use super::recent::{Form, Line, Recent};
+use super::{Restorer, Saver, Source};
 use crate::kernel::clock;
 
 pub(super) struct StatusLines {
@@ -44,6 +45,26 @@ impl StatusLines {
             self.push(&self.nobody.clone(), 0, line.as_bytes(), Form::Line(each + u64::from(index < extra)));
         }
         true
+    }
+
+    /// Only the lines that fit are saved: the others could come back only under a higher cap.
+    pub fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        let lines: Vec<Line<'_>> = self.recent.chosen();
+        saver.put(&(self.published, self.recent.omitted_beside(total(lines.iter().map(|line| line.events)))))?;
+        let whole = lines.iter().filter_map(|line| Some((line, line.text.strip_suffix(b"\n")?)));
+        saver.put_by_source(whole.map(|(line, text)| (line.source, (line.time, Bytes::new(text), line.events))))
+    }
+
+    pub fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
+        let (published, omitted): (u64, u64) = restorer.take()?;
+        for (source, (time, text, events)) in restorer.take_by_source::<(u64, ByteBuf, u64)>()? {
+            let source: Source =
+                if source.container() == self.nobody.container() { self.nobody.clone() } else { source };
+            self.push(&source, time, &text, Form::Line(events));
+        }
+        self.published = published;
+        self.recent.add_dropped(omitted);
+        Ok(())
     }
 
     pub fn set_budget(&mut self, budget: usize) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context as _;
 
 use super::worker::Command;
-use super::{Feed, NodeContext, RunError, RunSpec};
+use super::{Feed, NodeContext, RunError, RunSpec, Suspended};
 use crate::kernel::clock;
 use crate::output::{Output, Source};
 
@@ -47,6 +47,9 @@ impl FeedWorker {
                     drop(reply.send(Err(RunError::Refused(format!("Unsupported operation \"{operation}\"")))));
                 }
                 Ok(Command::Stop(reply)) => return drop(reply.send(Ok(self.output.report()))),
+                Ok(Command::Suspend(reply)) => {
+                    return drop(reply.send(Ok(Suspended { report: self.output.report(), is_recording: false })));
+                }
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => {}
             }

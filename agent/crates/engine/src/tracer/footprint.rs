@@ -4,14 +4,16 @@ use tracelet_core::gadgets::{OutputMode, Scope};
 
 use super::{Implementation, pending};
 use crate::kernel::{Cpus, maps};
-use crate::output::stream::BACKLOG_BYTES;
+use crate::output::stream::{BACKLOG_BYTES, MIRROR_BYTES};
 
 /// What every run takes for its programs, its thread, its selection and a batch of lines.
 const FIXED_BYTES: u64 = 768 << 10;
 /// Records of up to four times the cap wait for their turn, beside the output on its way to the API server.
 const COPIES_OF_STATUS: u64 = 5;
+/// The last one stays while the next is written.
+const CHECKPOINTS: u64 = 2;
 
-/// An upper bound in bytes on a run's maps, rings, handler and output together.
+/// An upper bound in bytes on a run's maps, rings, handler, output and checkpoints together.
 pub fn footprint(
     implementation: &Implementation,
     mode: OutputMode,
@@ -26,10 +28,15 @@ pub fn footprint(
     let rings = u64::from(ring_bytes) + u64::from(undecided_ring_bytes(ring_bytes)) + pending::TOTAL_BYTES as u64;
     let output = match mode {
         OutputMode::Status | OutputMode::ExternalResource => COPIES_OF_STATUS * output_bytes as u64,
-        OutputMode::Stream => BACKLOG_BYTES as u64,
+        OutputMode::Stream => (BACKLOG_BYTES + MIRROR_BYTES) as u64,
         OutputMode::File => 0,
     };
-    Ok(FIXED_BYTES + maps + if implementation.uses_ring { rings } else { 0 } + implementation.handler_bytes + output)
+    // A handler's saved state is less than half its memory, most of which is indices and copies for its results.
+    let saved: u64 =
+        pending::TOTAL_BYTES as u64 * u64::from(implementation.uses_ring) + implementation.handler_bytes / 2;
+    let checkpoints: u64 = if implementation.outlives_agent { CHECKPOINTS * saved } else { 0 };
+    let rings: u64 = if implementation.uses_ring { rings } else { 0 };
+    Ok(FIXED_BYTES + maps + rings + implementation.handler_bytes + output + checkpoints)
 }
 
 pub const fn undecided_ring_bytes(ring_bytes: u32) -> u32 {

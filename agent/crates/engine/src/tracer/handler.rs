@@ -10,7 +10,7 @@ use tracelet_records::Header;
 use super::{Attribution, NodeContext, Selection};
 use crate::containers::CgroupId;
 use crate::kernel::Probe;
-use crate::output::{Output, Source};
+use crate::output::{Output, Restorer, Saver, Source};
 
 /// An error from any method ends the run, except from `configure` on an edit and from `operate`: there
 /// it is the message for the user, and the run goes on.
@@ -60,6 +60,27 @@ pub trait Handler {
     fn finish(&mut self, _context: &mut Context<'_>) -> anyhow::Result<()> {
         Ok(())
     }
+
+    /// Saves what the next agent's handler could not learn from the records and maps that are still in the kernel.
+    fn save(&self, _saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// Reads that back, before [`Self::configure`]. Running containers then join again. After an error the handler is
+    /// replaced by a new one.
+    fn restore(&mut self, _restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
+        Ok(())
+    }
+
+    /// How many map entries it has read, and will remove in [`Self::release`].
+    fn unreleased(&self) -> usize {
+        0
+    }
+
+    /// All that it has done so far is saved, so the kernel's copy can go.
+    fn release(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
 }
 
 /// Why a container is no longer traced.
@@ -73,13 +94,13 @@ pub enum Departure {
 
 /// What a handler is built from.
 pub struct Setup<'a> {
-    /// The loaded object, whose hooks are not attached yet.
+    /// The run's probe, which records nothing yet unless an earlier agent left it.
     pub probe: &'a mut Probe,
     /// What the node offers to every run.
     pub node: &'a NodeContext,
     /// The namespace that confines a Trace outside the admin namespaces.
     pub tenant: Option<&'a str>,
-    /// Whether the run goes on after an agent restart, so that what it records has a gap.
+    /// Whether the run goes on after an agent restart that has left a gap in what it records.
     pub resumed: bool,
 }
 

@@ -19,6 +19,10 @@ pub struct Implementation {
     pub hooks: &'static [Hook],
     /// False for a probe that only fills maps, which spares the memory of the rings.
     pub uses_ring: bool,
+    /// Whether its Traces share one loaded object, for which the probe must deliver to each seat.
+    pub shares_programs: bool,
+    /// Whether the probe records all by itself, so that it is worth keeping while no agent runs.
+    pub outlives_agent: bool,
     /// Decodes a ring record that is one event by itself. Without it, records go to the handler.
     pub decode: Option<Decode>,
     /// Called once the object is loaded, before its hooks are attached.
@@ -33,6 +37,17 @@ impl Implementation {
         const IDLE: &NewHandler = &|_| Ok(plain_events(|_, _| Ok(())));
         let uses_ring: bool =
             matches!(gadget.shape, Shape::Events | Shape::Policy) && !matches!(gadget.scope, Scope::Cluster);
-        Self { gadget, object: &[], hooks: &[], uses_ring, decode: None, handler: IDLE, handler_bytes: 0 }
+        let is_lasting: bool = !matches!(gadget.shape, Shape::Snapshot) && !matches!(gadget.scope, Scope::Cluster);
+        Self {
+            gadget,
+            object: &[],
+            hooks: &[],
+            uses_ring,
+            shares_programs: is_lasting,
+            outlives_agent: is_lasting,
+            decode: None,
+            handler: IDLE,
+            handler_bytes: 0,
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The tracer manager. Each run has its own programs, selector map, rings and thread, so a flood in one
+//! The tracer manager. The runs of one gadget share its programs, but each has its own rings and thread, so a flood in one
 //! starves no other and never blocks the reconciler. A [`Run`] is the handle to that thread.
 
 mod feed;
@@ -24,7 +24,7 @@ use tracelet_core::gadgets::{Operation, Scope};
 use tracelet_core::parameters::Params;
 
 use crate::containers::Census;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Pins};
 use crate::output::{Destination, Earlier, Report};
 pub use feed::{Change, Feed, FeedHealth, ObjectSource};
 use feed_worker::FeedWorker;
@@ -75,6 +75,25 @@ pub struct RunSpec {
     pub tenant: Option<String>,
     /// Set when the run goes on after an agent restart.
     pub earlier: Option<Earlier>,
+    /// The name under which the run outlives the agent in the kernel's [`Pins`], until they are told to forget it.
+    pub kept_as: Option<String>,
+}
+
+/// How a run fares with restarts of the agent.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Continuity {
+    /// Whether it went on after a restart during which it did not record everything.
+    pub has_gap: bool,
+    /// Why the next restart will leave a gap, if it will.
+    pub cannot_last: Option<String>,
+}
+
+/// A run as its agent leaves it.
+pub struct Suspended {
+    /// Its results so far.
+    pub report: Report,
+    /// Whether its probe goes on recording for the next agent.
+    pub is_recording: bool,
 }
 
 /// The processes from which runs can select.
@@ -107,6 +126,11 @@ impl Tracer {
         Self { kernel, population, node }
     }
 
+    /// Where its runs outlive the agent, if they can.
+    pub fn pins(&self) -> Option<&Pins> {
+        self.kernel.pins().ok()
+    }
+
     /// Returns once the probes are attached and recording.
     pub async fn start(&self, spec: RunSpec) -> Result<Run, RunError> {
         let gadget = spec.implementation.gadget;
@@ -119,18 +143,20 @@ impl Tracer {
         let (tracer, worker_wake) = (self.clone(), Arc::clone(&wake));
         let work = move || {
             if gadget.scope == Scope::Cluster {
+                let cannot_last: Option<String> = Some("this gadget watches only while the agent runs".into());
+                let continuity = Continuity { has_gap: spec.earlier.is_some(), cannot_last };
                 return match FeedWorker::start(&tracer.node, spec) {
                     Ok(worker) => {
-                        let _ = started_sender.send(Ok(()));
+                        let _ = started_sender.send(Ok(continuity));
                         worker.serve(&queue);
                     }
                     Err(error) => drop(started_sender.send(Err(format!("{error:#}")))),
                 };
             }
             match Worker::start(&tracer, spec, worker_wake, unreported_sender) {
-                Ok(worker) => {
+                Ok((worker, continuity)) => {
                     // If the caller has gone, so has the sender of commands, which ends the worker.
-                    let _ = started_sender.send(Ok(()));
+                    let _ = started_sender.send(Ok(continuity));
                     worker.serve(&queue, &ended_sender);
                 }
                 Err(error) => drop(started_sender.send(Err(format!("{error:#}")))),
@@ -138,8 +164,9 @@ impl Tracer {
             crate::kernel::release_free_memory();
         };
         std::thread::Builder::new().name(gadget.name.into()).spawn(work).map_err(|error| failure(error.to_string()))?;
-        started.await.unwrap_or_else(|_| Err("its thread ended".into())).map_err(failure)?;
-        Ok(Run { commands, wake, ended, unreported })
+        let continuity: Continuity =
+            started.await.unwrap_or_else(|_| Err("its thread ended".into())).map_err(failure)?;
+        Ok(Run { commands, wake, ended, unreported, continuity })
     }
 
     /// Takes a snapshot gadget's snapshot.
@@ -159,6 +186,7 @@ pub struct Run {
     unreported: watch::Receiver<bool>,
     /// Why it failed, if it has.
     ended: watch::Receiver<Option<String>>,
+    continuity: Continuity,
 }
 
 impl Run {
@@ -187,6 +215,16 @@ impl Run {
     /// Detaches, reads what is left, and gives the final output.
     pub async fn stop(self) -> Result<Report, RunError> {
         self.call(Command::Stop).await
+    }
+
+    /// Like [`Self::stop`], but while the [`Pins`] are being handed over, a probe that is kept there goes on recording.
+    pub async fn suspend(self) -> Result<Suspended, RunError> {
+        self.call(Command::Suspend).await
+    }
+
+    /// How it fares with restarts.
+    pub fn continuity(&self) -> &Continuity {
+        &self.continuity
     }
 
     async fn call<T>(

@@ -1,6 +1,8 @@
 //! Records of undecided cgroups, waiting for their container to be identified.
 
-use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 
 use crate::containers::CgroupId;
 
@@ -10,30 +12,19 @@ const MODEST_BYTES: usize = 64 << 10;
 pub const TOTAL_BYTES: usize = 3 << 20;
 const CGROUPS: usize = 4096;
 
-#[derive(Default)]
-pub struct PendingRecord {
+#[derive(Default, Serialize, Deserialize)]
+struct OfCgroup {
     /// The records, each preceded by its length.
+    #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
-    pub count: u64,
+    count: u64,
     /// Records that found no room.
-    pub lost: u64,
+    lost: u64,
 }
 
-impl PendingRecord {
-    pub fn records(&self) -> impl Iterator<Item = &[u8]> {
-        let mut rest = self.bytes.as_slice();
-        std::iter::from_fn(move || {
-            let (len, after) = rest.split_first_chunk()?;
-            let (record, after) = after.split_at_checked(usize::from_ne_bytes(*len))?;
-            rest = after;
-            Some(record)
-        })
-    }
-}
-
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct PendingRecords {
-    cgroups: FxHashMap<CgroupId, PendingRecord>,
+    cgroups: BTreeMap<CgroupId, OfCgroup>,
     bytes: usize,
 }
 
@@ -61,12 +52,32 @@ impl PendingRecords {
         true
     }
 
-    /// Takes out the cgroups that no longer have to wait, oldest first.
-    pub fn release(&mut self, is_decided: impl Fn(CgroupId) -> bool) -> Vec<(CgroupId, PendingRecord)> {
-        let mut released: Vec<_> = self.cgroups.extract_if(|&cgroup, _| is_decided(cgroup)).collect();
-        self.bytes -= released.iter().map(|(_, waiting)| waiting.bytes.len()).sum::<usize>();
-        released.sort_unstable_by_key(|(cgroup, _)| *cgroup);
-        released
+    /// The oldest cgroup that no longer has to wait.
+    pub fn first_decided(&self, is_decided: impl Fn(CgroupId) -> bool) -> Option<CgroupId> {
+        self.cgroups.keys().copied().find(|&cgroup| is_decided(cgroup))
+    }
+
+    /// Takes out a cgroup's records, oldest first, until `take` answers that it has had enough. True if none is left.
+    pub fn release(&mut self, cgroup: CgroupId, mut take: impl FnMut(&[u8]) -> bool) -> bool {
+        let Some(waiting) = self.cgroups.get_mut(&cgroup) else { return true };
+        let (mut rest, mut wants_more): (&[u8], bool) = (&waiting.bytes, true);
+        while wants_more
+            && let Some((len, after)) = rest.split_first_chunk()
+            && let Some((record, after)) = after.split_at_checked(usize::from_ne_bytes(*len))
+        {
+            (rest, waiting.count, wants_more) = (after, waiting.count - 1, take(record));
+        }
+        let taken: usize = waiting.bytes.len() - rest.len();
+        waiting.bytes.drain(..taken);
+        self.bytes -= taken;
+        wants_more || waiting.count == 0
+    }
+
+    /// Forgets a cgroup, and gives the number of its records that were never released.
+    pub fn remove(&mut self, cgroup: CgroupId) -> u64 {
+        let waiting: OfCgroup = self.cgroups.remove(&cgroup).unwrap_or_default();
+        self.bytes -= waiting.bytes.len();
+        waiting.count + waiting.lost
     }
 }
 
@@ -83,10 +94,17 @@ mod tests {
         held.hold(2, b"first");
         held.hold(2, b"second");
         assert!(held.bytes <= TOTAL_BYTES);
-        let quiet = held.release(|cgroup| cgroup == 2);
-        assert_eq!(quiet[0].1.records().collect::<Vec<_>>(), [&b"first"[..], b"second"]);
-        let flood = &held.release(|_| true)[0].1;
-        assert!(flood.lost > 0 && flood.count + flood.lost == 10_000);
+        assert_eq!(held.first_decided(|cgroup| cgroup == 2), Some(2));
+        let mut quiet = Vec::new();
+        let mut release_one = || {
+            held.release(2, |record| {
+                quiet.push(record.to_vec());
+                false
+            })
+        };
+        assert_eq!([release_one(), release_one()], [false, true]);
+        assert_eq!(quiet, [&b"first"[..], b"second"]);
+        assert_eq!([held.remove(2), held.remove(1)], [0, 10_000]);
         assert!(held.is_empty() && held.bytes == 0);
     }
 }

@@ -13,6 +13,7 @@ use crate::output::{Output, Source};
 
 pub const MAX_CONTAINERS: usize = 4096;
 
+#[derive(Clone)]
 enum Entry {
     Selected {
         source: Source,
@@ -23,8 +24,24 @@ enum Entry {
     Unidentified,
 }
 
+/// What a selection is made by.
+pub(super) struct Criteria<'a> {
+    pub selector: &'a Selector,
+    pub scope: Scope,
+    /// Containers in these cgroups are selected whatever the filter says.
+    pub also: FxHashSet<CgroupId>,
+    /// How many entries the selector map can take.
+    pub room: usize,
+}
+
+impl<'a> Criteria<'a> {
+    pub fn new(selector: &'a Selector, scope: Scope) -> Self {
+        Self { selector, scope, also: FxHashSet::default(), room: SELECTOR_ENTRIES as usize }
+    }
+}
+
 /// The cgroups that one Trace selects, and the container of each.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Selection {
     census: Arc<Census>,
     /// What the selector map holds. The rest of the census is rejected.
@@ -43,12 +60,16 @@ impl Selection {
     }
 
     /// The selection that follows this one.
-    pub(super) fn next(&self, census: Arc<Census>, selector: &Selector, scope: Scope) -> Self {
-        let verdict = verdicts(&census, selector, scope);
+    pub(super) fn next(&self, census: Arc<Census>, criteria: &Criteria<'_>) -> Self {
+        let by_filter = verdicts(&census, criteria.selector, criteria.scope);
+        let verdict = |id: &CgroupId, occupant: &Occupant| match occupant {
+            Occupant::Container { .. } if criteria.also.contains(id) => Verdict::Selected,
+            _ => by_filter(occupant),
+        };
         let mut wanted: Vec<(CgroupId, &Occupant, Verdict)> = census
             .cgroups
             .iter()
-            .map(|(id, occupant)| (*id, occupant, verdict(occupant)))
+            .map(|(id, occupant)| (*id, occupant, verdict(id, occupant)))
             .filter(|(_, _, verdict)| *verdict != Verdict::Rejected)
             .collect();
         // At the limits, what is live comes before what has ended, and a container's own cgroup before
@@ -63,7 +84,7 @@ impl Selection {
         let mut next = Self { census: Arc::clone(&census), ..Self::default() };
         for (id, occupant, verdict) in wanted {
             let entry = match (occupant, verdict) {
-                _ if next.entries.len() >= SELECTOR_ENTRIES as usize => None,
+                _ if next.entries.len() >= criteria.room => None,
                 (Occupant::Container { container, ended }, _) => next.admit(container, *ended, self),
                 (Occupant::Unidentified(_), _) => Some(Entry::Unidentified),
                 _ => Some(Entry::Undecided),
@@ -153,10 +174,12 @@ impl Selection {
         }
     }
 
-    /// The entries of the selector map that `other` does not have in the same way.
-    pub(super) fn map_entries_unlike<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (CgroupId, u8)> + 'a {
-        let entries = self.entries.keys().filter_map(|&id| Some((id, self.map_value(id)?)));
-        entries.filter(|&(id, value)| other.map_value(id) != Some(value))
+    pub(super) fn map_entries(&self) -> impl Iterator<Item = (CgroupId, u8)> {
+        self.entries.keys().filter_map(|&id| Some((id, self.map_value(id)?)))
+    }
+
+    pub(super) fn source_of(&self, container_id: &str) -> Option<Source> {
+        self.containers.get(container_id).map(|(source, _)| source.clone())
     }
 }
 
@@ -202,7 +225,7 @@ mod tests {
 
     fn select(cgroups: impl IntoIterator<Item = (CgroupId, Occupant)>, selector: &Selector, scope: Scope) -> Selection {
         let census = Census { watermark: 100_000, cgroups: cgroups.into_iter().collect() };
-        Selection::default().next(Arc::new(census), selector, scope)
+        Selection::default().next(Arc::new(census), &Criteria::new(selector, scope))
     }
 
     #[test]

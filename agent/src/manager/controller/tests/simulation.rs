@@ -40,6 +40,8 @@ impl Simulation {
             writes: 0,
             expired: false,
             run: None,
+            can_keep: false,
+            kept: None,
             failing_starts: 0,
             carried_out: 0,
             reports: 0,

@@ -11,7 +11,7 @@ use tracelet_core::apiserver::Failure;
 use tracelet_core::gadgets::Operation;
 use tracelet_core::parameters::Params;
 use tracelet_engine::output::{Earlier, Report};
-use tracelet_engine::tracer::RunError;
+use tracelet_engine::tracer::{Continuity, RunError, Suspended};
 
 use crate::manager::controller::effects::{Effects, Now, Part, PendingResource, StartError};
 use crate::manager::controller::events::KubeEvent;
@@ -36,6 +36,10 @@ pub struct World {
     pub writes: usize,
     pub expired: bool,
     pub run: Option<FakeRun>,
+    /// Whether the node has a bpffs.
+    pub can_keep: bool,
+    /// How many events the run that it keeps has seen.
+    pub kept: Option<u64>,
     pub failing_starts: usize,
     /// The newest operation that has taken effect in this agent's life.
     pub carried_out: u64,
@@ -201,7 +205,7 @@ impl Effects for Fake {
         self.0.borrow_mut().is_in_queue = false;
     }
 
-    async fn start(&mut self, plan: &Plan, earlier: Option<Earlier>) -> Result<(), StartError> {
+    async fn start(&mut self, plan: &Plan, earlier: Option<Earlier>) -> Result<Continuity, StartError> {
         let mut world = self.0.borrow_mut();
         assert!(world.run.is_none(), "a second run was started");
         if earlier.is_none() {
@@ -214,9 +218,12 @@ impl Effects for Fake {
             world.failing_starts = left;
             return Err(StartError::Failed("failed to create tracer: no memory".into()));
         }
-        let seen = earlier.map_or(0, |earlier| earlier.events.seen);
+        let kept = world.kept.filter(|_| earlier.is_some());
+        let has_gap = earlier.is_some() && kept.is_none();
+        let seen = earlier.map_or(0, |earlier| earlier.events.seen).max(kept.unwrap_or(0));
+        world.kept = world.can_keep.then_some(seen);
         world.run = Some(FakeRun { plan: plan.clone(), seen, bytes_per_event: 1, broken: false, reported: seen });
-        Ok(())
+        Ok(Continuity { has_gap, cannot_last: None })
     }
 
     fn has_unreported(&self) -> bool {
@@ -254,6 +261,20 @@ impl Effects for Fake {
         let report = self.report().await;
         self.0.borrow_mut().run = None;
         report
+    }
+
+    async fn suspend(&mut self) -> Result<Suspended, RunError> {
+        Ok(Suspended { report: self.stop().await?, is_recording: self.is_kept() })
+    }
+
+    fn is_kept(&self) -> bool {
+        self.0.borrow().kept.is_some()
+    }
+
+    async fn forget(&mut self) {
+        let mut world = self.0.borrow_mut();
+        assert!(world.run.is_none(), "a running probe was unpinned");
+        world.kept = None;
     }
 
     async fn collect(&mut self, plan: &Plan) -> Result<Report, RunError> {

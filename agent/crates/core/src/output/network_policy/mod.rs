@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) use manifest::Union;
 pub use manifest::render;
+use serde::{Deserialize, Serialize};
 
 /// Labels by key.
 pub type Labels = BTreeMap<String, String>;
@@ -13,7 +14,7 @@ pub type Labels = BTreeMap<String, String>;
 const HOST_NETWORK: &str = "Host-network pods are left out, since policies do not apply to them";
 
 /// Pods of one namespace with these labels.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Pods {
     /// Their namespace.
     pub namespace: String,
@@ -22,7 +23,7 @@ pub struct Pods {
 }
 
 /// The other end of a connection.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Party {
     /// Pods of the cluster.
     Pods(Pods),
@@ -36,7 +37,7 @@ pub type Port = (String, String);
 pub type Rules = BTreeMap<Party, BTreeSet<Port>>;
 
 /// What one set of pods needs.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Policy {
     /// The first, in alphabetical order, of the workloads that it covers.
     pub workload: String,
@@ -49,7 +50,7 @@ pub struct Policy {
 }
 
 /// The policies of a whole recording.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Policies {
     /// A policy for each set of pods that it applies to.
     pub subjects: BTreeMap<Pods, Policy>,

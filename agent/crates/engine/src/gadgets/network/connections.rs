@@ -15,6 +15,7 @@ use super::SECOND;
 use super::endpoint::write_ends;
 use crate::gadgets::decode::write_process;
 use crate::kernel::{Hook, Plain, clock, without_preemption};
+use crate::output::{Restorer, Saver};
 use crate::probe_object;
 use crate::tracer::{Attribution, Context, Handler, Implementation};
 
@@ -124,6 +125,14 @@ impl Handler for Attempts {
 
     fn idle_for(&self) -> Duration {
         clock::until(self.next_look)
+    }
+
+    fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        saver.put(&self.reported)
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
+        restorer.take().map(|reported| self.reported = reported)
     }
 
     fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use aya::programs::CgroupSkbAttachType;
+use serde::{Deserialize, Serialize};
 use tracelet_core::event::Event;
 use tracelet_core::event::json::Word;
 use tracelet_core::event::network::{NETWORK_NAMESPACE, PACKET_TYPE};
@@ -81,7 +82,7 @@ pub fn write_origin(packet: &Packet, event: &mut Event<'_>) {
 }
 
 /// Counts the packets that could not be parsed.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Unreadable(u64);
 
 impl Unreadable {

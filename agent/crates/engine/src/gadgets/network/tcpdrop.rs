@@ -56,13 +56,15 @@ impl Drops {
         let short = |name| String::from_utf8_lossy(name).trim_start_matches("SKB_DROP_REASON_").to_owned();
         let node = Namespace::of_node()?;
         setup.probe.write_settings(DropSettings { node_namespace: node.id })?;
+        let places: HashMap<MapData, Address, CgroupId> = setup.probe.take_map("PLACES")?;
         Ok(Self {
             reasons: types.enumerators(REASONS).map(|(name, value)| (value, short(name))).collect(),
             node,
             residents: FxHashMap::default(),
             pods: FxHashMap::default(),
-            places: setup.probe.take_map("PLACES")?,
-            entered: FxHashMap::default(),
+            // An earlier agent may have filled it.
+            entered: places.iter().collect::<Result<_, _>>()?,
+            places,
             next_survey: 0,
         })
     }

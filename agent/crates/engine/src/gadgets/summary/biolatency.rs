@@ -12,6 +12,7 @@ use super::draining;
 use super::draining::Summary;
 use super::table::{Row, Tally};
 use crate::kernel::Hook;
+use crate::output::{Restorer, Saver};
 use crate::probe_object;
 use crate::tracer::{Attribution, Context, Handler, Implementation, Setup};
 
@@ -111,6 +112,15 @@ impl Summary for Measurement {
 
     fn finish(&mut self, context: &mut Context<'_>) {
         context.output.document(self.histogram.document());
+    }
+
+    fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        saver.put(&self.histogram.0)
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
+        (self.histogram.0, self.resumed) = (restorer.take()?, false);
+        Ok(())
     }
 }
 

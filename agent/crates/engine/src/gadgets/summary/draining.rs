@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use tracelet_core::api::total;
 
 use super::table::{Row, Table, Tally};
-use crate::output::Source;
+use crate::output::{Restorer, Saver, Source};
 use crate::tracer::{Context, Departure, Handler, Setup};
 
 /// What a gadget makes of its table's rows.
@@ -31,17 +31,21 @@ pub trait Summary: 'static {
     fn container_left(&mut self, _source: &Source) {}
 
     fn finish(&mut self, context: &mut Context<'_>);
+
+    fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()>;
+
+    fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()>;
 }
 
 pub fn handler(setup: &mut Setup<'_>, summary: impl Summary) -> anyhow::Result<Box<dyn Handler>> {
     let table = Table::open(setup.probe)?;
-    Ok(Box::new(Draining { table, summary, drained: Instant::now(), has_seen_departure: false, samples: 0 }))
+    Ok(Box::new(Draining { table, summary, drained: None, has_seen_departure: false, samples: 0 }))
 }
 
 struct Draining<S: Summary> {
     table: Table<S::Value>,
     summary: S,
-    drained: Instant,
+    drained: Option<Instant>,
     /// Since the last tick.
     has_seen_departure: bool,
     /// Taken from the table, and not yet counted as seen.
@@ -57,7 +61,7 @@ impl<S: Summary> Draining<S> {
         if !S::HAS_INTERVALS {
             self.count_as_seen(context);
         }
-        self.drained = Instant::now();
+        self.drained = Some(Instant::now());
         Ok(())
     }
 
@@ -75,7 +79,7 @@ impl<S: Summary> Handler for Draining<S> {
     fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         self.has_seen_departure = false;
         let interval_is_over = self.summary.tick(context)?;
-        if interval_is_over || self.drained.elapsed() >= S::DRAIN_PERIOD {
+        if interval_is_over || self.drained.is_none_or(|drained| drained.elapsed() >= S::DRAIN_PERIOD) {
             self.drain(context)?;
         }
         if interval_is_over {
@@ -104,5 +108,25 @@ impl<S: Summary> Handler for Draining<S> {
         self.count_as_seen(context);
         self.summary.finish(context);
         Ok(())
+    }
+
+    fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        saver.put(&self.samples)?;
+        self.table.save(saver)?;
+        self.summary.save(saver)
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
+        self.samples = restorer.take()?;
+        self.table.restore(restorer)?;
+        self.summary.restore(restorer)
+    }
+
+    fn unreleased(&self) -> usize {
+        self.table.unreleased()
+    }
+
+    fn release(&mut self) -> anyhow::Result<()> {
+        self.table.release()
     }
 }

@@ -37,6 +37,9 @@ const MAX_HOLDERS: usize = 16;
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("ebpftop"),
     hooks: &[Hook::new(LIST_HOLDERS, &["task_file"])],
+    shares_programs: false,
+    // The kernel measures only while a process asks it to.
+    outlives_agent: false,
     handler: &ProgramTop::start,
     ..top::implementation(&GADGET)
 };

@@ -23,7 +23,7 @@ pub const GADGETS: &[&Implementation] = &[
     &profile::IMPLEMENTATION,
 ];
 
-/// For a result that is written at `stop`, and was until then only in the agent's memory.
+/// For a result that is written at `stop`, and whose earlier part the last agent could not hand over.
 fn warn_of_restart(output: &mut Output) {
     output.warn("restart", "The agent restarted during this run; the result covers only the time since".into());
 }

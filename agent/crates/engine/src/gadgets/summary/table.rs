@@ -2,27 +2,25 @@
 //!
 //! Reading a row and then deleting it would lose what a probe adds in between. So every key holds an
 //! epoch. The agent begins a new one, waits until every probe that may have read the old one has
-//! returned, and only then takes the old rows, which nothing writes to any more.
+//! returned, and only then takes the old rows, which nothing writes to any more. It removes them once
+//! they are in a checkpoint, whose epoch tells the next agent which rows are counted already.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
 
 use anyhow::Context as _;
-use aya::maps::{Array, HashMap, MapData};
-use rustix::thread::{MembarrierCommand, membarrier};
+use aya::maps::{HashMap, MapData};
 use tracelet_records::summary::{Slot, WHOLE_NODE};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::kernel::{Plain, Probe, without_preemption};
-use crate::output::Source;
+use crate::kernel::{Plain, Probe, Seat, wait_for_running_probes, without_preemption};
+use crate::output::{Raw, Restorer, Saver, Source};
 use crate::tracer::{Attribution, Context};
 
 /// Bounds the rows that wait for their container to be identified.
 const WAITING_BYTES: usize = 4 << 20;
 /// How many rows are taken into memory at one time.
 const BATCH_ROWS: usize = 512;
-/// This wait is far longer than any probe runs.
-const GRACE_WITHOUT_BARRIER: Duration = Duration::from_millis(20);
 
 const UNREADABLE: &str = "reading the probe's table";
 
@@ -47,8 +45,11 @@ pub struct Row<V: Tally> {
 
 pub struct Table<V: Tally> {
     maps: [HashMap<MapData, Plain<V::Key>, Plain<V>>; 2],
-    shared_epoch: Array<MapData, u64>,
-    epoch: u64,
+    seat: Seat,
+    /// The rows of all earlier epochs have been taken.
+    untaken_epoch: u64,
+    /// Those of them that are still in the kernel, each with the index of its map.
+    unreleased: Vec<(usize, Plain<V::Key>)>,
     waiting: Vec<(V::Key, V)>,
     node: Source,
 }
@@ -61,8 +62,9 @@ impl<V: Tally> Table<V> {
     pub fn open(probe: &mut Probe) -> anyhow::Result<Self> {
         Ok(Self {
             maps: [probe.take_map("TABLE")?, probe.take_map("WAITING")?],
-            shared_epoch: probe.take_map(".data.epoch")?,
-            epoch: 0,
+            seat: probe.seat().context("the probe has no seats")?.clone(),
+            untaken_epoch: 0,
+            unreleased: Vec::new(),
             waiting: Vec::new(),
             node: Source::new(Arc::default()),
         })
@@ -81,15 +83,42 @@ impl<V: Tally> Table<V> {
     ) -> anyhow::Result<()> {
         let waiting = std::mem::take(&mut self.waiting);
         take(self.attribute(waiting, context), context);
-        let keys = self.end_epoch().context(UNREADABLE)?;
-        for batch in keys.chunks(BATCH_ROWS) {
-            let entries = batch.iter().map(|(map, key)| {
-                let Plain(value) = self.maps[*map].get(key, 0)?;
-                self.maps[*map].remove(key).map(|()| (key.0, value))
-            });
+        let taken_before: u64 = self.untaken_epoch;
+        let keys: Vec<(usize, Plain<V::Key>)> = self.end_epoch().context(UNREADABLE)?;
+        let untaken: Vec<_> = keys.iter().filter(|(_, key)| slot_of(&key.0).epoch >= taken_before).collect();
+        for batch in untaken.chunks(BATCH_ROWS) {
+            let entries = batch.iter().map(|(map, key)| self.maps[*map].get(key, 0).map(|Plain(value)| (key.0, value)));
             let entries = without_preemption(|| entries.collect::<Result<_, _>>()).context(UNREADABLE)?;
             take(self.attribute(entries, context), context);
         }
+        self.unreleased = keys;
+        Ok(())
+    }
+
+    pub fn unreleased(&self) -> usize {
+        self.unreleased.len()
+    }
+
+    /// Removes the rows that were taken.
+    pub fn release(&mut self) -> anyhow::Result<()> {
+        for batch in std::mem::take(&mut self.unreleased).chunks(BATCH_ROWS) {
+            without_preemption(|| batch.iter().try_for_each(|(map, key)| self.maps[*map].remove(key)))
+                .context(UNREADABLE)?;
+        }
+        Ok(())
+    }
+
+    pub fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        let waiting: Vec<_> = self.waiting.iter().map(|&(key, value)| (Raw(key), Raw(value))).collect();
+        saver.put(&(self.untaken_epoch, waiting))
+    }
+
+    pub fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
+        let (untaken_epoch, waiting): (u64, Vec<(Raw<_>, Raw<_>)>) = restorer.take()?;
+        self.waiting = waiting.into_iter().map(|(key, value)| (key.0, value.0)).collect();
+        self.untaken_epoch = untaken_epoch;
+        // A new probe's rows must not pass for those that were taken from the earlier one.
+        self.seat.epoch().fetch_max(untaken_epoch, Ordering::SeqCst);
         Ok(())
     }
 
@@ -120,8 +149,7 @@ impl<V: Tally> Table<V> {
         if self.maps.iter().all(|map| map.keys().next().is_none()) {
             return Ok(keys);
         }
-        self.epoch += 1;
-        without_preemption(|| self.shared_epoch.set(0, self.epoch, 0))?;
+        self.untaken_epoch = self.seat.epoch().fetch_add(1, Ordering::SeqCst) + 1;
         wait_for_running_probes();
         // The keys are listed before any is removed, because the kernel starts a walk over when its current key is
         // gone.
@@ -130,15 +158,7 @@ impl<V: Tally> Table<V> {
                 keys.push((index, key?));
             }
         }
-        keys.retain(|(_, key)| slot_of(&key.0).epoch != self.epoch);
+        keys.retain(|(_, key)| slot_of(&key.0).epoch != self.untaken_epoch);
         Ok(keys)
-    }
-}
-
-/// Probes run under the RCU read lock, and this barrier is an RCU grace period. A kernel with
-/// `nohz_full` CPUs refuses it.
-fn wait_for_running_probes() {
-    if membarrier(MembarrierCommand::Global).is_err() {
-        std::thread::sleep(GRACE_WITHOUT_BARRIER);
     }
 }

@@ -1,13 +1,19 @@
 //! A stream's newest records, numbered from the first that it ever had.
 
 use std::collections::VecDeque;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use tracelet_core::stream::{Cursor, Start};
+
+use super::mirror::{MIRROR_BYTES, Mirror};
 
 /// How many records a new reader gets first.
 pub const REPLAY: u64 = 100;
 /// How far a connected reader may fall behind.
 pub const BACKLOG_BYTES: usize = 4 << 20;
+/// How long after a restart the readers of the earlier agent are waited for.
+const READERS_GRACE: Duration = Duration::from_secs(30);
 /// Ends a record that is a YAML document.
 const DOCUMENT_END: &[u8] = b"---\n";
 
@@ -24,6 +30,16 @@ pub struct Log {
     readers: usize,
     idle_bytes: usize,
     pub closed: bool,
+    /// Set while a run writes that outlives the agent.
+    pub mirror: Option<Mirror>,
+    awaited: Option<AwaitedReaders>,
+}
+
+/// Readers whom a restart has cut off. What arose meanwhile is more than the log holds, so it must come at their pace.
+struct AwaitedReaders {
+    until: Instant,
+    /// The first record that none has taken.
+    next: u64,
 }
 
 impl Default for Log {
@@ -39,11 +55,56 @@ impl Default for Log {
             readers: 0,
             idle_bytes: 0,
             closed: false,
+            mirror: None,
+            awaited: None,
         }
     }
 }
 
 impl Log {
+    /// The log that an earlier agent mirrored at `path`.
+    pub fn restore(path: &Path) -> Option<Self> {
+        let (mirror, remains) = Mirror::open(path)?;
+        let mut records: &[u8] = &remains.bytes;
+        if !remains.is_whole {
+            // The first line is cut, and the lines after it may be the rest of a document.
+            std::io::BufRead::skip_until(&mut records, b'\n').ok()?;
+            records = &records[record_length(records)..];
+        }
+        let mut log =
+            Self { epoch: remains.epoch, run_start: remains.run_start, idle_bytes: BACKLOG_BYTES, ..Self::default() };
+        log.append(records);
+        log.dropped_records = remains.end.checked_sub(log.ends.len() as u64)?;
+        let awaited = AwaitedReaders { until: Instant::now() + READERS_GRACE, next: remains.end };
+        Some(Self { mirror: Some(mirror), awaited: remains.had_readers.then_some(awaited), ..log })
+    }
+
+    /// Mirrors the run that has just begun.
+    pub fn mirror_at(&mut self, path: &Path) -> std::io::Result<()> {
+        self.mirror = None;
+        self.mirror.insert(Mirror::create(path, self.epoch, self.end())?).set_readers(self.readers);
+        Ok(())
+    }
+
+    fn awaited(&self) -> Option<&AwaitedReaders> {
+        self.awaited.as_ref().filter(|awaited| Instant::now() < awaited.until)
+    }
+
+    /// False while awaited readers are so far behind that another restart would cost them records.
+    pub fn has_room(&self) -> bool {
+        self.awaited().is_none_or(|awaited| {
+            let taken =
+                awaited.next.checked_sub(self.dropped_records + 1).and_then(|last| self.ends.get(last as usize));
+            let taken_bytes: u64 = taken.map_or(0, |end| end - self.dropped_bytes);
+            self.bytes.len() - (taken_bytes as usize) < MIRROR_BYTES / 4
+        })
+    }
+
+    /// A reader has taken the records before `next`.
+    pub fn note_taken(&mut self, next: u64) {
+        self.awaited.iter_mut().for_each(|awaited| awaited.next = awaited.next.max(next));
+    }
+
     /// The number of the oldest record that is still here.
     pub fn first(&self) -> u64 {
         self.dropped_records
@@ -72,8 +133,14 @@ impl Log {
         self.runs += 1;
     }
 
+    /// Goes on with the run that was restored.
+    pub fn resume_run(&mut self) {
+        self.runs += 1;
+    }
+
     pub fn end_run(&mut self) {
         self.runs = self.runs.saturating_sub(1);
+        self.mirror.take_if(|_| self.runs == 0);
     }
 
     pub fn is_running(&self) -> bool {
@@ -86,6 +153,7 @@ impl Log {
 
     pub fn set_readers(&mut self, readers: usize) {
         self.readers = readers;
+        self.mirror.iter_mut().for_each(|mirror| mirror.set_readers(readers));
         self.make_room(0);
     }
 
@@ -95,7 +163,9 @@ impl Log {
     }
 
     /// A record is a line of JSON, or else the lines of a YAML document.
-    pub fn append(&mut self, mut lines: &[u8]) {
+    pub fn append(&mut self, records: &[u8]) {
+        self.awaited.take_if(|awaited| Instant::now() >= awaited.until);
+        let mut lines: &[u8] = records;
         while let Some((record, rest)) = lines.split_at_checked(record_length(lines)).filter(|_| !lines.is_empty()) {
             self.make_room(record.len());
             // Growing by doubling would pass the limit, and a ring buffer ends up using all of its capacity.
@@ -107,11 +177,13 @@ impl Log {
             self.ends.push_back(self.dropped_bytes + self.bytes.len() as u64);
             lines = rest;
         }
+        let end: u64 = self.end();
+        self.mirror.iter_mut().for_each(|mirror| mirror.append(records, end));
     }
 
     /// The newest record stays whatever its size, so that a large result can be read at all.
     fn make_room(&mut self, incoming: usize) {
-        let limit = if self.readers > 0 { BACKLOG_BYTES } else { self.idle_bytes };
+        let limit = if self.readers > 0 || self.awaited.is_some() { BACKLOG_BYTES } else { self.idle_bytes };
         while self.bytes.len() + incoming > limit
             && (incoming > 0 || self.ends.len() > 1)
             && let Some(end) = self.ends.pop_front()

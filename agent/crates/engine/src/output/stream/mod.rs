@@ -6,29 +6,33 @@
 
 pub mod client;
 mod log;
-
+mod mirror;
 mod server;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context as _;
 pub(crate) use log::BACKLOG_BYTES;
 use log::Log;
+pub(crate) use mirror::MIRROR_BYTES;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tracelet_core::stream::loss_notice;
 
-use super::{LineSink, SinkError};
+use super::{Extent, LineSink, SinkError};
 
 /// Where the agent listens. The folder belongs to its pod alone.
 pub const SOCKET: &str = "/run/tracelet/streams.sock";
 /// What a stream keeps for replay while nobody reads it, and what all such streams keep together.
 const IDLE_BYTES: usize = 512 << 10;
 const ALL_IDLE_BYTES: usize = 16 << 20;
+
+/// The name of a mirror in its run's folder.
+const MIRROR: &str = "stream";
 
 /// A log, whose every change wakes its readers.
 type SharedLog = watch::Sender<Log>;
@@ -51,11 +55,17 @@ impl Streams {
 
     /// An empty stream, which takes the place of any other of that id.
     pub fn open(&self, id: &str) -> Stream {
+        self.open_in(id, None)
+    }
+
+    /// A stream that outlives the agent in its run's `folder` of pins. It begins with what an earlier agent left there.
+    pub fn open_in(&self, id: &str, folder: Option<&Path>) -> Stream {
+        let mirror: Option<PathBuf> = folder.map(|folder| folder.join(MIRROR));
         let mut logs = self.logs.lock();
-        let log = SharedLog::new(Log::default());
+        let log = SharedLog::new(mirror.as_deref().and_then(Log::restore).unwrap_or_default());
         logs.insert(id.into(), log.clone());
         share_memory(&logs);
-        Stream { id: id.into(), log, streams: self.clone() }
+        Stream { id: id.into(), log, mirror, streams: self.clone() }
     }
 }
 
@@ -68,13 +78,32 @@ fn share_memory(logs: &HashMap<String, SharedLog>) {
 pub struct Stream {
     id: String,
     log: SharedLog,
+    mirror: Option<PathBuf>,
     streams: Streams,
 }
 
 impl Stream {
     /// Begins a run, which lasts until the sink is dropped. Replay never reaches back into an earlier one.
     pub fn sink(&self) -> Box<dyn LineSink> {
-        self.log.send_modify(Log::begin_run);
+        self.log.send_modify(|log| {
+            log.begin_run();
+            if let Some(Err(error)) = self.mirror.as_deref().map(|path| log.mirror_at(path)) {
+                tracing::warn!(%error, "the stream will not outlive the agent");
+            }
+        });
+        self.sink_of_run()
+    }
+
+    /// Goes on with the run that an earlier agent left, or else begins one.
+    pub fn resumed_sink(&self) -> Box<dyn LineSink> {
+        if self.log.borrow().mirror.is_none() {
+            return self.sink();
+        }
+        self.log.send_modify(Log::resume_run);
+        self.sink_of_run()
+    }
+
+    fn sink_of_run(&self) -> Box<dyn LineSink> {
         Box::new(Sink { log: self.log.clone(), node: Arc::clone(&self.streams.node) })
     }
 
@@ -112,6 +141,23 @@ impl LineSink for Sink {
 
     fn note_loss(&mut self, count: u64) {
         self.log.send_modify(|log| log.append(&loss_notice(&self.node, count)));
+    }
+
+    fn loss_notice(&self, count: u64) -> Option<Vec<u8>> {
+        Some(loss_notice(&self.node, count))
+    }
+
+    fn extent_of_next(&mut self, bytes: usize) -> Option<Extent> {
+        self.log.borrow().mirror.as_ref().map(|mirror| mirror.extent_of_next(bytes))
+    }
+
+    /// An append takes effect whole or not at all, so there is nothing to undo.
+    fn settle(&mut self, write: Extent) -> bool {
+        self.extent_of_next(0).is_none_or(|next| next.medium != write.medium || next.start >= write.end)
+    }
+
+    fn has_room(&self) -> bool {
+        self.log.borrow().has_room()
     }
 }
 

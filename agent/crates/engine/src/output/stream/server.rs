@@ -125,6 +125,10 @@ impl Reader {
             };
             if !chunk.is_empty() {
                 socket.write_all(&chunk).await?;
+                self.log.send_if_modified(|log| {
+                    log.note_taken(self.next);
+                    false
+                });
                 // The reconciler runs on this thread too, and must not be starved.
                 tokio::task::yield_now().await;
             } else if over || changes.changed().await.is_err() {

@@ -1,6 +1,7 @@
 //! Writes each message's event, and keeps each query until its response comes or is overdue.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use tracelet_core::event::Event;
 use tracelet_core::event::json::Word;
 use tracelet_core::gadgets::dns::{
@@ -16,7 +17,7 @@ use crate::gadgets::decode::walked_path;
 use crate::gadgets::network::endpoint::address;
 use crate::gadgets::network::packets::{Unreadable, protocol_name, write_origin};
 use crate::kernel::clock;
-use crate::output::{Output, Source};
+use crate::output::{Output, Raw, Restorer, Saver, Source};
 
 const WAITING_QUERIES: usize = 4096;
 const PROCESSES_WITH_PATHS: usize = 256;
@@ -40,8 +41,11 @@ impl Key {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 struct Paths {
+    #[serde(with = "serde_bytes")]
     cwd: Vec<u8>,
+    #[serde(with = "serde_bytes")]
     executable: Vec<u8>,
     noted_at: u64,
 }
@@ -61,6 +65,17 @@ pub struct Exchanges {
 }
 
 impl Exchanges {
+    pub fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        saver.put(&(&self.paths, &self.unreadable))?;
+        saver.put_by_source(self.waiting.values().map(|query| (&query.source, (Raw(query.packet), &query.message))))
+    }
+
+    pub fn restore(restorer: &mut Restorer<'_>) -> anyhow::Result<Self> {
+        let (paths, unreadable) = restorer.take()?;
+        let keyed = |(source, (Raw(packet), message))| (Key::of(&packet, &message), Query { source, packet, message });
+        Ok(Self { waiting: restorer.take_by_source()?.into_iter().map(keyed).collect(), paths, unreadable })
+    }
+
     pub fn count_unreadable(&mut self, output: &mut Output) {
         self.unreadable.count("DNS messages", output);
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
+use serde::{Deserialize, Serialize};
 use simple_dns::rdata::RData;
 use simple_dns::{Packet, QTYPE, TYPE};
 
@@ -11,7 +12,7 @@ const RESPONSE: u16 = 0x8000;
 const TRUNCATED: u16 = 0x0200;
 const LONGEST_LABEL: u8 = 63;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
     pub id: u16,
     flags: u16,

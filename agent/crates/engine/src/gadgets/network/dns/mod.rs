@@ -15,7 +15,7 @@ use zerocopy::FromBytes as _;
 
 use super::packets::Tap;
 use super::{SECOND, packets};
-use crate::output::{Output, Source};
+use crate::output::{Output, Restorer, Saver, Source};
 use crate::probe_object;
 use crate::tracer::{Context, Departure, Handler, Implementation};
 use exchanges::Exchanges;
@@ -40,7 +40,9 @@ pub struct Dns {
 
 impl Handler for Dns {
     fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
-        self.exchanges.forget_paths();
+        if !context.params.flag(PATHS) {
+            self.exchanges.forget_paths();
+        }
         context.probe.write_settings(PathSettings { resolve: context.params.flag(PATHS).into() })
     }
 
@@ -74,6 +76,16 @@ impl Handler for Dns {
         if why == Departure::Deselected {
             self.exchanges.forget_queries_of(source);
         }
+        Ok(())
+    }
+
+    fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        self.streams.save(saver)?;
+        self.exchanges.save(saver)
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
+        (self.streams, self.exchanges) = (Streams::restore(restorer)?, Exchanges::restore(restorer)?);
         Ok(())
     }
 

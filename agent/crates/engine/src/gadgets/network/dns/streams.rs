@@ -1,17 +1,21 @@
 //! Cuts TCP streams into DNS messages. Each message follows its length, and segments may end anywhere.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use tracelet_records::network::{Ends, PAYLOAD_BYTES, Packet};
+
+use crate::output::{Raw, Restorer, Saver};
 
 const STREAMS: usize = 512;
 const LENGTH_BYTES: usize = 2;
 /// A segment further behind than this is no retransmission, but a new connection between the same ports.
 const WINDOW: u32 = 1 << 20;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Stream {
     next_sequence: u32,
     /// The start of the current message, its length included.
+    #[serde(with = "serde_bytes")]
     begun: Vec<u8>,
     /// How much of the current message is still to come, once its length is known.
     remaining: usize,
@@ -45,6 +49,15 @@ impl Streams {
         let captured = captured.get(repeated as usize..).unwrap_or_default();
         stream.take(captured, found);
         stream.skip((new as usize).saturating_sub(captured.len()), found);
+    }
+
+    pub fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        saver.put(&self.0.iter().map(|((ends, kind), stream)| (Raw(*ends), kind, stream)).collect::<Vec<_>>())
+    }
+
+    pub fn restore(restorer: &mut Restorer<'_>) -> anyhow::Result<Self> {
+        let saved: Vec<(Raw<Ends>, u8, Stream)> = restorer.take()?;
+        Ok(Self(saved.into_iter().map(|(ends, kind, stream)| ((ends.0, kind), stream)).collect()))
     }
 
     /// Gives up on the messages that are still incomplete.

@@ -9,6 +9,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 use tracelet_core::containers::Pod;
 use tracelet_core::event::Event;
 use tracelet_core::event::json::Word;
@@ -28,7 +29,7 @@ use super::endpoint::{address, version};
 use super::packets::{Tap, protocol_name, write_origin};
 use super::{SECOND, packets};
 use crate::kernel::clock;
-use crate::output::{Output, Source};
+use crate::output::{Output, Raw, Restorer, Saver, Source};
 use crate::probe_object;
 use crate::tracer::{Context, Departure, Handler, Implementation, Peer, PeerKind, PeerLookup};
 
@@ -99,13 +100,28 @@ impl Handler for Graph {
         self.edges.report_all(context.output);
         Ok(())
     }
+
+    fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        let Edges { known, waiting, policies, has_gap, has_unnamed, .. } = &self.edges;
+        saver.put(&(known, policies, has_gap, has_unnamed))?;
+        saver.put_by_source(waiting.iter().map(|(source, packet)| (source, Raw(*packet))))
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
+        let edges: &mut Edges = &mut self.edges;
+        let had_gap: bool;
+        (edges.known, edges.policies, had_gap, edges.has_unnamed) = restorer.take()?;
+        edges.waiting = restorer.take_by_source()?.into_iter().map(|(source, Raw(packet))| (source, packet)).collect();
+        (edges.has_gap, edges.restored_at) = (edges.has_gap || had_gap, clock::since_boot());
+        Ok(())
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Edge {
     outgoing: bool,
     peer: IpAddr,
-    protocol: &'static str,
+    protocol: u8,
     port: u16,
 }
 
@@ -113,7 +129,7 @@ impl Edge {
     fn of(packet: &Packet) -> Self {
         let outgoing = packet.packet_type == PACKET_OUTGOING;
         let port = if outgoing { packet.ends.remote_port } else { packet.ends.local_port };
-        Self { outgoing, peer: address(packet.ends.remote), protocol: protocol_name(packet.protocol), port }
+        Self { outgoing, peer: address(packet.ends.remote), protocol: packet.protocol, port }
     }
 
     fn stays_within(&self, pod: &Pod) -> bool {
@@ -131,6 +147,8 @@ struct Edges {
     policies: Policies,
     has_gap: bool,
     has_unnamed: bool,
+    /// An edge from the time without an agent waits for its name from then on.
+    restored_at: u64,
 }
 
 impl Edges {
@@ -164,7 +182,7 @@ impl Edges {
         let now = clock::since_boot();
         for (source, packet) in std::mem::take(&mut self.waiting) {
             match self.peer(&source, &packet) {
-                Poll::Pending if now.saturating_sub(packet.header.time) < longest_wait => {
+                Poll::Pending if now.saturating_sub(packet.header.time.max(self.restored_at)) < longest_wait => {
                     self.waiting.push_back((source, packet));
                 }
                 peer => self.report(&source, &packet, peer, output),
@@ -219,7 +237,7 @@ impl Edges {
 }
 
 fn write_edge(edge: &Edge, pod: &Pod, peer: Option<&Peer>, event: &mut Event<'_>) {
-    event.put(PROTO, Word(edge.protocol)).put(PORT, edge.port).group(DST, |end| {
+    event.put(PROTO, Word(protocol_name(edge.protocol))).put(PORT, edge.port).group(DST, |end| {
         end.put(DST_ADDR, edge.peer).put(DST_VERSION, version(edge.peer));
         match peer {
             Some(peer) => end

@@ -4,6 +4,7 @@ use tracelet_core::containers::Pod;
 use tracelet_core::output::network_policy::{Labels, Party, Pods, Policies, Policy};
 
 use super::Edge;
+use crate::gadgets::network::packets::protocol_name;
 use crate::tracer::{Peer, PeerKind};
 
 /// Controllers set these for one revision or one pod, so a selector with them would miss the next.
@@ -39,7 +40,7 @@ pub fn allow(policies: &mut Policies, pod: &Pod, edge: &Edge, peer: Option<&Peer
     }
     let workload = pod.owners.last().map_or(&pod.name, |owner| &owner.name).clone();
     let mut policy = Policy { workload, ..Policy::default() };
-    let mut port = (edge.protocol.to_owned(), edge.port.to_string());
+    let mut port = (protocol_name(edge.protocol).to_owned(), edge.port.to_string());
     let labels = match peer {
         Some(pod @ Peer { kind: PeerKind::Pod, .. }) => lasting(&pod.labels),
         Some(service) if service.selector.is_empty() => {

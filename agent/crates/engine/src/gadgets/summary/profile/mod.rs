@@ -21,7 +21,7 @@ use super::draining::Summary;
 use super::table::{Row, Tally};
 use crate::gadgets::decode::walked_path;
 use crate::kernel::{Hook, Plain};
-use crate::output::Source;
+use crate::output::{Restorer, Saver, Source};
 use crate::tracer::{Context, Handler, Implementation, Setup};
 use crate::{kernel, probe_object};
 
@@ -30,6 +30,8 @@ const PROGRAM: &str = "profile_sample";
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("profile"),
     hooks: &[Hook::new(PROGRAM, &["cpu-clock"])],
+    // Each Trace samples at its own frequency, and nothing runs between the samples.
+    shares_programs: false,
     handler: &Profiler::start,
     // The stacks, the symbols of the kernel and of files, and the rows of undecided cgroups.
     handler_bytes: 64 << 20,
@@ -144,6 +146,15 @@ impl Summary for Profiler {
         let (document, omitted) = self.stacks.document(Format::of(context.params), budget, with_values);
         context.output.summarise(self.stacks.kept() - omitted, self.stacks.omitted() + omitted);
         context.output.document(document);
+    }
+
+    fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        self.stacks.save(saver)
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
+        (self.stacks, self.resumed) = (Stacks::restore(restorer)?, false);
+        Ok(())
     }
 }
 

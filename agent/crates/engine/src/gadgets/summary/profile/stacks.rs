@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+use serde_bytes::{ByteBuf, Bytes};
 use tracelet_core::event::Event;
 use tracelet_core::event::common::{COMM, PID};
 use tracelet_core::output::Document;
@@ -11,7 +13,7 @@ use tracelet_core::output::profile::{Format, KERNEL_STACK, USER_STACK, Writer};
 use tracelet_core::text::until_nul;
 use tracelet_records::summary::Actor;
 
-use crate::output::Source;
+use crate::output::{Restorer, Saver, Source};
 
 /// At this size the rarer half of the stacks is omitted.
 const MEMORY_BYTES: usize = 12 << 20;
@@ -66,10 +68,21 @@ impl Stacks {
         kernel: impl Iterator<Item = &'a str>,
         count: u64,
     ) {
+        self.add_named(source, (actor.pid, until_nul(&actor.comm)), user, kernel, count);
+    }
+
+    fn add_named<'a>(
+        &mut self,
+        source: &Source,
+        (pid, comm): (u32, &[u8]),
+        user: impl Iterator<Item = &'a str>,
+        kernel: impl Iterator<Item = &'a str>,
+        count: u64,
+    ) {
         let key = Key {
             container: self.shared(&source.container().id),
-            pid: actor.pid,
-            comm: until_nul(&actor.comm).into(),
+            pid,
+            comm: comm.into(),
             user: user.map(|name| self.shared(name)).collect(),
             kernel: kernel.map(|name| self.shared(name)).collect(),
         };
@@ -82,6 +95,30 @@ impl Stacks {
         while self.bytes > MEMORY_BYTES {
             self.omit_rarer_half();
         }
+    }
+
+    /// Each name is saved once, and a frame is its number.
+    pub fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        let names: Vec<&str> = self.names.iter().map(|name| &**name).collect();
+        let numbers: FxHashMap<*const u8, u32> = names.iter().map(|name| name.as_ptr()).zip(0..).collect();
+        let numbered = |frames: &[Arc<str>]| -> Vec<u32> {
+            frames.iter().filter_map(|name| numbers.get(&name.as_ptr()).copied()).collect()
+        };
+        saver.put(&(self.omitted, &names))?;
+        saver.put_by_source(self.counts.iter().map(|(key, (source, count))| {
+            (source, (key.pid, Bytes::new(&key.comm), [numbered(&key.user), numbered(&key.kernel)], count))
+        }))
+    }
+
+    pub fn restore(restorer: &mut Restorer<'_>) -> anyhow::Result<Self> {
+        let (omitted, names): (u64, Vec<String>) = restorer.take()?;
+        let mut stacks = Self { omitted, ..Self::default() };
+        for (source, (pid, comm, frames, count)) in restorer.take_by_source::<(u32, ByteBuf, [Vec<usize>; 2], u64)>()? {
+            let [user, kernel] =
+                frames.map(|frames| frames.into_iter().filter_map(|number| Some(&**names.get(number)?)));
+            stacks.add_named(&source, (pid, &comm), user, kernel, count);
+        }
+        Ok(stacks)
     }
 
     fn shared(&mut self, name: &str) -> Arc<str> {

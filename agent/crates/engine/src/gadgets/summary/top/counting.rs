@@ -17,7 +17,7 @@ use crate::gadgets::summary::draining;
 use crate::gadgets::summary::draining::Summary;
 use crate::gadgets::summary::table::{Row, Tally};
 use crate::kernel::Probe;
-use crate::output::Output;
+use crate::output::{Output, Raw, Restorer, Saver};
 use crate::tracer::{Context, Handler, Setup};
 
 /// At this many rows in one interval, the lower-ranked half is omitted.
@@ -138,6 +138,20 @@ impl<V: Counted> Summary for Top<V> {
         if !self.gathered.0.is_empty() || !self.intervals.has_written() {
             self.end_interval(context);
         }
+    }
+
+    fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        saver.put(&(self.trimmed, self.intervals.has_written))?;
+        saver.put_by_source(self.gathered.0.values().map(|row| (&row.source, (Raw(row.key), Raw(row.value)))))
+    }
+
+    /// The interval that the restart fell into goes on, and so is longer than the others.
+    fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
+        (self.trimmed, self.intervals.has_written) = restorer.take()?;
+        for (source, (Raw(key), Raw(value))) in restorer.take_by_source()? {
+            self.gathered.add(Row { source, key, value });
+        }
+        Ok(())
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use target::Target;
 use tracelet_core::containers::Container;
 use tracelet_core::gadgets::Operation;
@@ -20,7 +21,7 @@ use zerocopy::FromBytes as _;
 
 use crate::gadgets::decode::syscall_name;
 use crate::kernel::Hook;
-use crate::output::{Output, Resource, Source};
+use crate::output::{Output, Resource, Restorer, Saver, Source};
 use crate::probe_object;
 use crate::tracer::{Context, Departure, Handler, Implementation};
 
@@ -56,7 +57,7 @@ struct Seccomp {
     has_profiled_an_end: bool,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Recording {
     /// The number, and whether it is one of the 32-bit mode.
     syscalls: BTreeSet<(u32, bool)>,
@@ -157,6 +158,16 @@ impl Handler for Seccomp {
 
     fn idle_for(&self) -> Duration {
         Duration::MAX
+    }
+
+    fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        saver.put(&(&self.recordings, self.uses, self.epoch, self.has_profiled_an_end))
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
+        (self.recordings, self.uses, self.epoch, self.has_profiled_an_end) = restorer.take()?;
+        self.recordings.values_mut().for_each(|recording| recording.saw_creation &= !self.resumed);
+        Ok(())
     }
 
     fn container_joined(&mut self, source: &Source, context: &mut Context<'_>) -> anyhow::Result<()> {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tracelet_core::event::Event;
 use tracelet_core::gadgets::Operation;
 use tracelet_core::gadgets::traceloop::{
@@ -20,7 +20,7 @@ use super::events::Answer;
 use super::loops::Loops;
 use super::signatures;
 use crate::containers::CgroupId;
-use crate::output::{Output, Source};
+use crate::output::{Output, Raw, Restorer, Saver, Source};
 use crate::tracer::{Attribution, Context, Departure, Handler, Setup};
 
 const ENDED_CONTAINERS: usize = 64;
@@ -38,6 +38,8 @@ pub struct Traceloop {
     loops: Loops,
     /// In the order in which they began or, if they have, ended.
     recordings: Vec<Recording>,
+    /// The running containers whose recording was deleted, and must not come back when they join again after a restart.
+    deleted: FxHashSet<String>,
     /// Calls taken by loops that have since been freed.
     retired: u64,
     standalone: bool,
@@ -68,6 +70,7 @@ impl Traceloop {
         Ok(Self {
             loops: Loops::take_from(setup.probe)?,
             recordings: Vec::new(),
+            deleted: FxHashSet::default(),
             retired: 0,
             standalone: setup.node.name.is_empty(),
             list_changed: true,
@@ -208,7 +211,8 @@ impl Traceloop {
 
     fn delete(&mut self, chosen: &[usize], context: &mut Context<'_>) -> anyhow::Result<()> {
         for &at in chosen.iter().rev() {
-            self.recordings.remove(at);
+            let recording: Recording = self.recordings.remove(at);
+            self.deleted.extend(recording.running.then(|| recording.id().into()));
         }
         self.sweep(context)?;
         (self.list_changed, self.shows_calls) = (true, false);
@@ -242,6 +246,9 @@ impl Handler for Traceloop {
     }
 
     fn container_joined(&mut self, source: &Source, _: &mut Context<'_>) -> anyhow::Result<()> {
+        if self.deleted.contains(&source.container().id) {
+            return Ok(());
+        }
         let earlier = self.recordings.iter().position(|recording| recording.id() == source.container().id);
         let saved = earlier.map(|at| self.recordings.remove(at).saved).unwrap_or_default();
         self.recordings.push(Recording { source: source.clone(), saved, running: true });
@@ -251,13 +258,14 @@ impl Handler for Traceloop {
 
     fn container_left(&mut self, source: &Source, _: Departure, context: &mut Context<'_>) -> anyhow::Result<()> {
         let (owners, id) = (self.owners(context), source.container().id.as_str());
+        self.deleted.remove(id);
         if let Some(at) = self.recordings.iter().position(|recording| recording.id() == id) {
             let recording = self.recordings.remove(at);
             let saved = self.calls(&recording, &owners)?;
             self.recordings.push(Recording { source: source.clone(), saved, running: false });
         }
         for &cgroup in owners.get(id).into_iter().flatten() {
-            self.retired += self.loops.free(cgroup)?;
+            self.retired += self.loops.retire(cgroup)?;
         }
         let mut ended = self.recordings.iter().enumerate().rev().filter(|(_, recording)| !recording.running);
         if let Some((oldest, _)) = ended.nth(ENDED_CONTAINERS) {
@@ -279,5 +287,28 @@ impl Handler for Traceloop {
     fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         self.publish_list(context.output);
         self.count(context)
+    }
+
+    fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
+        saver.put(&(self.retired, self.shows_calls, &self.loops.retired, &self.deleted))?;
+        saver.put_by_source(self.recordings.iter().map(|Recording { source, saved, running }| {
+            (source, (saved.iter().copied().map(Raw).collect::<Vec<_>>(), running))
+        }))
+    }
+
+    fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
+        (self.retired, self.shows_calls, self.loops.retired, self.deleted) = restorer.take()?;
+        for (source, (saved, running)) in restorer.take_by_source::<(Vec<Raw<Call>>, bool)>()? {
+            self.recordings.push(Recording { source, saved: saved.into_iter().map(|call| call.0).collect(), running });
+        }
+        Ok(())
+    }
+
+    fn unreleased(&self) -> usize {
+        self.loops.retired.len()
+    }
+
+    fn release(&mut self) -> anyhow::Result<()> {
+        self.loops.release()
     }
 }

@@ -10,6 +10,8 @@ use crate::kernel::{Plain, Probe, without_preemption};
 pub struct Loops {
     heads: HashMap<MapData, CgroupId, Plain<LoopHead>>,
     chunks: HashMap<MapData, Plain<ChunkKey>, Plain<Chunk>>,
+    /// Loops that are hidden, and freed once their calls are in a checkpoint.
+    pub retired: Vec<CgroupId>,
 }
 
 fn if_present<T>(result: Result<Plain<T>, MapError>) -> anyhow::Result<Option<T>> {
@@ -22,11 +24,16 @@ fn if_present<T>(result: Result<Plain<T>, MapError>) -> anyhow::Result<Option<T>
 
 impl Loops {
     pub fn take_from(probe: &mut Probe) -> anyhow::Result<Self> {
-        Ok(Self { heads: probe.take_map("HEADS")?, chunks: probe.take_map("CHUNKS")? })
+        Ok(Self { heads: probe.take_map("HEADS")?, chunks: probe.take_map("CHUNKS")?, retired: Vec::new() })
     }
 
     pub fn cgroups(&self) -> Vec<CgroupId> {
-        self.heads.keys().take(LOOPS as usize).filter_map(Result::ok).collect()
+        self.heads
+            .keys()
+            .take(LOOPS as usize)
+            .filter_map(Result::ok)
+            .filter(|cgroup| !self.retired.contains(cgroup))
+            .collect()
     }
 
     fn head(&self, cgroup: CgroupId) -> anyhow::Result<LoopHead> {
@@ -66,6 +73,16 @@ impl Loops {
         let _ = without_preemption(|| self.heads.remove(&cgroup));
         self.free_chunks(cgroup);
         Ok(recorded)
+    }
+
+    /// Like [`Self::free`], but the memory is given back only by [`Self::release`].
+    pub fn retire(&mut self, cgroup: CgroupId) -> anyhow::Result<u64> {
+        self.retired.push(cgroup);
+        self.recorded(cgroup)
+    }
+
+    pub fn release(&mut self) -> anyhow::Result<()> {
+        std::mem::take(&mut self.retired).into_iter().try_for_each(|cgroup| self.free(cgroup).map(drop))
     }
 
     /// Like [`Self::free`], but later calls are not recorded.

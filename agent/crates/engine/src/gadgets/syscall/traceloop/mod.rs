@@ -19,6 +19,8 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("call_returned", &["sys_exit"]).or(&Hook::new("returned_in_turn", &["sys_exit"])),
         Hook::new("call_entered", &["sys_enter"]).or(&Hook::new("entered_in_turn", &["sys_enter"])),
     ],
+    // A call is written into each Trace's own loops, which is nearly all of the work.
+    shares_programs: false,
     handler: &|setup| Ok(Box::new(Traceloop::new(setup)?)),
     // The calls of ended containers, and an answer.
     handler_bytes: 16 << 20,
