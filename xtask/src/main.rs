@@ -204,7 +204,7 @@ fn manage_cluster(task: ClusterTask) -> Result<()> {
         ClusterTask::Up { kernel, nodes } => {
             let kernels = cluster::KERNELS.into_iter().cycle().map(|next| kernel.unwrap_or(next));
             let kernels: Vec<_> = kernels.take(nodes.into()).collect();
-            let cluster = Cluster::up(&cluster::daily_folder()?, &kernels, Lifetime::Detached)?;
+            let cluster = Cluster::up(&cluster::daily_folder()?, &kernels, guest::Processor::Fast, Lifetime::Detached)?;
             println!("export KUBECONFIG={} PATH={}:$PATH", cluster.kubeconfig().display(), setup::tool("").display());
             Ok(())
         }

@@ -31,14 +31,14 @@ fn build_probes() -> Result<(), Box<dyn Error>> {
     for input in ["records/src", "probes/src", "probes/macros", "probes/Cargo.toml", "probes/Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", ebpf.join(input).display());
     }
-    println!("cargo::rustc-env=RECORD_LAYOUT={:016x}", layout(&ebpf.join("records/src"))?);
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let architecture = env::var("CARGO_CFG_TARGET_ARCH")?;
     let target_folder = probes_target_folder(&out);
-    let flags: Vec<String> = [format!("--cfg=bpf_target_arch=\"{architecture}\""), format!("-Clinker={}", linker()?.display())]
-        .into_iter()
-        .chain(LLVM_OPTIONS.map(|option| format!("-Clink-arg=--llvm-args={option}")))
-        .collect();
+    let flags: Vec<String> =
+        [format!("--cfg=bpf_target_arch=\"{architecture}\""), format!("-Clinker={}", linker()?.display())]
+            .into_iter()
+            .chain(LLVM_OPTIONS.map(|option| format!("-Clink-arg=--llvm-args={option}")))
+            .collect();
 
     let direct: Objects = compile(&ebpf.join("probes"), &target_folder, &flags, "")?;
     let portable: Objects = compile(&ebpf.join("probes"), &target_folder, &flags, "portable")?;
@@ -46,6 +46,7 @@ fn build_probes() -> Result<(), Box<dyn Error>> {
         let length: [u8; 8] = u64::try_from(direct.len())?.to_le_bytes();
         fs::write(out.join(name), [&direct[..], &portable, &length].concat())?;
     }
+    println!("cargo::rustc-env=RECORD_LAYOUT={:016x}", layout(&ebpf.join("records/src"))?);
     Ok(())
 }
 

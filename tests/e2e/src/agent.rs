@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::{ADMIN_NAMESPACE, Node, Pod, api, eventually, eventually_within};
+use crate::{ADMIN_NAMESPACE, Node, PINS, Pod, api, eventually, eventually_within, kubectl, nodes};
 
 /// The DaemonSet's pod on one node, whichever it is at the moment.
 pub struct Agent<'a> {
@@ -36,6 +36,32 @@ impl<'a> Agent<'a> {
         let old = container(&self.wait_ready())["containerID"].clone();
         self.signal(signal);
         self.wait_ready_other_than(&old);
+    }
+
+    /// Has the kernel kill the agent for lack of memory, and waits until the next is ready.
+    #[track_caller]
+    pub fn run_out_of_memory(&self) {
+        let old = container(&self.wait_ready())["containerID"].clone();
+        let cgroup = format!("/sys/fs/cgroup$(cut -d: -f3 /proc/{}/cgroup)", self.pid());
+        self.node.sh(&format!("echo 1M >{cgroup}/memory.max"));
+        let next = self.wait_ready_other_than(&old);
+        assert_eq!(container(&next)["lastState"]["terminated"]["exitCode"], 128 + libc::SIGKILL);
+    }
+
+    /// Ends the agent with a signal, and holds the next one back from its pins until the handle is dropped.
+    #[track_caller]
+    pub fn keep_away(&self, signal: &str) -> Frozen<'a> {
+        self.wait_ready();
+        let old = self.pid();
+        let holder = self.node.sh(&format!(
+            "setsid flock --no-fork {PINS} sleep 600 </dev/null >/dev/null 2>&1 &
+             until grep -q -e \"-> FLOCK .* $! \" /proc/locks; do sleep 0.1; done
+             kill -s {signal} {old}; echo $!"
+        ));
+        eventually("the next agent", || if self.pid() == old { Err("the old one".into()) } else { Ok(()) });
+        let frozen = self.freeze();
+        self.node.sh(&format!("kill {holder}"));
+        frozen
     }
 
     /// Stops the agent's process until the handle is dropped. The kubelet restarts it after two minutes.
@@ -118,6 +144,16 @@ impl Drop for Frozen<'_> {
     fn drop(&mut self) {
         self.node.try_sh(&format!("kill -s CONT {}", self.pid));
     }
+}
+
+/// Replaces every agent by a rolling update, with these changes to its environment, such as `NAME=value` or `NAME-`.
+#[track_caller]
+pub fn roll_out(environment: &[&str]) {
+    let set: [&str; 2] = ["--namespace=gadget", "daemonset/gadget"];
+    let change: &[&str] = if environment.is_empty() { &["rollout", "restart"] } else { &["set", "env"] };
+    kubectl(&[change, &set, environment].concat());
+    kubectl(&[&["rollout", "status", "--timeout=8m"][..], &set].concat());
+    nodes().iter().for_each(|node| drop(node.agent().wait_ready()));
 }
 
 fn current(node: &str) -> Result<Value, String> {

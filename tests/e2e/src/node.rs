@@ -4,7 +4,10 @@ use std::sync::OnceLock;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Agent, Outcome, Pod, PodBuilder, SHARED_NAMESPACE, api, cluster, namespace, try_run};
+use crate::{Agent, Outcome, Pod, PodBuilder, SHARED_NAMESPACE, api, cluster, eventually, namespace, try_run};
+
+/// Where an agent leaves its probes for the next.
+pub const PINS: &str = "/sys/fs/bpf/tracelet";
 
 #[derive(Deserialize)]
 pub struct Node {
@@ -36,7 +39,20 @@ impl Node {
     /// What `bpftool --json <kind> show` lists; `kind` is `prog`, `map` or `link`.
     #[track_caller]
     pub fn bpf_objects(&self, kind: &str) -> Vec<Value> {
-        serde_json::from_str(&self.sh(&format!("bpftool --json {kind} show"))).unwrap()
+        serde_json::from_str(&self.sh(&format!("bpftool --json --bpffs {kind} show"))).unwrap()
+    }
+
+    /// Waits until no pin, kprobe or tracing program of Tracelet's is left.
+    #[track_caller]
+    pub fn wait_until_nothing_is_left(&self) {
+        eventually("nothing of Tracelet's to be left on the node", || {
+            let files =
+                self.try_sh(&format!("ls -R {PINS} || true; grep tracelet /sys/kernel/tracing/kprobe_events")).stdout;
+            let traces =
+                |program: &Value| ["tracing", "kprobe", "raw_tracepoint"].iter().any(|kind| program["type"] == *kind);
+            let program = self.bpf_objects("prog").into_iter().find(traces);
+            if files.is_empty() && program.is_none() { Ok(()) } else { Err(format!("{files} {program:?}")) }
+        });
     }
 
     /// Restarts `containerd` or `kubelet`. It may not be serving yet on return.

@@ -22,6 +22,7 @@ fn main() -> Result<()> {
     match group.as_str() {
         "bench" => repeat::run(args, Duration::ZERO),
         "network" => network::run(args),
+        "numbered" => repeat::numbered(args),
         "paced" => repeat::run(args, Duration::from_millis(10)),
         #[cfg(target_arch = "x86_64")]
         "process" => process::run(args),

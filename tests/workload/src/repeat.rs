@@ -36,6 +36,20 @@ pub fn run(args: &[String], pause: Duration) -> Result<()> {
     Ok(())
 }
 
+/// `numbered MILLISECONDS`: tries to open one numbered path after another until `/tmp/enough` exists, and says how many.
+pub fn numbered(args: &[String]) -> Result<()> {
+    let [pause] = args else { bail!("usage: workload numbered MILLISECONDS") };
+    let (pause, mut open, mut count): (Duration, Operation, u64) =
+        (Duration::from_millis(pause.parse()?), prepare("numbered-open")?, 0);
+    while !std::fs::exists("/tmp/enough")? {
+        open(count)?;
+        count += 1;
+        std::thread::sleep(pause);
+    }
+    println!("{count}");
+    Ok(())
+}
+
 fn prepare(name: &str) -> Result<Operation> {
     Ok(match name {
         "open" => Box::new(|_| open_and_close()),

@@ -122,7 +122,7 @@ pub fn beside_peers(counter: &Counter, targets: &mut Targets) -> Result<()> {
 
     let to_best_peer = |column: usize| open.added[column] / peers[0].added[column].min(peers[1].added[column]);
     println!();
-    targets.at_most("Traced open, times the best peer", to_best_peer(0), 0.25);
+    targets.at_most("Traced open, times the best peer", to_best_peer(0), 0.12);
     targets.at_most("Unselected open, times the best peer", to_best_peer(1), 0.45);
     targets.at_most("Other syscall, whole instructions added", open.added[2].round(), 0.0);
     targets.at_most("Quiet Trace, instructions a second", open.added[3], 60_000.0);
@@ -165,8 +165,7 @@ pub fn growth(counter: &Counter) -> Result<()> {
     many.row("500,000 events", &tracelet("opensnoop"), 1)?;
 
     let usual = Table::new(counter, &headings, OPENED_FILE, &[TRACED_OPENS, OTHER_OPENS])?;
-    usual.row("50,000 events, 1 Trace, 1 container", &tracelet("opensnoop"), 1)?;
-    usual.row("10 Traces", &tracelet("opensnoop"), 10)?;
+    usual.row("50,000 events, 1 container", &tracelet("opensnoop"), 1)?;
     for containers in [100, 1000] {
         counter.select_cgroups(containers)?;
         usual.row(&format!("{containers} containers"), &tracelet("opensnoop"), 1)?;

@@ -12,7 +12,7 @@ use crate::binaries::{Architecture, Profile};
 use crate::cluster::Cluster;
 use crate::deploy::Build;
 use crate::e2e::Suite;
-use crate::guest::Kernel;
+use crate::guest::{Kernel, Processor};
 use crate::image;
 use crate::shell::Run;
 use counter::Counter;
@@ -23,7 +23,7 @@ pub enum Part {
     Peers,
     /// Instructions for each event of four more gadgets, beside libbpf-tools
     Gadgets,
-    /// Instructions for each event, with more Traces, containers and events
+    /// Instructions for each event, with more containers and events
     Growth,
     /// Instructions for each syscall, under the gadgets that follow all of them
     Recorders,
@@ -33,6 +33,8 @@ pub enum Part {
     Image,
     /// Memory, loss, latency and API writes of the DaemonSet
     Cluster,
+    /// Instructions for each event through the DaemonSet, with one Trace and with ten
+    Sharing,
 }
 
 pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
@@ -63,13 +65,17 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
             gzip(&image::agent(&build.tracelet, Architecture::OWN)?.archive()?)?.len() as f64 / f64::from(1 << 20);
         targets.at_most("Compressed image, MiB", mebibytes, 10.0);
     }
-    if wanted(Part::Cluster) {
-        let suite = Suite::build(&["bench"])?.remove(0);
-        let measured = Cluster::temporary("bench", &[Kernel::V6_1], |cluster| {
-            build.deploy(cluster)?;
-            suite.command(cluster, 1800)?.arg("--nocapture").run()
-        });
-        targets.missed.extend(measured.err().map(|error| format!("{error:#}")));
+    for (part, processor, test) in
+        [(Part::Cluster, Processor::Fast, "agent::"), (Part::Sharing, Processor::Counting, "sharing::")]
+    {
+        if wanted(part) {
+            let suite = Suite::build(&["bench"])?.remove(0);
+            let measured = Cluster::temporary_on(processor, "bench", &[Kernel::V6_1], |cluster| {
+                build.deploy(cluster)?;
+                suite.command(cluster, 1800)?.args([test, "--nocapture"]).run()
+            });
+            targets.missed.extend(measured.err().map(|error| format!("{error:#}")));
+        }
     }
     ensure!(targets.missed.is_empty(), "missed: {}", targets.missed.join("; "));
     Ok(())

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::daemon::{self, Lifetime};
-use crate::guest::{self, Guest, Kernel};
+use crate::guest::{self, Guest, Kernel, Processor};
 use crate::paths::{cache, checkout_id, sha256};
 use crate::shell::{in_parallel, lock, step};
 use crate::{binaries, image, setup};
@@ -52,7 +52,7 @@ pub fn private_folder(purpose: &str) -> PathBuf {
 
 impl Cluster {
     /// Starts a cluster with a node for each of `kernels`, in place of any that `folder` holds.
-    pub fn up(folder: &Path, kernels: &[Kernel], lifetime: Lifetime) -> Result<Self> {
+    pub fn up(folder: &Path, kernels: &[Kernel], processor: Processor, lifetime: Lifetime) -> Result<Self> {
         guest::disk::prepare()?;
         let test_image = image::test(&binaries::workload()?)?;
         Self::down(folder)?;
@@ -67,16 +67,25 @@ impl Cluster {
         step("Starting the control plane", || cluster.start_control_plane())?;
         in_parallel(&cluster.nodes, |node| {
             let title = format!("Starting {} on kernel {}", node.name, node.kernel.name());
-            step(&title, || node.start(&cluster, &test_image))
+            step(&title, || node.start(&cluster, processor, &test_image))
         })?;
         Ok(cluster)
     }
 
     /// Runs `work` on a cluster that ends with it. After a failure, the logs stay until the next run.
     pub fn temporary<T>(purpose: &str, kernels: &[Kernel], work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        Self::temporary_on(Processor::Fast, purpose, kernels, work)
+    }
+
+    pub fn temporary_on<T>(
+        processor: Processor,
+        purpose: &str,
+        kernels: &[Kernel],
+        work: impl FnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
         let folder = private_folder(purpose);
         let _lock = lock(&folder.with_added_extension("lock"))?;
-        let result = Self::up(&folder, kernels, Lifetime::Command).and_then(|cluster| work(&cluster));
+        let result = Self::up(&folder, kernels, processor, Lifetime::Command).and_then(|cluster| work(&cluster));
         if result.is_ok() {
             Self::down(&folder)?;
         } else {

@@ -42,7 +42,7 @@ impl Node {
         })
     }
 
-    pub(super) fn start(&self, cluster: &Cluster, test_image: &[u8]) -> Result<()> {
+    pub(super) fn start(&self, cluster: &Cluster, processor: Processor, test_image: &[u8]) -> Result<()> {
         let mut files = Archive::new();
         let credentials = kubeconfig(SERVICE_ADDRESS, "/etc/kubernetes/ca.pem", &self.token);
         files.folder("etc/kubernetes/manifests", 0o755)?;
@@ -60,7 +60,7 @@ impl Node {
         let Self { address, kubelet_port: port, .. } = self;
         guest.boot(Boot {
             kernel: self.kernel,
-            processor: Processor::Fast,
+            processor,
             systemd: self.systemd,
             address: address.clone(),
             ssh_port: port + 1,

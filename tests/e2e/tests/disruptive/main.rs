@@ -5,4 +5,5 @@ mod containers;
 mod control;
 mod plugin;
 mod recorder;
+mod restarts;
 mod tracer;

@@ -45,6 +45,7 @@ fn uninstall_while_tracing(uninstall: impl FnOnce()) {
             if loaded.is_disjoint(&ids) { Ok(()) } else { Err(format!("{:?}", &loaded & &ids)) }
         });
     }
+    nodes().iter().for_each(Node::wait_until_nothing_is_left);
     eventually("nothing of Tracelet's to be left", || {
         let cluster_wide = kubectl(&["get", "crds,clusterroles,clusterrolebindings", "-o=name"]);
         let namespaced =

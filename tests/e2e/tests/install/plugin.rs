@@ -20,10 +20,7 @@ fn undeploy_leaves_nothing_behind_and_deploy_brings_it_all_back() {
     assert_eq!(kubectl(&["get", "--ignore-not-found", "-o", "name", "-f", manifest.to_str().unwrap()]), "");
     for (node, agent) in nodes().iter().zip(agents) {
         node.sh(&format!("[ ! -e /proc/{agent} ]; [ -z \"$(ls -A /var/lib/tracelet)\" ]"));
-        let is_tracing = |program: &Value| program["type"] == "tracing";
-        eventually("no probe", || {
-            node.bpf_objects("prog").into_iter().find(is_tracing).map_or(Ok(()), |left| Err(left.to_string()))
-        });
+        node.wait_until_nothing_is_left();
     }
     assert_eq!(plugin_output("undeploy"), "Tracelet is not installed.\n");
     assert!(try_plugin("run execsnoop").stderr.contains("run `kubectl tracelet deploy`"));

@@ -54,7 +54,7 @@ impl Fault {
     }
 }
 
-const FOLDER: &str = "/var/log/tracelet/gadget";
+const FOLDER: &str = "/var/log/tracelet/gadget/small";
 
 /// A small file system under the admin namespace's output, and a Trace that writes to it.
 pub struct OutputDisk {
@@ -65,7 +65,8 @@ pub struct OutputDisk {
 impl OutputDisk {
     pub fn mount(node: &'static Node) -> Self {
         node.sh(&format!("mount --mkdir -t tmpfs -o size=16m soak {FOLDER}"));
-        let trace = Trace::of("opensnoop").on(node).pod(node.target()).spec(json!({"outputMode": "File"})).create();
+        let to_file = json!({"outputMode": "File", "output": "small/opens"});
+        let trace = Trace::of("opensnoop").on(node).pod(node.target()).spec(to_file).create();
         let disk = Self { node, trace };
         disk.trace.start();
         disk
@@ -79,11 +80,11 @@ impl OutputDisk {
         self.open_until_more_are("kept");
     }
 
-    /// The file holds whole lines only. A killed agent may have written more than it had reported.
+    /// The file holds whole lines only, and as many as the account says.
     pub fn assert_whole(&self) {
         let kept = self.trace.stop()["events"]["kept"].as_u64().unwrap();
-        let lines = json_lines(&self.node.sh(&format!("cat {FOLDER}/{}", self.trace.name)));
-        assert!(lines.len() as u64 >= kept, "{} lines, of {kept} that were kept", lines.len());
+        let lines = json_lines(&self.node.sh(&format!("cat {FOLDER}/opens")));
+        assert_eq!(lines.len() as u64, kept);
     }
 
     fn open_until_more_are(&self, outcome: &str) {

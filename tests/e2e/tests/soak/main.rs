@@ -34,6 +34,7 @@ fn nothing_is_lost_misnamed_or_leaked_through_faults() {
     let subjects = [(execs().on(node), pods[0]), (execs().on(node), pods[1]), (execs(), pods[0])];
     let mut subjects = subjects.map(|(trace, (role, pod))| Subject::start(trace, role, pod));
     let mut counter = Counter::start(churn.pod("counted").on(node).crun().start());
+    let numbered = Numbered::start(&churn, node, 200);
     let mut passers_by: Vec<Pod> = Vec::new();
 
     let start = Instant::now();
@@ -51,11 +52,13 @@ fn nothing_is_lost_misnamed_or_leaked_through_faults() {
         passers_by.iter().for_each(|pod| drop(pod.wait_ended()));
         std::thread::scope(|scope| subjects.iter().for_each(|subject| drop(scope.spawn(|| subject.check()))));
         counter.check(round as u64 + 100);
+        numbered.assert_whole_so_far();
         subject::assert_counts_add_up(&disk.trace.wait_for_status(json!({"state": "Started"})));
     }
 
     subjects.iter().for_each(|subject| subject.trace.delete());
     counter.trace.delete();
+    numbered.finish().assert_whole();
     disk.assert_whole();
     disk.trace.delete();
     let end = eventually("the agent to be back at its baseline", || {

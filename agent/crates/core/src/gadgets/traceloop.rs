@@ -67,7 +67,7 @@ pub static GADGET: Gadget = Gadget {
         place: `collect` in Stream mode, `delete` in Status mode.\n\n\
         It keeps the last 500 calls of each container, in 200 KiB, for up to 256 running cgroups and the 64 containers \
         that ended last. `status.events` is brought up to date by each operation and each container's end; calls that \
-        were overwritten count as omitted. Recordings do not outlast an agent restart.\n\n\
+        were overwritten count as omitted.\n\n\
         `content` shows the first bytes that a pod reads and writes, secrets included. While it runs, every syscall on \
         the node takes the kernel's slower, traced path.",
     operations: &[Operation::Start, Operation::Stop, Operation::Collect, Operation::Delete],

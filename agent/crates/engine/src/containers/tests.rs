@@ -266,3 +266,17 @@ fn lost_records_hold_the_watermark_until_a_scan() {
     assert_eq!((node.census().watermark, node.occupant(20)), (30, Occupant::Pending(None)));
     assert!(node.container(10).1);
 }
+
+#[test]
+fn a_container_that_went_with_its_pod_while_no_agent_ran_keeps_its_name_for_a_while() {
+    let mut earlier = Node::with_a_container();
+    let (container, _) = earlier.container(10);
+    let mut next = Node { table: Table::new("/cgroups".into(), "containerd"), ..Node::new() };
+    next.table.restore(rmp_serde::from_slice(&rmp_serde::to_vec_named(&earlier.table.saved()).unwrap()).unwrap());
+    next.table.scanned(Scan { complete_up_to: ROOT, cgroups: vec![(ROOT, None)] }, next.now);
+    next.hear(Update::Runtime(Listing { after: 10, ..Listing::default() }));
+    next.now += 2 * LINGER;
+    assert_eq!((next.container(10), next.census().watermark), ((container, true), 10));
+    next.now += 2 * LINGER;
+    assert_eq!(next.census().cgroups.len(), 1);
+}

@@ -81,3 +81,17 @@ fn lines_that_a_full_disk_refuses_are_lost_and_explained() {
     assert_eq!(report.events, Counts::new(1, 0, 3));
     assert!(report.warnings[0].contains("No space left on device"), "{:?}", report.warnings);
 }
+
+#[test]
+fn a_restored_status_shows_and_counts_what_an_unbroken_one_would() {
+    let open = || Output::open(Destination::Status, 2000).unwrap();
+    let (mut unbroken, mut restored, mut bytes) = (open(), open(), Vec::new());
+    emit(&mut unbroken, 0..500);
+    unbroken.lose(3);
+    unbroken.warn("topic", "a warning".into());
+    unbroken.save(&mut Saver(&mut bytes)).unwrap();
+    restored.restore(&mut Restorer { bytes: &bytes, current: &|_| None }).unwrap();
+    let report = restored.report();
+    assert_eq!(report, unbroken.report());
+    assert_eq!((report.events.seen, report.events.kept), (503, numbers(&report.output.unwrap()).len() as u64));
+}

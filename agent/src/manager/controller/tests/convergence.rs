@@ -93,6 +93,7 @@ fn check_converged(simulation: &Simulation) {
     let world = simulation.world();
     let running = world.run.is_some();
     assert_eq!(status.is_started(), running);
+    assert_eq!(world.kept.is_some(), running && world.can_keep);
     assert_eq!(status.conditions.holds(RUNNING), Some(running));
     assert_eq!(status.observed_generation, trace.metadata.generation);
     assert!(!running || status.last_operation.as_ref().is_none_or(|last| last.name != "stop"));
@@ -124,8 +125,9 @@ proptest! {
     #![proptest_config(crate::seeded_cases())]
 
     #[test]
-    fn status_and_running_state_converge(happenings in prop::collection::vec(happening(), 0..100)) {
+    fn status_and_running_state_converge(happenings in prop::collection::vec(happening(), 0..100), can_keep: bool) {
         let mut simulation = Simulation::new(json!({}));
+        simulation.world().can_keep = can_keep;
         for happening in happenings {
             play(&mut simulation, happening);
         }
@@ -142,6 +144,7 @@ proptest! {
         simulation.world().store(json!({"metadata": {"deletionTimestamp": "2031-01-01T00:00:00Z"}}));
         simulation.run_for(0);
         prop_assert!(simulation.world().run.is_none());
+        prop_assert!(simulation.world().kept.is_none());
         prop_assert!(!simulation.world().trace().has_finalizer());
     }
 }

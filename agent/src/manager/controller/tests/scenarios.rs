@@ -251,3 +251,27 @@ fn a_stop_and_a_resumed_run_do_not_wait_for_other_starts() {
     simulation.operate("stop");
     assert_eq!(simulation.status().state, Some(State::Stopped));
 }
+
+#[test]
+fn a_kept_run_is_read_before_it_ends_and_forgotten_only_once_its_end_is_stored() {
+    for is_asked in [true, false] {
+        let mut simulation = Simulation::new(json!({"duration": "60s"}));
+        simulation.world().can_keep = true;
+        simulation.operate("start");
+        simulation.crash();
+        simulation.world().kept = Some(7);
+        if is_asked {
+            simulation.annotate("stop");
+        } else {
+            simulation.world().advance(std::time::Duration::from_secs(100));
+        }
+        simulation.deliver();
+        for _ in 0..20 {
+            simulation.work(1);
+            assert!(!simulation.status().is_started() || simulation.world().kept.is_some());
+        }
+        let status = simulation.status();
+        assert_eq!((status.is_started(), status.events.unwrap().seen, status.operation_warning), (false, 7, None));
+        assert_eq!(simulation.world().kept, None);
+    }
+}

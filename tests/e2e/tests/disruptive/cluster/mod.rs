@@ -53,9 +53,7 @@ fn a_deployment_is_traced_through_a_killed_leader_and_a_rollout() {
     old.agent().signal("KILL");
     drop(frozen);
     trace.wait_for_status(json!({"lastOperation": {"count": 2}, "nodes": {"started": count}}));
-    trace.wait_for("the run to be resumed", |status| {
-        status["operationWarning"].as_str().is_some_and(|text| text.contains("gap"))
-    });
+    old.agent().wait_ready();
 
     api::patch(&format!("{deployments}/web"), &deployment(&namespace, &["/bin/sleep", "2d"]));
     trace.wait_for_status(json!({"events": {"kept": 2 * count}}));

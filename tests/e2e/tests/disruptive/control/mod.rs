@@ -35,6 +35,8 @@ fn loaded() -> BTreeSet<String> {
         object["type"].as_str().unwrap().starts_with("cgroup_")
             || name.starts_with("libbpf")
             || name.starts_with("pid_iter")
+            // The agent's table of cgroups moves to a larger map as it grows.
+            || object["pinned"].to_string().contains("/runs/cgroups/table")
     };
     let of_kind = |kind: &'static str| {
         let objects = any_node().bpf_objects(kind).into_iter().filter(move |object| !foreign(object));

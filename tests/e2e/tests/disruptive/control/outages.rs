@@ -62,11 +62,11 @@ fn killed_agents_lose_no_operation_no_run_and_no_restriction() {
     assert_eq!(acknowledged(&both, "stop", 2)["state"], "Stopped");
     assert_eq!(ConfigChange::answer()["applied"]["disabledGadgets"], json!(["opensnoop"]));
 
-    running.wait_for_status(json!({"run": {"gaps": 1}, "operationError": null}));
+    running.wait_for_status(json!({"operationError": null}));
     let after = leave_mark(pod);
     accepted.wait_for_event(after.clone());
     let status = running.stop();
-    assert!(status["operationWarning"].as_str().unwrap().contains("a gap in the recording"), "{status}");
+    assert_includes(&status, json!({"operationWarning": null}));
     assert_includes(&status, json!({"startedAt": started["startedAt"], "events": {"seen": running.events().len()}}));
     assert_eq!([count(&running, &before), count(&running, &after), count(&stopping, &before)], [1, 1, 1]);
 }
@@ -75,17 +75,16 @@ fn killed_agents_lose_no_operation_no_run_and_no_restriction() {
 fn a_terminated_agent_writes_what_it_has_and_the_next_one_resumes() {
     let (agent, pod) = (any_node().agent(), any_node().neighbour());
     let trace = execs().start();
-    // The event waits in the ring, so only the parting write can store it.
-    let frozen = agent.freeze();
     let mark = leave_mark(pod);
-    agent.signal("TERM");
-    drop(frozen);
-
-    let status = trace.wait_for_status(json!({"run": {"gaps": 1}, "state": "Started", "operationError": null}));
-    assert!(status["operationWarning"].as_str().unwrap().contains("a gap in the recording"), "{status}");
+    let away = agent.keep_away("TERM");
+    assert!(trace.status()["conditions"].to_string().contains("its probes record for the next"), "{}", trace.status());
     assert_eq!(count(&trace, &mark), 1);
+    drop(away);
+
     assert_eq!(agent.wait_ready()["status"]["containerStatuses"][0]["lastState"]["terminated"]["exitCode"], 0);
     trace.wait_for_event(leave_mark(pod));
+    assert_includes(&trace.stop(), json!({"operationWarning": null, "operationError": null}));
+    assert_eq!(count(&trace, &mark), 1);
 }
 
 #[test]

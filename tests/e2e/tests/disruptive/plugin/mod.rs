@@ -13,7 +13,6 @@ fn a_live_view_goes_on_after_the_agent_is_killed_and_repeats_nothing() {
     pod.exec(&["/bin/true", &mark, "before"]);
     session.wait_for("\"before\"");
     node.agent().restart_with("KILL");
-    session.wait_for("The agent restarted");
     pod.exec(&["/bin/true", &mark, "after"]);
     session.wait_for("\"after\"");
 

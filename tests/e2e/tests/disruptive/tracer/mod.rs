@@ -3,3 +3,4 @@
 mod cpus;
 mod floods;
 mod kernels;
+mod sharing;

@@ -152,3 +152,41 @@ proptest! {
         prop_assert_eq!(log.end(), lines.len() as u64);
     }
 }
+
+#[test]
+fn a_cursor_stays_good_across_a_restart_however_often_the_mirror_has_come_round() {
+    for written in [3, 20_000] {
+        let (earlier, pins) = (Agent::start(), tempfile::tempdir().unwrap());
+        let stream = earlier.streams.open_in("a", Some(pins.path()));
+        let mut sink = stream.sink();
+        (0..written).for_each(|number| write(&mut sink, number..number + 1));
+        let unwritten = sink.extent_of_next(10).unwrap();
+        let cursor = stream.log.borrow().cursor(written - 2);
+
+        let next = Agent::start();
+        let stream = next.streams.open_in("a", Some(pins.path()));
+        let mut sink = stream.resumed_sink();
+        assert!(!sink.settle(unwritten));
+        write(&mut sink, written..written + 2);
+        assert!(sink.settle(unwritten));
+        let read = next.read(Request { start: Start::After(cursor), ..request("a") });
+        assert_eq!(Vec::from_iter(read.take(4)), records(written - 2..written + 2));
+    }
+}
+
+#[test]
+fn a_resumed_run_waits_for_the_readers_that_the_restart_cut_off() {
+    let (earlier, pins) = (Agent::start(), tempfile::tempdir().unwrap());
+    let stream = earlier.streams.open_in("a", Some(pins.path()));
+    let (_sink, _reader) = (stream.sink(), earlier.read(request("a")));
+
+    let next = Agent::start();
+    let stream = next.streams.open_in("a", Some(pins.path()));
+    let mut sink = stream.resumed_sink();
+    assert!(sink.has_room());
+    write(&mut sink, 0..3000);
+    assert!(!sink.has_room());
+    let read = next.read(Request { start: Start::Run, ..request("a") });
+    assert_eq!(Vec::from_iter(read.take(3000)), records(0..3000));
+    assert!(sink.has_room());
+}
