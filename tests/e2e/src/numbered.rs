@@ -42,7 +42,8 @@ impl Numbered {
     #[track_caller]
     pub fn start(namespace: &Namespace, node: &'static Node, pause_ms: u32) -> Self {
         let filter = json!({"namespace": namespace.name, "podname": Self::POD});
-        let trace = |mode: &str| Trace::of("opensnoop").on(node).filter(filter.clone()).spec(json!({"outputMode": mode}));
+        let trace =
+            |mode: &str| Trace::of("opensnoop").on(node).filter(filter.clone()).spec(json!({"outputMode": mode}));
         let [file, stream, status] = ["File", "Stream", "Status"].map(|mode| trace(mode).start());
         let follower = Session::start(plugin(&format!("show --follow {} -n {ADMIN_NAMESPACE} -o json", stream.name)));
         let pod =
@@ -104,7 +105,13 @@ impl Results {
         for (mode, (lines, status)) in [("file", &self.file), ("stream", &self.stream), ("status", &self.status)] {
             let (numbers, kept) = (numbers_in(lines, Numbered::POD), lines.lines().count() as u64);
             let first: u64 = if mode == "status" { self.opened - numbers.len() as u64 } else { 0 };
-            assert!(numbers.iter().copied().eq(first..self.opened), "{mode} has {} of {}", numbers.len(), self.opened);
+            assert!(
+                numbers.iter().copied().eq(first..self.opened),
+                "{mode} has {} of {}, and {:?}",
+                numbers.len(),
+                self.opened,
+                Vec::from_iter(lines.lines().filter(|line| !line.contains(PREFIX)))
+            );
             let events = json!({"seen": seen, "kept": kept, "omitted": seen - kept, "lost": 0});
             assert_includes(status, json!({"events": events, "operationWarning": null}));
             assert_eq!(status["run"]["gaps"].as_u64().unwrap_or_default(), 0);

@@ -12,7 +12,7 @@ use super::mirror::{MIRROR_BYTES, Mirror};
 pub const REPLAY: u64 = 100;
 /// How far a connected reader may fall behind.
 pub const BACKLOG_BYTES: usize = 4 << 20;
-/// How long after a restart the readers of the earlier agent are waited for.
+/// How long a reader may take to come back after a restart.
 const READERS_GRACE: Duration = Duration::from_secs(30);
 /// Ends a record that is a YAML document.
 const DOCUMENT_END: &[u8] = b"---\n";
@@ -32,14 +32,13 @@ pub struct Log {
     pub closed: bool,
     /// Set while a run writes that outlives the agent.
     pub mirror: Option<Mirror>,
-    awaited: Option<AwaitedReaders>,
-}
-
-/// Readers whom a restart has cut off. What arose meanwhile is more than the log holds, so it must come at their pace.
-struct AwaitedReaders {
-    until: Instant,
-    /// The first record that none has taken.
-    next: u64,
+    /// The first record that no reader has taken.
+    untaken: u64,
+    /// When a reader was last there. One may be cut off a little before its agent ends.
+    read_at: Option<Instant>,
+    /// Until when the readers whom a restart has cut off are waited for. What arose meanwhile may be more than the log
+    /// holds, so it must come at their pace.
+    awaited_until: Option<Instant>,
 }
 
 impl Default for Log {
@@ -56,7 +55,9 @@ impl Default for Log {
             idle_bytes: 0,
             closed: false,
             mirror: None,
-            awaited: None,
+            untaken: 0,
+            read_at: None,
+            awaited_until: None,
         }
     }
 }
@@ -75,34 +76,40 @@ impl Log {
             Self { epoch: remains.epoch, run_start: remains.run_start, idle_bytes: BACKLOG_BYTES, ..Self::default() };
         log.append(records);
         log.dropped_records = remains.end.checked_sub(log.ends.len() as u64)?;
-        let awaited = AwaitedReaders { until: Instant::now() + READERS_GRACE, next: remains.end };
-        Some(Self { mirror: Some(mirror), awaited: remains.had_readers.then_some(awaited), ..log })
+        let read_at: Option<Instant> = remains.untaken.map(|_| Instant::now());
+        let (untaken, awaited_until) = (remains.untaken.unwrap_or_default(), read_at.map(|now| now + READERS_GRACE));
+        Some(Self { mirror: Some(mirror), untaken, read_at, awaited_until, ..log })
     }
 
     /// Mirrors the run that has just begun.
     pub fn mirror_at(&mut self, path: &Path) -> std::io::Result<()> {
         self.mirror = None;
-        self.mirror.insert(Mirror::create(path, self.epoch, self.end())?).set_readers(self.readers);
+        self.mirror = Some(Mirror::create(path, self.epoch, self.end())?);
+        self.mirror_readers();
         Ok(())
     }
 
-    fn awaited(&self) -> Option<&AwaitedReaders> {
-        self.awaited.as_ref().filter(|awaited| Instant::now() < awaited.until)
+    fn mirror_readers(&mut self) {
+        if self.readers > 0 {
+            self.read_at = Some(Instant::now());
+        }
+        let untaken: Option<u64> = self.read_at.filter(|at| at.elapsed() < READERS_GRACE).map(|_| self.untaken);
+        self.mirror.iter_mut().for_each(|mirror| mirror.set_untaken(untaken));
     }
 
     /// False while awaited readers are so far behind that another restart would cost them records.
     pub fn has_room(&self) -> bool {
-        self.awaited().is_none_or(|awaited| {
-            let taken =
-                awaited.next.checked_sub(self.dropped_records + 1).and_then(|last| self.ends.get(last as usize));
-            let taken_bytes: u64 = taken.map_or(0, |end| end - self.dropped_bytes);
-            self.bytes.len() - (taken_bytes as usize) < MIRROR_BYTES / 4
-        })
+        let last_taken =
+            self.untaken.checked_sub(self.dropped_records + 1).and_then(|last| self.ends.get(last as usize));
+        let taken_bytes: u64 = last_taken.map_or(0, |end| end - self.dropped_bytes);
+        self.awaited_until.is_none_or(|until| Instant::now() >= until)
+            || self.bytes.len() - (taken_bytes as usize) < MIRROR_BYTES / 4
     }
 
     /// A reader has taken the records before `next`.
     pub fn note_taken(&mut self, next: u64) {
-        self.awaited.iter_mut().for_each(|awaited| awaited.next = awaited.next.max(next));
+        self.untaken = self.untaken.max(next);
+        self.mirror_readers();
     }
 
     /// The number of the oldest record that is still here.
@@ -152,8 +159,9 @@ impl Log {
     }
 
     pub fn set_readers(&mut self, readers: usize) {
+        self.mirror_readers();
         self.readers = readers;
-        self.mirror.iter_mut().for_each(|mirror| mirror.set_readers(readers));
+        self.mirror_readers();
         self.make_room(0);
     }
 
@@ -164,7 +172,8 @@ impl Log {
 
     /// A record is a line of JSON, or else the lines of a YAML document.
     pub fn append(&mut self, records: &[u8]) {
-        self.awaited.take_if(|awaited| Instant::now() >= awaited.until);
+        self.awaited_until.take_if(|until| Instant::now() >= *until);
+        self.mirror_readers();
         let mut lines: &[u8] = records;
         while let Some((record, rest)) = lines.split_at_checked(record_length(lines)).filter(|_| !lines.is_empty()) {
             self.make_room(record.len());
@@ -183,7 +192,7 @@ impl Log {
 
     /// The newest record stays whatever its size, so that a large result can be read at all.
     fn make_room(&mut self, incoming: usize) {
-        let limit = if self.readers > 0 || self.awaited.is_some() { BACKLOG_BYTES } else { self.idle_bytes };
+        let limit = if self.readers > 0 || self.awaited_until.is_some() { BACKLOG_BYTES } else { self.idle_bytes };
         while self.bytes.len() + incoming > limit
             && (incoming > 0 || self.ends.len() > 1)
             && let Some(end) = self.ends.pop_front()

@@ -13,7 +13,8 @@ pub const MIRROR_BYTES: usize = 2 << 20;
 /// The log's epoch plus one. It is written last when the mirror is made.
 const EPOCH: usize = 0;
 const RUN_START: usize = 1;
-const READERS: usize = 2;
+/// The first record that no reader has taken, plus one; or 0 if there has been no reader lately.
+const UNTAKEN: usize = 2;
 /// How far an append may have overwritten the oldest bytes.
 const REACHED: usize = 3;
 /// Where the current totals are: the bytes that were ever appended, and then the number of the next record. An append
@@ -28,7 +29,8 @@ pub struct Mirror(Region);
 pub struct Remains {
     pub epoch: u32,
     pub run_start: u64,
-    pub had_readers: bool,
+    /// The first record that no reader has taken, if it had any.
+    pub untaken: Option<u64>,
     /// The number of the record after the last.
     pub end: u64,
     pub bytes: Vec<u8>,
@@ -56,7 +58,7 @@ impl Mirror {
         let remains = Remains {
             epoch: region.word(EPOCH).checked_sub(1)?.try_into().ok()?,
             run_start: region.word(RUN_START),
-            had_readers: region.word(READERS) > 0,
+            untaken: region.word(UNTAKEN).checked_sub(1),
             end,
             bytes: older.iter().chain(newer).take((appended - oldest) as usize).copied().collect(),
             is_whole: oldest == 0,
@@ -79,8 +81,8 @@ impl Mirror {
         self.0.set_word(TOTALS, pair as u64);
     }
 
-    pub fn set_readers(&mut self, readers: usize) {
-        self.0.set_word(READERS, readers as u64);
+    pub fn set_untaken(&mut self, untaken: Option<u64>) {
+        self.0.set_word(UNTAKEN, untaken.map_or(0, |next| next + 1));
     }
 
     pub fn extent_of_next(&self, bytes: usize) -> Extent {

@@ -141,7 +141,9 @@ impl Plan<'_> {
         outdated: Option<Probe>,
     ) -> anyhow::Result<(Worker, bool)> {
         let Implementation { object, hooks, shares_programs, .. } = *self.implementation;
-        let start = self.tracer.kernel.begin_start(Recipe { object, hooks, mode, is_shared: shares_programs });
+        // Seats make a load slower, and outside a cluster there is only one run.
+        let is_shared: bool = shares_programs && matches!(self.tracer.population, Population::Containers(_));
+        let start = self.tracer.kernel.begin_start(Recipe { object, hooks, mode, is_shared });
         let prepare = |probe: Probe, output: Output| -> anyhow::Result<Worker> {
             let mut worker: Worker = self.assemble(self.parts(probe, false, has_gap)?, output)?;
             worker.select_first().map(|()| worker)
