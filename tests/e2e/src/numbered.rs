@@ -105,12 +105,11 @@ impl Results {
         for (mode, (lines, status)) in [("file", &self.file), ("stream", &self.stream), ("status", &self.status)] {
             let (numbers, kept) = (numbers_in(lines, Numbered::POD), lines.lines().count() as u64);
             let first: u64 = if mode == "status" { self.opened - numbers.len() as u64 } else { 0 };
+            let (count, others) = (numbers.len(), Vec::from_iter(lines.lines().filter(|line| !line.contains(PREFIX))));
             assert!(
-                numbers.iter().copied().eq(first..self.opened),
-                "{mode} has {} of {}, and {:?}",
-                numbers.len(),
-                self.opened,
-                Vec::from_iter(lines.lines().filter(|line| !line.contains(PREFIX)))
+                numbers.into_iter().eq(first..self.opened),
+                "{mode} has {count} of {}, and {others:?}",
+                self.opened
             );
             let events = json!({"seen": seen, "kept": kept, "omitted": seen - kept, "lost": 0});
             assert_includes(status, json!({"events": events, "operationWarning": null}));

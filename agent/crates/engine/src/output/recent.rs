@@ -134,14 +134,39 @@ impl Recent {
     }
 
     pub fn push(&mut self, source: &Source, time: u64, bytes: &[u8], form: Form) {
-        let new_queue = || Queue { source: source.clone(), items: VecDeque::new(), bytes: Vec::new() };
-        let queue = self.queues.entry(source.key()).or_insert_with(new_queue);
+        let queue: &mut Queue = match self.queues.get_mut(&source.key()) {
+            Some(queue) => queue,
+            None => self.open_queue(source),
+        };
         queue.items.push_back(Item { time, len: bytes.len(), form });
         queue.bytes.extend_from_slice(bytes);
         self.weight += queue.weight_of(bytes.len());
         if self.weight > 4 * self.budget {
             self.trim();
         }
+    }
+
+    /// A container gets a new source when its pod changes. Its queue goes on, or the old events would keep a share for ever.
+    #[cold]
+    fn open_queue(&mut self, source: &Source) -> &mut Queue {
+        let mut queue = Queue { source: source.clone(), items: VecDeque::new(), bytes: Vec::new() };
+        let id: &str = &source.container().id;
+        if let Some((_, earlier)) =
+            self.queues.extract_if(|_, earlier| !id.is_empty() && earlier.source.container().id == id).next()
+        {
+            let lines: Vec<(usize, Line<'_>)> = earlier.sized_lines().collect();
+            for (_, Line { time, text, events, .. }) in lines.into_iter().rev() {
+                match text.strip_suffix(b"\n") {
+                    Some(text) => {
+                        queue.items.push_back(Item { time, len: text.len(), form: Form::Line(events) });
+                        queue.bytes.extend_from_slice(text);
+                    }
+                    None => self.dropped += 1,
+                }
+            }
+            self.weight = self.weight - earlier.weight() + queue.weight();
+        }
+        self.queues.entry(source.key()).or_insert(queue)
     }
 
     /// Trims to twice the budget, since weights are estimates: first the heaviest containers, then, if
@@ -246,6 +271,20 @@ mod tests {
         let newest: Vec<String> = (10_002 - texts.len()..=10_000).map(|time| time.to_string()).collect();
         assert_eq!(texts[1..], newest);
         assert!(stored_size(recent.publish().0.as_bytes()) > 3800, "the room is used");
+    }
+
+    #[test]
+    fn a_container_whose_pod_has_changed_still_has_one_share() {
+        let named =
+            |name: &str| Source::new(Arc::new(Container { id: "1".into(), name: name.into(), ..Container::default() }));
+        let (before, after, mut recent) = (named("before"), named("after"), Recent::new(4096));
+        recent.push(&before, 0, b"0", Form::Record(decode));
+        recent.push(&after, 1, b"1", Form::Record(decode));
+        assert_eq!(Vec::from_iter(recent.publish().0.lines().map(|line| line.contains("before"))), [true, false]);
+        (2..1000).for_each(|time: u64| recent.push(&after, time, time.to_string().as_bytes(), Form::Record(decode)));
+        let texts = texts(&recent);
+        assert_eq!(texts, Vec::from_iter((1000 - texts.len()..1000).map(|time| time.to_string())));
+        assert_eq!(recent.omitted_beside(texts.len() as u64), 1000 - texts.len() as u64);
     }
 
     #[test]

@@ -52,7 +52,7 @@ fn profiles_histograms_tops_policies_and_recordings_carry_on() {
         assert!(["\"getsid\"", "\"sync\"", "\"execve\""].iter().all(|name| seccomp.output().contains(name)));
         whole(graph.operate("generate"));
         assert!(
-            (1001..=1003).all(|port| graph.output().matches(&format!("port: {port}")).count() == 1),
+            (1001..=1003).all(|port| graph.output().matches(&format!("\"port\": {port}")).count() == 1),
             "{}",
             graph.output()
         );
