@@ -50,6 +50,18 @@ impl Counter {
         Ok(Measurement { costs: costs.collect::<Result<_>>()?, lines: next()?.parse()? })
     }
 
+    /// The folded stacks of the whole guest while `tracer` follows `work`. A sample stands for about a million instructions.
+    pub fn profile(&self, tracer: &str, work: Work) -> Result<String> {
+        let Work { operation, count, .. } = work;
+        self.guest.sh(&format!(
+            "set -m; cd /var/tmp; PATH=/opt/bench:$PATH
+             {tracer} >traced </dev/null & sleep 3
+             tracelet run profile -p frequency=999 -o folded >folded </dev/null & sleep 3
+             (echo 0 >/sys/fs/cgroup/selected/cgroup.procs; exec workload bench {operation} {count})
+             sleep 1; kill -INT $(jobs -p); wait; rm traced; cat folded"
+        ))
+    }
+
     /// Tracers that start afterwards find a preemptible kernel.
     pub fn preempt_fully(&self) -> Result<()> {
         self.guest.sh("echo full >/sys/kernel/debug/sched/preempt").map(drop)

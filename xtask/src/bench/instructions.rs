@@ -1,5 +1,7 @@
 //! What tracing adds to each call, in instructions.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, ensure};
 
 use super::Targets;
@@ -179,6 +181,41 @@ pub fn recorders(counter: &Counter) -> Result<()> {
     let table = Table::new(counter, &["traced syscall", "unselected"], "getppid", &works)?;
     for gadget in ["seccomp", "traceloop"] {
         table.summary_row(gadget, &tracelet(gadget))?;
+    }
+    Ok(())
+}
+
+/// Where the instructions of a traced open and of a timed disk request go, by Tracelet's own profiler.
+pub fn profiles(counter: &Counter) -> Result<()> {
+    counter.add_null_disk()?;
+    profile(counter, "opensnoop", "open")?;
+    profile(counter, "biolatency", "disk-read")
+}
+
+fn profile(counter: &Counter, gadget: &str, operation: &'static str) -> Result<()> {
+    const SHOWN_FROM: f64 = 20.0;
+    let work = Work { operation, count: 300_000, ..TRACED_OPENS };
+    let mut parts: BTreeMap<(&str, &str), f64> = BTreeMap::new();
+    let folded: String = counter.profile(&tracelet(gadget), work)?;
+    for (stack, samples) in folded.lines().filter_map(|line| line.rsplit_once(' ')) {
+        let frames: Vec<&str> = stack.split(';').collect();
+        let below = |outer: &str| {
+            frames.iter().copied().skip_while(|frame| !frame.starts_with(outer)).find(|frame| !frame.starts_with(outer))
+        };
+        let part: (&str, &str) = match frames[..] {
+            ["workload", ..] if stack.contains(";bpf_prog_") => ("probe", below("bpf_prog_").unwrap_or("its own code")),
+            ["workload", ..] if stack.contains("bpf_") => ("probe", "entering and leaving it"),
+            [thread, .., innermost] if thread == gadget && !innermost.ends_with("_[k]") => {
+                ("reader", "decoding, and writing JSON")
+            }
+            [thread, ..] if thread == gadget => ("reader", below("do_syscall_64").unwrap_or("interrupts and faults")),
+            _ => continue,
+        };
+        *parts.entry(part).or_default() += samples.parse::<f64>()? * 1e9 / 999.0 / f64::from(work.count);
+    }
+    println!("\nInstructions for each {operation} under {gadget}, from {SHOWN_FROM} up");
+    for ((side, function), cost) in parts.into_iter().filter(|(_, cost)| *cost >= SHOWN_FROM) {
+        println!("{side:<8}{:<60}{cost:>8.0}", function.trim_end_matches("_[k]"));
     }
     Ok(())
 }

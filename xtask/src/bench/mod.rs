@@ -29,6 +29,8 @@ pub enum Part {
     Recorders,
     /// Instructions for each event on kprobes, which old and preemptible kernels need
     Kprobes,
+    /// Where the instructions of a traced open and of a disk request go
+    Profile,
     /// The compressed image's size
     Image,
     /// Memory, loss, latency and API writes of the DaemonSet
@@ -42,10 +44,13 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
     let build = binary.map_or_else(|| Build::while_preparing_guest(Profile::Release, &[]), Build::with_agent)?;
     let mut targets = Targets::default();
 
-    if [Part::Peers, Part::Gadgets, Part::Recorders, Part::Growth].into_iter().any(wanted) {
+    if [Part::Peers, Part::Profile, Part::Gadgets, Part::Recorders, Part::Growth].into_iter().any(wanted) {
         let counter = Counter::boot(&build)?;
         if wanted(Part::Peers) {
             instructions::beside_peers(&counter, &mut targets)?;
+        }
+        if wanted(Part::Profile) {
+            instructions::profiles(&counter)?;
         }
         if wanted(Part::Gadgets) {
             instructions::other_gadgets(&counter, &mut targets)?;
