@@ -204,7 +204,11 @@ fn profile(counter: &Counter, gadget: &str, operation: &'static str) -> Result<(
         };
         let part: (&str, &str) = match frames[..] {
             ["workload", ..] if stack.contains(";bpf_prog_") => ("probe", below("bpf_prog_").unwrap_or("its own code")),
-            ["workload", ..] if stack.contains("bpf_") => ("probe", "entering and leaving it"),
+            ["workload", ..]
+                if stack.contains("__bpf_prog_e") || frames.last().is_some_and(|frame| frame.starts_with("bpf_")) =>
+            {
+                ("probe", "entering and leaving it")
+            }
             [thread, .., innermost] if thread == gadget && !innermost.ends_with("_[k]") => {
                 ("reader", "decoding, and writing JSON")
             }

@@ -31,9 +31,7 @@ pub fn footprint(
         OutputMode::Stream => (BACKLOG_BYTES + MIRROR_BYTES) as u64,
         OutputMode::File => 0,
     };
-    // A handler's saved state is less than half its memory, most of which is indices and copies for its results.
-    let saved: u64 =
-        pending::TOTAL_BYTES as u64 * u64::from(implementation.uses_ring) + implementation.handler_bytes / 2;
+    let saved: u64 = pending::TOTAL_BYTES as u64 * u64::from(implementation.uses_ring) + implementation.saved_bytes;
     let checkpoints: u64 = if implementation.outlives_agent { CHECKPOINTS * saved } else { 0 };
     let rings: u64 = if implementation.uses_ring { rings } else { 0 };
     Ok(FIXED_BYTES + maps + rings + implementation.handler_bytes + output + checkpoints)

@@ -29,6 +29,8 @@ pub struct Implementation {
     pub handler: &'static NewHandler,
     /// The most that the handler keeps in the agent's memory, which is set aside when the run starts.
     pub handler_bytes: u64,
+    /// The most that it saves in a checkpoint.
+    pub saved_bytes: u64,
 }
 
 impl Implementation {
@@ -48,6 +50,7 @@ impl Implementation {
             decode: None,
             handler: IDLE,
             handler_bytes: 0,
+            saved_bytes: 0,
         }
     }
 }

@@ -28,6 +28,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
     ],
     handler: &Measurement::start,
     handler_bytes: 4 << 20,
+    saved_bytes: 4 << 20,
     ..Implementation::of(&GADGET)
 };
 

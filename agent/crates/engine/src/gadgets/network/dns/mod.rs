@@ -28,6 +28,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
     handler: &|setup| Ok(Box::new(Dns { tap: Tap::attach(setup)?, ..Dns::default() })),
     // The waiting queries, the TCP streams and the paths.
     handler_bytes: 6 << 20,
+    saved_bytes: 4 << 20,
     ..Implementation::of(&GADGET)
 };
 

@@ -57,6 +57,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
     },
     // A rule for each edge, and two more copies during `generate`.
     handler_bytes: 32 << 20,
+    saved_bytes: 4 << 20,
     ..Implementation::of(&GADGET)
 };
 

@@ -35,6 +35,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
     handler: &Profiler::start,
     // The stacks, the symbols of the kernel and of files, and the rows of undecided cgroups.
     handler_bytes: 64 << 20,
+    saved_bytes: 10 << 20,
     ..Implementation::of(&GADGET)
 };
 

@@ -19,7 +19,7 @@ use crate::tracer::Implementation;
 /// The base of a top's implementation. Its memory covers an interval's rows, a copy of them to sort, and the rows of
 /// undecided cgroups.
 pub const fn implementation(gadget: &'static Gadget) -> Implementation {
-    Implementation { handler_bytes: 24 << 20, ..Implementation::of(gadget) }
+    Implementation { handler_bytes: 24 << 20, saved_bytes: 12 << 20, ..Implementation::of(gadget) }
 }
 
 /// Says when an interval is over, and writes its line.

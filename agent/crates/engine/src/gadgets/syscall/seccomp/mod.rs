@@ -32,6 +32,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Ok(Box::new(Seccomp { standalone: setup.node.name.is_empty(), resumed: setup.resumed, ..Seccomp::default() }))
     },
     handler_bytes: 4 << 20,
+    saved_bytes: 2 << 20,
     ..Implementation::of(&GADGET)
 };
 

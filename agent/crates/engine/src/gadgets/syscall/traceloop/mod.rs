@@ -24,5 +24,6 @@ pub static IMPLEMENTATION: Implementation = Implementation {
     handler: &|setup| Ok(Box::new(Traceloop::new(setup)?)),
     // The calls of ended containers, and an answer.
     handler_bytes: 16 << 20,
+    saved_bytes: 13 << 20,
     ..Implementation::of(&GADGET)
 };
