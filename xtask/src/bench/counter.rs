@@ -70,7 +70,9 @@ impl Counter {
     /// Adds a disk that completes each request at once, in the task that made it. A real disk completes it while the
     /// machine is idle, which is not counted.
     pub fn add_null_disk(&self) -> Result<()> {
-        self.guest.sh("modprobe null_blk irqmode=0 && chmod a+rw /dev/nullb0").map(drop)
+        self.guest.sh("modprobe null_blk irqmode=0 && chmod a+rw /dev/nullb0")?;
+        // A container has this controller, so that its requests are charged to its own cgroup.
+        self.guest.sh("echo +io >/sys/fs/cgroup/cgroup.subtree_control").map(drop)
     }
 
     /// Gives the selected cgroup children, so that selectors hold `count` entries.

@@ -4,8 +4,9 @@
 
 use aya_ebpf::macros::map;
 use tracelet_probes::memory::{Scratch, at_most, unbounded};
-use tracelet_probes::records::summary::{Actor, LATENCY_BUCKETS, Latencies, LatencySettings, Slot, WHOLE_NODE};
+use tracelet_probes::records::summary::{LATENCY_BUCKETS, Latencies, LatencySettings, Slot, WHOLE_NODE};
 use tracelet_probes::seat::{Origin, Seat};
+use tracelet_probes::summary::block::Caused;
 use tracelet_probes::summary::{block, table};
 use tracelet_probes::{Call, Object, seat_settings, select, tracepoint};
 
@@ -31,12 +32,10 @@ fn latency_queued(call: Call) {
 #[tracepoint(in_task)]
 fn latency_issued(call: Call) {
     let request = block::issued(call);
-    let origin: Option<Origin> = REQUESTS.cause_of(request).map(|(origin, _)| origin);
+    let cause: Option<Caused> = REQUESTS.cause_of(request);
     let watchers_of_node = || SETTINGS.filter(select::everyone()?, |settings| settings.whole_node != 0);
-    match origin.or_else(watchers_of_node) {
-        Some(origin) if !REQUESTS.follow(request, origin.cgroup, Actor::default()) => {
-            count(request, origin.cgroup, LOST);
-        }
+    match cause.or_else(|| watchers_of_node().map(Caused::anonymously)) {
+        Some(cause) if !REQUESTS.follow(request, cause) => count(request, cause.origin.cgroup, LOST),
         Some(_) => {}
         None => REQUESTS.ignore(request),
     }
@@ -63,6 +62,7 @@ fn count(request: Object, cgroup: u64, counter: usize) {
     let origin: Origin = select::lookup(cgroup).unwrap_or(everyone.emptied());
     let disk: (u32, u32) = block::numbers(block::disk(request));
     let counter: usize = unbounded(counter);
+    let Some(zeroes) = ZEROES.take(0) else { return };
     let counted_in = |mut seat: Seat| -> Option<Seat> {
         let settings: &LatencySettings = SETTINGS.of(seat)?;
         if settings.major != 0 && disk != (settings.major, settings.minor) {
@@ -73,7 +73,7 @@ fn count(request: Object, cgroup: u64, counter: usize) {
     };
     everyone.each(|seat| {
         let Some(seat) = counted_in(seat) else { return };
-        match table::row(table_of(seat), &table::slot(seat), || ZEROES.take(0)) {
+        match table::row(table_of(seat), &table::slot(seat), zeroes) {
             Some(counters) => counters.add(at_most(counter, LOST), 1),
             None => seat.count_lost(),
         }

@@ -21,7 +21,7 @@ fn biotop_queued(call: Call) {
 fn biotop_issued(call: Call) {
     let request = block::issued(call);
     match REQUESTS.cause_of(request) {
-        Some((origin, actor)) if !REQUESTS.follow(request, origin.cgroup, actor) => origin.count_lost(),
+        Some(cause) if !REQUESTS.follow(request, cause) => cause.origin.count_lost(),
         Some(_) => {}
         None => REQUESTS.ignore(request),
     }
@@ -41,7 +41,7 @@ fn biotop_done(call: Call) {
     let blank = DiskUse { counters: [0; 3], actor: started.actor, disk: disk.read(field!("gendisk.disk_name")) };
     origin.each(|seat| {
         key.slot = table::slot(seat);
-        match table::row(table_of(seat), &key, || Some(&blank)) {
+        match table::row(table_of(seat), &key, &blank) {
             Some(counters) => {
                 counters.add(0, 1);
                 counters.add(1, started.bytes);

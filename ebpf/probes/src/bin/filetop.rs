@@ -6,6 +6,8 @@ use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::map;
 use tracelet_probes::memory::{From, Scratch, Tail};
 use tracelet_probes::records::summary::{FileKey, FileSettings, FileUse, NAME_ROOM};
+use tracelet_probes::select::Origin;
+use tracelet_probes::summary::table::Counters;
 use tracelet_probes::summary::{actor, table};
 use tracelet_probes::{Call, Object, Task, entry, exit, field, saved_arguments, seat_settings, select};
 
@@ -64,21 +66,22 @@ fn count(scratch_slot: u32, direction: usize, file: Object, bytes: u64) {
         tid: task.tid(),
         name_hash: entry.load::<u32>(field!("dentry.d_name.hash")).into(),
     };
-    let begin = || {
-        let row = NEW_ROW.take(scratch_slot)?;
-        (row.actor, row.mode) = (actor(task), mode.into());
-        // A failed read leaves the name empty.
-        Tail::new(&mut row.name).push_string::<NAME_ROOM>(From::Kernel(entry.read(field!("dentry.d_name.name"))));
-        Some(row)
+    let add = |counters: Counters<FileUse>| {
+        counters.add(direction, 1);
+        counters.add(direction + 2, bytes);
     };
+    let without_row: Option<Origin> = origin.only(|seat| {
+        key.slot = table::slot(seat);
+        table::existing_row(table_of(seat), &key).map(add).is_none()
+    });
+    // Outside any loop, because the verifier is slow to check a read of the task, and would do so in each turn.
+    let Some(origin) = without_row else { return };
+    let Some(blank) = NEW_ROW.take(scratch_slot) else { return };
+    (blank.actor, blank.mode) = (actor(task), mode.into());
+    // A failed read leaves the name empty.
+    Tail::new(&mut blank.name).push_string::<NAME_ROOM>(From::Kernel(entry.read(field!("dentry.d_name.name"))));
     origin.each(|seat| {
         key.slot = table::slot(seat);
-        match table::row(table_of(seat), &key, begin) {
-            Some(counters) => {
-                counters.add(direction, 1);
-                counters.add(direction + 2, bytes);
-            }
-            None => seat.count_lost(),
-        }
+        table::new_row(table_of(seat), &key, blank).map_or_else(|| seat.count_lost(), add);
     });
 }

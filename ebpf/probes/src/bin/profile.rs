@@ -49,7 +49,7 @@ fn sample(context: &PerfEventContext, origin: Origin, task: Task) -> Option<()> 
     capture(context, &mut stack.kernel, 0, settings.kernel);
     let program = ProgramKey { cgroup: origin.cgroup, inode: stack.image.program_inode };
     let key = StackKey { slot: table::slot(origin.first_seat()), hash: hash(stack) };
-    table::row(table_of(origin.first_seat()), &key, || Some(stack))?.add(0, 1);
+    table::row(table_of(origin.first_seat()), &key, stack)?.add(0, 1);
     note_program(&program, task);
     Some(())
 }

@@ -102,7 +102,7 @@ fn count(origin: Origin, socket: Socket, add: impl Fn(Counters<Traffic>)) -> Opt
     let blank = Traffic { counters: [0; 5], actor: actor(task) };
     origin.each(|seat| {
         key.slot = slot(seat);
-        table::row(table_of(seat), &key, || Some(&blank)).map_or_else(|| seat.count_lost(), &add);
+        table::row(table_of(seat), &key, &blank).map_or_else(|| seat.count_lost(), &add);
     });
     Some(())
 }

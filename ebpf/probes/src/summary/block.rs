@@ -32,7 +32,23 @@ pub struct InFlight {
     pub actor: Actor,
     pub bytes: u64,
     issued: u64,
-    bio: usize,
+    noted_bio: usize,
+}
+
+/// Whose a request is.
+#[derive(Clone, Copy)]
+pub struct Caused {
+    pub origin: Origin,
+    actor: Actor,
+    /// The key of its entry among the causes, or 0.
+    noted_bio: usize,
+}
+
+impl Caused {
+    #[inline(always)]
+    pub fn anonymously(origin: Origin) -> Self {
+        Self { origin, actor: Actor::default(), noted_bio: 0 }
+    }
 }
 
 /// The requests that are being followed. [`block_requests!`](crate::block_requests) declares its maps.
@@ -69,8 +85,13 @@ impl Requests {
     pub fn note_cause(self, call: Call, with_actor: bool) {
         let bio: Object = if parameter_count!("btf_trace_block_getrq") == Some(4) { call.arg(1) } else { call.arg(0) };
         let task = Task::current();
+        let is_charged: bool = is_charged(task, bio);
+        if !with_actor && (!is_charged || task.cgroup_id() == charged_cgroup(bio)) {
+            // The request itself will tell its cgroup.
+            return;
+        }
         let group = bio.follow(field!("bio.bi_blkg"));
-        let (origin, is_named) = if is_charged(task, bio) {
+        let (origin, is_named) = if is_charged {
             // Also right where the container has no I/O controller, and its I/O is charged to an ancestor.
             (select::current(), true)
         } else {
@@ -78,32 +99,29 @@ impl Requests {
             (select::cgroup(charged_cgroup(bio)), task.0.load::<u32>(field!("task_struct.flags")) & PF_KTHREAD != 0)
         };
         let Some(origin) = origin else { return };
-        if !with_actor && origin.cgroup == charged_cgroup(bio) {
-            return;
-        }
         let actor = if with_actor && is_named { actor(task) } else { Actor::default() };
         let cause = Cause { cgroup: origin.cgroup, actor, group: group.0, sector: sector(bio) };
         // Without the entry, the request still counts for the cgroup that it is charged to.
         let _ = self.causes.insert(bio.0, cause, BPF_ANY.into());
     }
 
-    /// Whose a request is, if any Trace wants it.
+    /// `None` if no Trace wants the request.
     #[inline(always)]
-    pub fn cause_of(self, request: Object) -> Option<(Origin, Actor)> {
+    pub fn cause_of(self, request: Object) -> Option<Caused> {
         let bio = request.follow(field!("request.bio")).non_null()?;
         // SAFETY: copied at once.
         let noted = unsafe { self.causes.get(bio.0) }.copied();
         match noted.filter(|cause| cause.group == bio.follow(field!("bio.bi_blkg")).0 && cause.sector == sector(bio)) {
-            Some(cause) => Some((select::cgroup(cause.cgroup)?, cause.actor)),
-            None => Some((select::cgroup(charged_cgroup(bio))?, Actor::default())),
+            Some(cause) => Some(Caused { origin: select::cgroup(cause.cgroup)?, actor: cause.actor, noted_bio: bio.0 }),
+            None => select::cgroup(charged_cgroup(bio)).map(Caused::anonymously),
         }
     }
 
     /// Starts the clock, again if the request was requeued. False if there is no room.
     #[inline(always)]
-    pub fn follow(self, request: Object, cgroup: u64, actor: Actor) -> bool {
-        let bio = request.follow(field!("request.bio")).0;
-        let started = InFlight { cgroup, actor, bytes: bytes_left(request).into(), issued: now(), bio };
+    pub fn follow(self, request: Object, Caused { origin, actor, noted_bio }: Caused) -> bool {
+        let bytes: u64 = bytes_left(request).into();
+        let started = InFlight { cgroup: origin.cgroup, actor, bytes, issued: now(), noted_bio };
         self.in_flight.insert(request.0, started, BPF_ANY.into()).is_ok()
     }
 
@@ -124,9 +142,8 @@ impl Requests {
         // SAFETY: copied at once.
         let started = *unsafe { self.in_flight.get(request.0) }?;
         let _ = self.in_flight.remove(request.0);
-        // Looking is much cheaper than removing.
-        if self.causes.get_ptr(started.bio).is_some() {
-            let _ = self.causes.remove(started.bio);
+        if started.noted_bio != 0 {
+            let _ = self.causes.remove(started.noted_bio);
         }
         Some((started, now().saturating_sub(started.issued) / 1000))
     }

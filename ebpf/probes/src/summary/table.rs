@@ -46,18 +46,21 @@ impl<V> Counters<V> {
     }
 }
 
-/// The row for `key`. `begin` gives a new row's value, with its counters at zero. `None` if the table is full.
+/// The row for `key`, which is added as `blank` if there is none. `None` if the table is full.
 #[inline(always)]
-pub fn row<K, V, B: core::borrow::Borrow<V>>(
-    table: Option<&HashMap<K, V>>,
-    key: &K,
-    begin: impl FnOnce() -> Option<B>,
-) -> Option<Counters<V>> {
-    let table: &HashMap<K, V> = table?;
-    if let Some(value) = table.get_ptr_mut(key) {
-        return Some(Counters(value));
-    }
-    // Fails if another CPU was first, or the table is full; the second lookup tells which.
-    let _ = table.insert(key, begin()?, BPF_NOEXIST.into());
-    table.get_ptr_mut(key).map(Counters)
+pub fn row<K, V>(table: Option<&HashMap<K, V>>, key: &K, blank: &V) -> Option<Counters<V>> {
+    existing_row(table, key).or_else(|| new_row(table, key, blank))
+}
+
+#[inline(always)]
+pub fn existing_row<K, V>(table: Option<&HashMap<K, V>>, key: &K) -> Option<Counters<V>> {
+    table?.get_ptr_mut(key).map(Counters)
+}
+
+/// The counters of `blank` must be zero.
+#[inline(always)]
+pub fn new_row<K, V>(table: Option<&HashMap<K, V>>, key: &K, blank: &V) -> Option<Counters<V>> {
+    // Fails if another CPU was first, or the table is full; the lookup tells which.
+    let _ = table?.insert(key, blank, BPF_NOEXIST.into());
+    existing_row(table, key)
 }
