@@ -40,6 +40,7 @@ pub(super) struct Facts {
     pub shortfalls: Vec<String>,
     pub needs_trampolines: bool,
     pub uses_kprobes: bool,
+    pub faults_count_as_misses: bool,
     pub kprobes: Vec<String>,
     /// Pins are numbered by these, since bpffs allows no dot in a name.
     pub maps: Vec<String>,
@@ -174,7 +175,8 @@ impl Attached {
     pub fn skipped_runs(&self) -> u64 {
         let working = self.facts.working.iter().filter_map(|name| self.program(name).ok());
         let by_program: u64 = working.filter_map(recursion_misses).sum();
-        by_program + self.tracefs.as_ref().map_or(0, |tracefs| tracefs.missed(&self.facts.kprobes))
+        let Facts { kprobes, faults_count_as_misses, .. } = &self.facts;
+        by_program + self.tracefs.as_ref().map_or(0, |tracefs| tracefs.missed(kprobes, *faults_count_as_misses))
     }
 
     fn pin_in(&mut self, folder: &Path, maps: &BTreeMap<String, OwnedFd>) -> anyhow::Result<()> {

@@ -71,9 +71,10 @@ impl Tracefs {
 
     /// How many calls the kernel has let pass since these definitions were made: too many were in progress, or another
     /// kprobe was running.
-    pub fn missed(&self, names: &[String]) -> u64 {
+    pub fn missed(&self, names: &[String], faults_count_as_misses: bool) -> u64 {
         let profile: String = self.0.read("kprobe_profile").unwrap_or_default();
-        names.iter().map(|name| missed(&profile, name)).sum()
+        let is_credible = |name: &&String| !faults_count_as_misses || is_used_up(&profile, name);
+        names.iter().filter(is_credible).filter_map(|name| Some(tally(&profile, name)?.misses)).sum()
     }
 }
 
@@ -108,8 +109,37 @@ fn remove_unless_used(tracefs: &Filesystem, name: &str) -> bool {
     tracefs.append(DEFINITIONS, &format!("-:{GROUP}/{name}\n")).is_ok()
 }
 
+struct Tally {
+    hits: u64,
+    misses: u64,
+}
+
 /// Each line of the profile has a name, its hits and its misses.
-fn missed(profile: &str, name: &str) -> u64 {
-    let own = profile.lines().map(str::split_whitespace).find_map(|mut words| (words.next()? == name).then_some(words));
-    own.and_then(|words| words.last()?.parse().ok()).unwrap_or(0)
+fn tally(profile: &str, name: &str) -> Option<Tally> {
+    let mut lines = profile.lines().map(str::split_whitespace);
+    let mut words = lines.find_map(|mut words| (words.next()? == name).then_some(words))?;
+    Some(Tally { hits: words.next()?.parse().ok()?, misses: words.next()?.parse().ok()? })
+}
+
+/// Whether this is a kretprobe whose function has been entered that much more often than it was seen to return.
+fn is_used_up(profile: &str, name: &str) -> bool {
+    let unreturned = |function: &str| -> Option<u64> {
+        tally(profile, &format!("{GROUP}_p_{function}"))?.hits.checked_sub(tally(profile, name)?.hits)
+    };
+    name.strip_prefix(&format!("{GROUP}_r_")).and_then(unreturned) >= Some(CALLS_IN_PROGRESS.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_kretprobe_far_behind_its_entry_is_used_up() {
+        let profile = "  tracelet_p_vfs_readv   5000   3\n  tracelet_r_vfs_readv    800   107\n  \
+            tracelet_p_vfs_writev  9010   5\n  tracelet_r_vfs_writev  9010   5\n  tracelet_r_inet_csk_accept  9  1\n";
+        let used_up = |name: &&str| is_used_up(profile, &format!("tracelet_{name}"));
+        let names = ["p_vfs_readv", "r_vfs_readv", "p_vfs_writev", "r_vfs_writev", "r_inet_csk_accept", "r_gone"];
+        assert_eq!(Vec::from_iter(names.into_iter().filter(used_up)), ["r_vfs_readv"]);
+        assert_eq!(tally(profile, "tracelet_r_vfs_readv").unwrap().misses, 107);
+    }
 }

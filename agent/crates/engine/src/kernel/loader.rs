@@ -28,14 +28,16 @@ use super::{Cpus, Hook, Plain, Probe, maps, object, preemption, sys};
 const SHARED_LEDGERS: u32 = 4;
 const LOG_RING_BYTES: u32 = 128 << 10;
 
-// Struct members that were added together with a behaviour, so their presence tells whether a kernel has it.
+// Struct members that came or went together with a behaviour, so their presence tells whether a kernel has it.
+/// Until Linux 5.13: a page fault during a kprobe, such as in reading a bad pointer, is counted as if it had been missed.
+const FAULT_HANDLER: &str = "kprobe.fault_handler";
 /// Linux 6.1: a tracing program may use a map that allocates as it fills.
 const SAFE_ALLOCATOR: &str = "bpf_mem_alloc.cache";
 /// Linux 6.7: a skipped kprobe program is counted.
 const COUNTED_SKIPS: &str = "bpf_link_info.perf_event.kprobe.missed";
 /// Linux 6.13, from which tracepoints became preemptible one kind after another.
 const PREEMPTIBLE_TRACEPOINTS: &str = "tracepoint_ext.regfunc";
-const TELLTALES: [&str; 3] = [SAFE_ALLOCATOR, COUNTED_SKIPS, PREEMPTIBLE_TRACEPOINTS];
+const TELLTALES: [&str; 4] = [FAULT_HANDLER, SAFE_ALLOCATOR, COUNTED_SKIPS, PREEMPTIBLE_TRACEPOINTS];
 
 const UNCOUNTED_SKIPS: &str = "This kernel is preemptible and can skip a probe without counting it, so events may be \
     missing while another program works on BPF maps; Linux 6.7 counts such skips";
@@ -141,6 +143,7 @@ impl Loader {
             recipe: recipe.fingerprint(is_preemptible),
             seats: if recipe.is_shared { SEATS } else { 1 },
             maps_by_seat: maps::take_those_by_seat(&mut bytes)?,
+            faults_count_as_misses: self.layout.has(FAULT_HANDLER),
             ..Facts::default()
         };
         let logs: bool = tracing::enabled!(tracing::Level::DEBUG);
