@@ -73,15 +73,21 @@ impl Checkpoints {
         self.store.settle();
         Some(newest)
     }
+
+    /// For a run that can save no more. An old checkpoint would have the next agent count again what this one releases.
+    fn discard(&mut self) {
+        self.store.settle();
+        self.store.retract();
+    }
 }
 
 impl Worker {
     /// Pins the probe and makes the first checkpoint, after which the run outlives the agent.
-    pub(super) fn keep(&mut self, pins: &Pins, run: &str, checkpoints: Checkpoints) -> anyhow::Result<()> {
+    pub(super) fn keep(&mut self, pins: &Pins, run: &str, mut checkpoints: Checkpoints) -> anyhow::Result<()> {
         let folder: Option<PathBuf> = pins.folder_of(run);
         folder.map_or(Ok(()), std::fs::create_dir_all)?;
         if self.implementation.outlives_agent {
-            pins.keep(run, &mut self.probe)?;
+            pins.keep(run, &mut self.probe).inspect_err(|_| checkpoints.discard())?;
         }
         self.checkpoints = Some(checkpoints);
         self.commit()
@@ -116,9 +122,7 @@ impl Worker {
         let Some(mut checkpoints) = self.checkpoints.take() else { return self.output.flush() };
         let (began, write): (Instant, Option<Extent>) = (Instant::now(), self.output.next_write());
         if let Err(error) = checkpoints.store.write(|writer| self.save(write, &mut Saver(writer))) {
-            // An old checkpoint would have the next agent count again what this one goes on to release.
-            checkpoints.store.settle();
-            checkpoints.store.retract();
+            checkpoints.discard();
             self.output.warn(UNSAVED, format!("A restart of the agent will leave a gap: {error:#}"));
             return self.output.flush();
         }
