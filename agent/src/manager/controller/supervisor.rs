@@ -13,7 +13,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracelet_core::api::{Stored, Trace};
 use tracelet_core::apiserver::watch_objects;
-use tracelet_engine::containers;
+use tracelet_engine::{containers, kernel};
 use tracing::Instrument;
 
 use super::node::Node;
@@ -24,6 +24,8 @@ use super::{Options, task};
 const PAGE_SIZE: u32 = 32;
 /// Within the 30 s that the kubelet allows by default.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
+/// Once no Trace has changed for this long, the memory that their outputs went through is given back.
+const CALM: Duration = Duration::from_secs(5);
 
 /// Serves this node's Traces until `shutdown`, and then stores their results so far. `synced` is
 /// called each time the Traces have been listed, and those whose status says `Started` record again.
@@ -41,6 +43,7 @@ pub async fn run(options: Options, synced: impl Fn(), shutdown: CancellationToke
     };
     let mut unlisted = HashSet::new();
     let mut listed = false;
+    let mut has_changed: bool = false;
     loop {
         let event = tokio::select! {
             biased;
@@ -51,7 +54,13 @@ pub async fn run(options: Options, synced: impl Fn(), shutdown: CancellationToke
                 continue;
             }
             Some(event) = events.next() => event,
+            () = tokio::time::sleep(CALM), if has_changed => {
+                has_changed = false;
+                kernel::release_free_memory();
+                continue;
+            }
         };
+        has_changed = true;
         match event {
             Event::Init => unlisted = tasks.served.keys().cloned().collect(),
             Event::InitApply(Stored(trace)) | Event::Apply(Stored(trace)) => {

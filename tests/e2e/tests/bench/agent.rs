@@ -41,7 +41,9 @@ fn opensnoop(node: &Node) -> TraceBuilder {
 
 fn idle_rss(node: &Node) -> f64 {
     sleep(Duration::from_secs(10));
-    node.agent().memory_kib("VmRSS") as f64 / 1024.0
+    let [all, anonymous] = ["VmRSS", "RssAnon"].map(|field| node.agent().memory_kib(field) as f64 / 1024.0);
+    println!("{:<52}{anonymous:>10.2}", "Anonymous part of the next figure, MiB");
+    all
 }
 
 fn median_start(node: &Node) -> f64 {
