@@ -24,8 +24,9 @@ use super::{Options, task};
 const PAGE_SIZE: u32 = 32;
 /// Within the 30 s that the kubelet allows by default.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
-/// Once no Trace has changed for this long, the memory that their outputs went through is given back.
-const CALM: Duration = Duration::from_secs(5);
+/// The memory that outputs went through is given back after each of these pauses in which no Trace has changed. Some
+/// of it is in connections' buffers, until the client has found them idle.
+const CALM_SECONDS: [u64; 4] = [5, 60, 60, 60];
 
 /// Serves this node's Traces until `shutdown`, and then stores their results so far. `synced` is
 /// called each time the Traces have been listed, and those whose status says `Started` record again.
@@ -43,8 +44,9 @@ pub async fn run(options: Options, synced: impl Fn(), shutdown: CancellationToke
     };
     let mut unlisted = HashSet::new();
     let mut listed = false;
-    let mut has_changed: bool = false;
+    let mut calm: &[u64] = &[];
     loop {
+        let pause: u64 = calm.first().copied().unwrap_or_default();
         let event = tokio::select! {
             biased;
             () = shutdown.cancelled() => break,
@@ -54,13 +56,13 @@ pub async fn run(options: Options, synced: impl Fn(), shutdown: CancellationToke
                 continue;
             }
             Some(event) = events.next() => event,
-            () = tokio::time::sleep(CALM), if has_changed => {
-                has_changed = false;
+            () = tokio::time::sleep(Duration::from_secs(pause)), if !calm.is_empty() => {
+                calm.split_off_first();
                 kernel::release_free_memory();
                 continue;
             }
         };
-        has_changed = true;
+        calm = &CALM_SECONDS;
         match event {
             Event::Init => unlisted = tasks.served.keys().cloned().collect(),
             Event::InitApply(Stored(trace)) | Event::Apply(Stored(trace)) => {

@@ -32,6 +32,8 @@ fn the_agent_meets_its_targets() {
     targets.at_most("Memory with 5 Traces in a storm, peak, MiB", storm.earlier.max(storm.later), 64.0);
     targets.at_most("Its growth from one 30 s to the next, MiB", storm.later - storm.earlier, 2.0);
     targets.at_most("RSS after the Traces have ended, MiB", idle_rss(node), 18.0);
+    sleep(Duration::from_secs(180));
+    println!("{:<52}{:>10.2}", "The same after 3 minutes more, MiB", idle_rss(node));
     targets.assert_met();
 }
 
