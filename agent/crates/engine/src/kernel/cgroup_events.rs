@@ -51,6 +51,7 @@ impl CgroupEvents {
         let attach = || -> anyhow::Result<Self> {
             let mut probe: Probe = kernel.load(crate::probe_object!("cgroups"), HOOKS, Mode::default())?;
             probe.attach()?;
+            probe.shed_object();
             Self::of(probe)
         };
         attach().map_err(KernelError::Probe)

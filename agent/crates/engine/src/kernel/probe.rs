@@ -136,6 +136,11 @@ impl Probe {
         Ok(())
     }
 
+    /// Frees what only attaching needs, and so holds no more than an adopted probe. One that logs keeps it.
+    pub(super) fn shed_object(&mut self) {
+        self.loaded.take_if(|loaded| loaded.logger.is_none());
+    }
+
     /// Attaches a packet program to the cgroup whose folder is open as `cgroup`, and to all below it.
     pub fn attach_to_cgroup(
         &mut self,
