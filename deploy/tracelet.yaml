@@ -115,6 +115,15 @@ spec:
                     x-kubernetes-int-or-string: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              enforcedParameters:
+                additionalProperties:
+                  additionalProperties:
+                    nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                description: For each gadget, or for "*", the parameters that no Trace can override.
+                nullable: true
+                type: object
             type: object
             x-kubernetes-preserve-unknown-fields: true
           status:

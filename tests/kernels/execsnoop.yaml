@@ -31,3 +31,19 @@
   action: exec workload paced exec 30
   count: {of: {args: [/proc/self/exe], ret: 0}, distinct: pid, is: 30}
   seen: 31
+
+- name: resolves the path of a program, and masks its secrets
+  flags: -p paths -p redact
+  action: cd /bin; ./true --password hunter2; ./nope
+  expect:
+    - {fullPath: /bin/true, args: [--password, "***"]}
+    - {fullPath: /bin/nope, ret: -2}
+
+- name: knows ancestors that have exited
+  flags: -F 'args==late' -p ancestry -p stack
+  action: |
+    mkfifo /tmp/exec-go /tmp/exec-done
+    /bin/ash -c '(read go </tmp/exec-go; /bin/true late; : >/tmp/exec-done) &'
+    echo >/tmp/exec-go; : </tmp/exec-done
+  expect: [{comm: "true", ancestors: [{comm: ash}]}]
+  seen: 1

@@ -9,3 +9,10 @@
   load: write
   action: exec workload paced write 300
   expect: [{filename: repeated, writes: 300, wbytes: 900}]
+
+- name: counts sendfile, with the paths of deleted files
+  flags: -p interval=600 -p paths
+  action: workload summary copy copied
+  expect:
+    - {fullPath: /tmp/copied, reads: 1, bytesRead: 70000}
+    - {fullPath: /tmp/copied.out, writes: 1, bytesWritten: 70000}

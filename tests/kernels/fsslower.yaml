@@ -1,8 +1,8 @@
 - name: reports each call with its size and place
-  flags: -p filesystem=tmpfs -p minlatency=0
+  flags: -p filesystem=tmpfs -p minlatency=0 -p paths
   action: workload system files mark /tmp
   expect:
-    - {file: mark, op: O}
+    - {file: mark, op: O, fullPath: /tmp/mark}
     - {file: mark, op: W, bytes: 3000, offset: 100}
     - {file: mark, op: R, bytes: 2000, offset: 1100}
     - {file: mark, op: R, bytes: 50, offset: 1100}

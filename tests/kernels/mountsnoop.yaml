@@ -11,3 +11,8 @@
   action: exec workload paced umount 100
   count: {of: {target: /absent, ret: -2}, is: 100}
   seen: 100
+
+- name: resolves a relative mount point
+  flags: -p paths
+  action: cd /dev; /32/busybox mount -t tmpfs small nope
+  expect: [{operation: mount, target: nope, fullPath: /dev/nope, ret: -2}]

@@ -37,3 +37,27 @@
   load: map-lookup
   action: workload bench open 1 && exec workload paced numbered-open 300
   warnings: [the kernel skipped this Trace's probes]
+
+- name: resolves the path of a failed open
+  flags: -p paths
+  action: cd /dev; /bin/cat nope ../tmp/./nope /proc/nope
+  expect:
+    - {path: nope, fullPath: /dev/nope, err: 2}
+    - {path: ../tmp/./nope, fullPath: /tmp/nope}
+    - {path: /proc/nope, fullPath: /proc/nope}
+
+- name: tests numbers, processes and prefixes
+  flags: -F 'err!=0,comm==cat,path^=/dev/'
+  action: /bin/cat /dev/null /dev/nope /tmp/nope; /bin/head /dev/nope
+  expect: [{path: /dev/nope, comm: cat}]
+  seen: 1
+
+- name: names stacks and ancestors that have exited
+  flags: -F 'path==/dev/late' -p stack -p ancestry
+  action: |
+    mkfifo /tmp/go /tmp/done
+    /bin/ash -c '(read go </tmp/go; workload summary disk late /dev/late 0 0; : >/tmp/done) &'
+    echo >/tmp/go; : </tmp/done
+  expect: [{comm: late, ancestors: [{comm: ash}], kernelStack: [do_syscall_64]}]
+  only: [amd64]
+  except: ["5.10"]

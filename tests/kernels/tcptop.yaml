@@ -10,3 +10,9 @@
   action: exec workload paced send 100
   expect: [{sent: 300}, {received: 300}]
   seen: 200
+
+- name: counts bytes over MPTCP
+  except: ["5.10"]
+  flags: -p interval=600
+  action: workload network multipath 7110
+  expect: [{dst: {port: 7110}, sent: 4321}, {src: {port: 7110}, received: 4321}]

@@ -139,7 +139,7 @@ async fn start(
         config,
         client,
         node: args.node_name.clone(),
-        tracer: Tracer::new(kernel, index.census(), context),
+        tracer: Tracer::new(kernel, index.census(), context).with_details(index.details()),
         discovery: index.discovery(),
         streams: Streams::serve(Path::new(stream::SOCKET), &args.node_name)?,
         metrics: metrics.controller.clone(),

@@ -108,6 +108,21 @@ pub enum From {
     Kernel(usize),
 }
 
+/// Gives the length with its NUL, or a negative errno.
+///
+/// # Safety
+/// `target` has `room` bytes.
+#[inline(always)]
+pub(crate) unsafe fn copy_string(target: *mut u8, room: usize, from: From) -> i64 {
+    // SAFETY: the caller's promise, and the helpers check the source.
+    unsafe {
+        match from {
+            From::User(address) => generated::bpf_probe_read_user_str(target.cast(), room as u32, address as _),
+            From::Kernel(address) => generated::bpf_probe_read_kernel_str(target.cast(), room as u32, address as _),
+        }
+    }
+}
+
 /// The variable part of a record, filled from the front.
 pub struct Tail<'a, const N: usize> {
     bytes: &'a mut [u8; N],
@@ -129,14 +144,8 @@ impl<'a, const N: usize> Tail<'a, N> {
     /// `None`, and nothing appended, when it cannot be read or the tail is full.
     #[inline(always)]
     pub fn push_string<const ROOM: usize>(&mut self, from: From) -> Option<usize> {
-        let target = self.room::<ROOM>()?.cast();
-        // SAFETY: `target` has `ROOM` bytes, and the helpers check the source.
-        let written = unsafe {
-            match from {
-                From::User(address) => generated::bpf_probe_read_user_str(target, ROOM as u32, address as _),
-                From::Kernel(address) => generated::bpf_probe_read_kernel_str(target, ROOM as u32, address as _),
-            }
-        };
+        // SAFETY: the target has `ROOM` bytes.
+        let written: i64 = unsafe { copy_string(self.room::<ROOM>()?, ROOM, from) };
         // Older kernels write the NUL of an empty user string, but do not count it.
         let written = usize::try_from(written).ok()?.max(1);
         self.len = unbounded(self.len + written);
@@ -159,6 +168,21 @@ impl<'a, const N: usize> Tail<'a, N> {
             self.len = unbounded(self.len + len);
             len
         })
+    }
+
+    #[inline(always)]
+    pub fn push_byte(&mut self, byte: u8) {
+        if let Some(target) = self.room::<1>() {
+            // SAFETY: `target` has that byte.
+            unsafe { target.write(byte) };
+            self.len = unbounded(self.len + 1);
+        }
+    }
+
+    /// The first byte, which is stale if nothing was appended.
+    #[inline(always)]
+    pub fn first(&self) -> u8 {
+        self.bytes[0]
     }
 
     #[inline(always)]

@@ -3,10 +3,10 @@
 //! A task's name would be simpler, but any pod can choose its own. These tests rest on what a pod cannot
 //! arrange: a parent that is outside the traced containers and in the node's PID namespace.
 
-use crate::select::{self, mode};
-use crate::{Task, field};
+use tracelet_records::seats::Mark;
 
-const PF_FORKNOEXEC: u32 = 0x40;
+use crate::select;
+use crate::{Task, field};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -30,7 +30,7 @@ pub fn stage(task: Task) -> Stage {
         == parent.0.load::<u64>(field!("task_struct.self_exec_id"));
     let stage = if forked_by_parent && namespace == parent.mount_namespace() {
         Stage::Entering
-    } else if leader.0.load::<u32>(field!("task_struct.flags")) & PF_FORKNOEXEC != 0 && runs_foreign_program(task) {
+    } else if leader.is_fork() && runs_foreign_program(task) {
         Stage::Preparing
     } else {
         return Stage::Workload;
@@ -50,8 +50,10 @@ fn runs_foreign_program(task: Task) -> bool {
 
 #[inline(always)]
 fn is_outside(parent: Task) -> bool {
-    parent.pid_level() <= mode!(node_pid_level)
-        && select::lookup(parent.cgroup_id()).is_none_or(|origin| !origin.is_decided() && is_under_conmon(parent))
+    // A Trace of the host selects the runtime's own cgroup, which must not uncover the set-up for the others.
+    let selecting = || select::lookup(parent.cgroup_id())?.unmarked(Mark::Host);
+    parent.pid_level() <= select::node_pid_level()
+        && selecting().is_none_or(|origin| !origin.is_decided() && is_under_conmon(parent))
 }
 
 /// CRI-O makes a cgroup for its monitor just before the container's, so that one may still be undecided too.

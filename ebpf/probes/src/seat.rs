@@ -7,7 +7,7 @@ use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::helpers::generated::bpf_map_lookup_elem;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
-use tracelet_records::seats::{ALL_SELECTED, Control, SeatState, VERDICT_BITS, VERDICT_MASK};
+use tracelet_records::seats::{ALL_SELECTED, Control, Mark, SeatState, VERDICT_BITS, VERDICT_MASK};
 use tracelet_records::selection::SELECTED;
 
 use crate::memory::{opaque, unbounded};
@@ -82,11 +82,40 @@ impl Origin {
         self.with(verdicts as u32)
     }
 
+    /// The seats that have this mark.
+    #[inline(always)]
+    pub fn marked(self, mark: Mark) -> Option<Self> {
+        self.with(self.verdicts & self.seats_with(mark))
+    }
+
+    #[inline(always)]
+    pub(crate) fn unmarked(self, mark: Mark) -> Option<Self> {
+        self.with(self.verdicts & !self.seats_with(mark))
+    }
+
+    #[inline(always)]
+    fn seats_with(self, mark: Mark) -> u32 {
+        // SAFETY: within a field of a map value.
+        unsafe { (&raw const (*self.control).marks).cast::<u32>().add(mark as usize).read_volatile() }
+    }
+
     /// Leaves out the seats of `other`.
     #[inline(always)]
     pub fn without(self, other: Option<Self>) -> Option<Self> {
-        let theirs: u32 = other.map_or(0, |other| (other.verdicts | other.verdicts >> 1) & ALL_SELECTED);
-        self.with(self.verdicts & !(theirs | theirs << 1))
+        self.with(self.verdicts & !other.map_or(0, Self::seats))
+    }
+
+    /// Keeps only the seats of `other`.
+    #[inline(always)]
+    pub fn among(self, other: Self) -> Option<Self> {
+        self.with(self.verdicts & other.seats())
+    }
+
+    /// Both bits of each of its seats.
+    #[inline(always)]
+    fn seats(self) -> u32 {
+        let lower: u32 = (self.verdicts | self.verdicts >> 1) & ALL_SELECTED;
+        lower | lower << 1
     }
 
     /// The same Trace as `seat`, if it wants this cgroup too.
@@ -112,6 +141,12 @@ impl Origin {
     #[inline(always)]
     pub fn emptied(self) -> Self {
         Self { verdicts: 0, ..self }
+    }
+
+    /// Keeps the verifier from following a loop once for each thing that it knows of the seats.
+    #[inline(always)]
+    pub fn unknown(self) -> Self {
+        Self { verdicts: unbounded(self.verdicts as usize) as u32, ..self }
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, generated};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
-use tracelet_records::seats::{ALL_SELECTED, Control};
+use tracelet_records::seats::{ALL_SELECTED, Control, Mark};
 use tracelet_records::selection::{Mode, SELECTOR_ENTRIES};
 
 use crate::runtime_setup::{self, Stage};
@@ -31,7 +31,6 @@ macro_rules! mode {
         $crate::select::mode_word(core::mem::offset_of!(tracelet_records::selection::Mode, $field))
     };
 }
-pub(crate) use mode;
 
 #[inline(always)]
 pub(crate) fn mode_word(offset: usize) -> u32 {
@@ -43,21 +42,32 @@ pub(crate) fn mode_word(offset: usize) -> u32 {
 #[inline(always)]
 pub fn current() -> Option<Origin> {
     let origin = current_cgroup()?;
-    (setup_stage(Task::current()) == Stage::Workload).then_some(origin)
+    unless_hidden(origin, setup_stage(Task::current()) != Stage::Workload)
 }
 
 /// As [`current`], for an exec: the runtime's exec of the container's command is the first event.
 #[inline(always)]
 pub fn current_exec() -> Option<Origin> {
     let origin = current_cgroup()?;
-    (setup_stage(Task::current()) != Stage::Entering).then_some(origin)
+    unless_hidden(origin, setup_stage(Task::current()) == Stage::Entering)
 }
 
 /// For events that belong to another task. The verifier must know the pointer's type.
 #[inline(always)]
 pub fn task(task: Task) -> Option<Origin> {
     let origin = cgroup(task.cgroup_id())?;
-    (setup_stage(task) == Stage::Workload).then_some(origin)
+    unless_hidden(origin, setup_stage(task) != Stage::Workload)
+}
+
+#[inline(always)]
+fn unless_hidden(origin: Origin, is_setup: bool) -> Option<Origin> {
+    if is_setup { origin.marked(Mark::Host) } else { Some(origin) }
+}
+
+/// How many PID namespaces lie above the agent's.
+#[inline(always)]
+pub fn node_pid_level() -> u32 {
+    mode!(node_pid_level)
 }
 
 /// For events that belong to a socket or a request: the id of its cgroup.

@@ -4,7 +4,7 @@ use aya_ebpf::helpers::generated;
 use tracelet_records::Process;
 
 use crate::iterator::IteratorMeta;
-use crate::{Object, field};
+use crate::{Object, field, type_size};
 
 #[derive(Clone, Copy)]
 pub struct Task(pub Object);
@@ -78,6 +78,21 @@ impl Task {
     #[inline(always)]
     pub fn pid_level(self) -> u32 {
         self.0.follow(field!("task_struct.thread_pid")).load(field!("pid.level"))
+    }
+
+    /// Its process's id in the PID namespace of this depth.
+    #[inline(always)]
+    pub fn pid_at(self, level: u32) -> u32 {
+        let leader: Object = self.0.read_pointer(field!("task_struct.group_leader"));
+        let ids: Object = leader.read_pointer(field!("task_struct.thread_pid")).at(field!("pid.numbers"));
+        ids.at(level.wrapping_mul(type_size!("upid"))).read(field!("upid.nr"))
+    }
+
+    /// Whether it has not called exec since it was forked.
+    #[inline(always)]
+    pub fn is_fork(self) -> bool {
+        const PF_FORKNOEXEC: u32 = 0x40;
+        self.0.load::<u32>(field!("task_struct.flags")) & PF_FORKNOEXEC != 0
     }
 
     /// `struct mm_struct`; null for a kernel thread.

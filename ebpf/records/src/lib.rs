@@ -6,10 +6,13 @@
 pub mod cgroups;
 pub mod headers;
 pub mod layout;
+pub mod lineage;
 pub mod network;
+pub mod prefilter;
 pub mod process;
 pub mod seats;
 pub mod selection;
+pub mod stack;
 pub mod summary;
 pub mod syscall;
 pub mod system;
@@ -31,6 +34,7 @@ shared! {
         pub cgroup: u64,
         /// Nanoseconds since boot, suspension included.
         pub time: u64,
+        /// In the lower half. The upper holds the id of the event's [`stack`], or 0.
         pub mount_namespace: u64,
     }
 
@@ -50,3 +54,5 @@ pub const WALKED_PATH_BYTES: usize = 1024;
 /// How a walk ended; 0 stands for no walk.
 pub const WALK_WHOLE: u8 = 1;
 pub const WALK_CUT: u8 = 2;
+/// Added to either: the walk began not at the file, but at the folder from which its given path is looked up.
+pub const WALK_FROM_START: u8 = 4;

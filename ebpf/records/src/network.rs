@@ -37,6 +37,8 @@ pub const DNS_PORT: u16 = 53;
 pub const MULTICAST_DNS_PORT: u16 = 5353;
 /// How much of a packet's payload is reported.
 pub const PAYLOAD_BYTES: usize = 4096;
+/// How far a ClientHello is followed.
+pub const HELLO_BYTES: u32 = 16 << 10;
 /// How many handshakes are followed at one time.
 pub const ATTEMPTS: u32 = 8192;
 
@@ -151,6 +153,12 @@ crate::shared! {
         pub padding: [u8; 7],
         pub cwd_len: u16,
         pub pid: u32,
+    }
+
+    pub struct DnsSettings {
+        pub resolve: u64,
+        /// A bit for each port that is followed.
+        pub ports: [u8; 8192],
     }
 
     pub struct ListingSettings {

@@ -28,7 +28,8 @@ crate::shared! {
     }
 
     /// Followed by the items, each ended by a NUL (one byte over the limit if it was cut),
-    /// then the walked working directory, then the walked executable.
+    /// then the walked working directory, then the walked executable. For a call relative to a descriptor, that
+    /// one's walked path and a byte that says how that walk ended are last, after a NUL more.
     pub struct Exec {
         pub header: Header,
         pub process: Process,

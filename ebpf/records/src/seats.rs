@@ -16,6 +16,25 @@ pub const ALL_SELECTED: u32 = 0x5555_5555;
 /// Ends the name of a map of which each seat has its own.
 pub const BY_SEAT: &str = "_BY_SEAT";
 
+/// What a seat asks of the probes beyond its settings. Testing a mark costs an event next to nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    /// It selects the node's own processes too, among which a container runtime cannot be told.
+    Host,
+    /// It wants the stacks of its events.
+    Stacks,
+    /// Its [`Prefilter`](crate::prefilter::Prefilter) tests numbers or addresses.
+    Values,
+    /// The same for the process.
+    Process,
+    /// The same for a text.
+    Text,
+}
+
+impl Mark {
+    pub const ALL: [Self; 5] = [Self::Host, Self::Stacks, Self::Values, Self::Process, Self::Text];
+}
+
 /// The agent maps this into its memory, where `Word` is atomic.
 #[repr(C)]
 pub struct Control<Word = u64> {
@@ -29,8 +48,8 @@ pub struct Control<Word = u64> {
     pub lease_end: Word,
     /// The end of the latest lease after which an event was let pass.
     pub lapsed_at: Word,
-    /// Gives each seat a cache line of its own.
-    pub padding: [Word; 3],
+    /// For each [`Mark`], half a word that has both bits set for each seat with it.
+    pub marks: [Word; 3],
     pub seats: [SeatState<Word>; SEATS],
 }
 

@@ -37,6 +37,11 @@ crate::shared! {
         pub all_files: u64,
     }
 
+    pub struct FileChoice {
+        pub wanted: FileSettings,
+        pub resolve: u64,
+    }
+
     pub struct FileKey {
         pub slot: Slot,
         pub inode: u64,
@@ -52,6 +57,14 @@ crate::shared! {
         pub actor: Actor,
         pub mode: u64,
         pub name: [u8; NAME_ROOM],
+    }
+
+    /// On request the file's walked path follows its name, as far as that has room. The upper half of `mode` then says
+    /// how many bytes both take, or more if the path was cut.
+    pub struct FileTraffic {
+        /// Of the bytes in the counters that follow, those that were read and written.
+        pub moved: [u64; 2],
+        pub usage: FileUse,
     }
 
     pub struct TrafficSettings {

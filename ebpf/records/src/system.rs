@@ -20,6 +20,8 @@ pub mod signal_route {
     pub const PIDFD_SEND_SIGNAL: u32 = 5;
     pub const SIGQUEUE: u32 = 6;
     pub const TGSIGQUEUE: u32 = 7;
+    /// The tracepoint again, for a signal that is reported under its target, whose name follows the record.
+    pub const RECEIVED: u32 = 8;
 }
 
 /// Values of [`MountCall::call`].
@@ -33,6 +35,18 @@ pub mod mount_call {
     pub const MOVE_MOUNT: u32 = 6;
     pub const OPEN_TREE: u32 = 7;
     pub const MOUNT_SETATTR: u32 = 8;
+
+    /// Which of a call's arguments are the descriptor, if any, and the path of the place that it acts on.
+    #[inline(always)]
+    pub const fn path_places(call: u32) -> Option<(Option<usize>, usize)> {
+        match call {
+            MOUNT => Some((None, 1)),
+            UMOUNT => Some((None, 0)),
+            FSPICK | OPEN_TREE | MOUNT_SETATTR => Some((Some(0), 1)),
+            MOVE_MOUNT => Some((Some(2), 3)),
+            _ => None,
+        }
+    }
 }
 
 crate::shared! {
@@ -42,6 +56,13 @@ crate::shared! {
         pub sender: u32,
         pub failed_only: u32,
         pub kill_only: u32,
+    }
+
+    pub struct SignalChoice {
+        pub wanted: SignalSettings,
+        pub also_received: u32,
+        /// Whether to leave out the sender of a signal that was received.
+        pub hide_strangers: u32,
     }
 
     pub struct Signal {
@@ -66,7 +87,14 @@ crate::shared! {
         pub pages: u64,
     }
 
-    /// Followed by its strings, each ended by a NUL (one byte over the limit if it was cut).
+    pub struct OomVictim {
+        pub kill: OomKill,
+        pub resident_pages: u64,
+        pub was_chosen: u64,
+    }
+
+    /// Followed by its strings, each ended by a NUL (one byte over the limit if it was cut), and on request by the
+    /// walked start of its path and a byte that says how that walk ended.
     pub struct MountCall {
         pub header: Header,
         pub process: Process,
@@ -115,7 +143,12 @@ crate::shared! {
         pub nanoseconds: u64,
     }
 
-    /// Followed by the file's name.
+    pub struct SlowFileChoice {
+        pub wanted: SlowFileSettings,
+        pub resolve: u64,
+    }
+
+    /// Followed by the file's name, and on request by its walked path and a byte that says how that walk ended.
     pub struct SlowFileCall {
         pub header: Header,
         pub process: Process,
@@ -131,3 +164,6 @@ crate::shared! {
 
 pub const CAP_OPT_NOAUDIT: u32 = 1 << 1;
 pub const CAP_OPT_INSETID: u32 = 1 << 2;
+
+/// Stands for a process that a Trace may not know of.
+pub const STRANGER: Process = Process { pid: 0, tid: 0, uid: u32::MAX, gid: u32::MAX, comm: [0; 16] };

@@ -121,6 +121,13 @@ impl Trace {
         api::patch(self.path(), &merge_patch)
     }
 
+    /// Merges into the parameters of a running Trace, and waits until they apply.
+    #[track_caller]
+    pub fn edit(&self, parameters: Value) -> Value {
+        let edited: Value = self.patch(json!({"spec": {"parameters": parameters}}));
+        self.wait_for_status(json!({"observedGeneration": edited["metadata"]["generation"], "state": "Started"}))
+    }
+
     /// Deletes the Trace, and waits until it is gone.
     #[track_caller]
     pub fn delete(&self) {
@@ -202,6 +209,12 @@ impl Trace {
     #[track_caller]
     pub fn events(&self) -> Vec<Value> {
         json_lines(&self.output())
+    }
+
+    /// The rows of all intervals of a top.
+    #[track_caller]
+    pub fn rows(&self) -> Vec<Value> {
+        self.events().into_iter().flat_map(|line| line["stats"].as_array().cloned().unwrap_or_default()).collect()
     }
 
     /// The output as one JSON document.

@@ -91,6 +91,16 @@ impl<'a> Table<'a> {
         Ok(Row { added, lost: lost.abs() })
     }
 
+    /// What the first work's events cost when `where` rejects them all.
+    fn rejected_row(&self, gadget: &str, conditions: &str) -> Result<f64> {
+        let tracer: String = format!("{} -F '{conditions}'", tracelet(gadget));
+        let measured = self.counter.measure(&tracer, 1, self.pattern, &self.works[..1])?;
+        let added: f64 = measured.costs[0] - self.untraced[0];
+        ensure!(measured.lines == 0 && added > 0.0, "`{tracer}` did not reject the events");
+        println!("{:<36}{}", format!("Tracelet, rejected by {conditions}"), costs(&[added]));
+        Ok(added)
+    }
+
     /// For a tracer whose lines are not the work's events, so that no loss can be told from them.
     fn summary_row(&self, title: &str, tracer: &str) -> Result<Row> {
         let (added, _) = self.measure(tracer, 1)?;
@@ -116,6 +126,7 @@ pub fn beside_peers(counter: &Counter, targets: &mut Targets) -> Result<()> {
     let opens =
         Table::new(counter, &headings, OPENED_FILE, &[TRACED_OPENS, OTHER_OPENS, OTHER_SYSCALLS, QUIET_SECONDS])?;
     let open = opens.row("Tracelet", &tracelet("opensnoop"), 1)?;
+    let [by_number, by_prefix] = ["err!=0", "path^=/var"].map(|conditions| opens.rejected_row("opensnoop", conditions));
     let peers = [opens.row("libbpf-tools", "opensnoop -u 1000", 1)?, opens.row("bpftrace", BPFTRACE_OPENS, 1)?];
 
     let execs = Table::new(counter, &["traced exec"], EXECUTED_FILE, &[TRACED_EXECS])?;
@@ -126,6 +137,8 @@ pub fn beside_peers(counter: &Counter, targets: &mut Targets) -> Result<()> {
     println!();
     targets.at_most("Traced open, times the best peer", to_best_peer(0), 0.12);
     targets.at_most("Unselected open, times the best peer", to_best_peer(1), 0.45);
+    targets.at_most("Open rejected by a number, times an unselected one", by_number? / open.added[1], 2.0);
+    targets.at_most("Open rejected by a prefix, times an unselected one", by_prefix? / open.added[1], 2.0);
     targets.at_most("Other syscall, whole instructions added", open.added[2].round(), 0.0);
     targets.at_most("Quiet Trace, instructions a second", open.added[3], 60_000.0);
     targets.at_most("Traced exec, times execsnoop", exec.added[0] / exec_peer.added[0], 0.7);

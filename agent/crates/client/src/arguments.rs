@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValue, TypedValueParser};
 use tracelet_core::gadgets;
-use tracelet_core::gadgets::{Gadget, Operation, Shape, find_gadget};
-use tracelet_core::parameters::Params;
-use tracelet_core::text::nearest;
+use tracelet_core::gadgets::{Gadget, Operation, Shape, find_gadget, nearest_gadget};
+use tracelet_core::parameters::{Kind, Parameter, Params};
+use tracelet_core::query::{Condition, WHERE};
 use tracelet_core::units::parse_duration;
 
 use crate::Exit;
@@ -23,7 +23,7 @@ impl TypedValueParser for GadgetName {
     fn parse_ref(&self, _: &clap::Command, _: Option<&clap::Arg>, name: &OsStr) -> Result<Self::Value, clap::Error> {
         let name = name.to_string_lossy();
         find_gadget(&name).map_err(|unknown| {
-            let nearest = nearest(&name, gadgets::all().map(|gadget| gadget.name)).unwrap_or_default();
+            let nearest = nearest_gadget(&name).map_or("", |gadget| gadget.name);
             clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{unknown}; did you mean {nearest:?}?\n"))
         })
     }
@@ -42,6 +42,9 @@ pub struct GadgetArgs {
     /// A parameter of the gadget, or KEY alone for KEY=true; may be repeated
     #[arg(short, long = "param", value_name = "KEY=VALUE", value_parser = parameter)]
     params: Vec<(String, String)>,
+    /// Keep only what matches, such as 'err!=0,path^=/etc'; may be repeated
+    #[arg(short = 'F', long = "filter", visible_alias = "where", value_name = "CONDITIONS", value_parser = conditions)]
+    filters: Vec<String>,
     /// Stop after this long, such as 10s or 5m
     #[arg(short, long, value_parser = parse_duration)]
     pub duration: Option<Duration>,
@@ -52,17 +55,47 @@ fn parameter(text: &str) -> Result<(String, String), std::convert::Infallible> {
     Ok((key.into(), value.into()))
 }
 
+/// A variable that is not set must not show everything.
+fn conditions(text: &str) -> Result<String, &'static str> {
+    if Condition::join([text]).is_empty() { Err("expected a condition, such as err!=0") } else { Ok(text.into()) }
+}
+
 impl GadgetArgs {
-    /// The parameters as typed, once each key is known and each value valid. The last of a key counts.
+    /// The parameters as typed, once each key is known and each value valid. The last of a key counts, but all
+    /// conditions hold.
     pub fn given(&self) -> Result<BTreeMap<String, String>, Exit> {
-        let given = self.params.iter().cloned().collect();
-        self.gadget.check_some_parameters(&given).map_err(Exit::Usage)?;
+        let (wheres, others): (Vec<_>, Vec<_>) =
+            self.params.iter().cloned().partition(|(key, _)| key.trim().eq_ignore_ascii_case(WHERE));
+        let mut given: BTreeMap<String, String> = others.into_iter().collect();
+        let expressions: Vec<&str> =
+            wheres.iter().map(|(_, value)| value).chain(&self.filters).map(|it| &**it).collect();
+        // Each alone first, so that a mistake's position is in the text that was typed.
+        for expression in
+            expressions.iter().map(|&it| it.to_owned()).chain([Condition::join(expressions.iter().copied())])
+        {
+            given.extend((!expressions.is_empty()).then(|| (WHERE.into(), expression)));
+            self.gadget.check_some_parameters(&given).map_err(Exit::Usage)?;
+        }
         Ok(given)
     }
 
     /// For a run that has no configured defaults to fill in what is required.
     pub fn complete(&self) -> Result<Params, Exit> {
-        self.gadget.parse_parameters(Some(&self.given()?)).map_err(Exit::Usage)
+        self.gadget.parse_parameters(Some(&self.given()?)).map_err(|error| Exit::Usage(with_hint(self.gadget, &error)))
+    }
+}
+
+/// The Trace API's words for a missing parameter do not say what to type.
+pub fn with_hint(gadget: &Gadget, error: &str) -> String {
+    let is_required = |parameter: &&Parameter| parameter.default.is_none() && !matches!(parameter.kind, Kind::Flag);
+    match gadget
+        .parameters
+        .iter()
+        .find(is_required)
+        .filter(|_| gadget.precheck.is_some() && error.starts_with("missing "))
+    {
+        Some(required) => format!("{error}: {} needs -p {}=VALUE ({})", gadget.name, required.key, required.values()),
+        None => error.into(),
     }
 }
 
@@ -72,5 +105,32 @@ pub fn final_operation(shape: Shape) -> Option<Operation> {
         Shape::Policy => Some(Operation::Generate),
         Shape::Snapshot | Shape::Recorder => Some(Operation::Collect),
         Shape::Events | Shape::Top | Shape::Histogram | Shape::Stacks => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, FromArgMatches as _};
+
+    use super::*;
+
+    fn parsed(words: &[&str]) -> Result<GadgetArgs, clap::Error> {
+        let command = GadgetArgs::augment_args(clap::Command::new("run").no_binary_name(true));
+        GadgetArgs::from_arg_matches(&command.try_get_matches_from(words)?)
+    }
+
+    #[test]
+    fn all_filters_hold_together_and_an_empty_one_is_refused() {
+        let args = parsed(&["trace_open", "-F", "err!=0", "-p", "Where=uid==0", "--filter", "'path^=/etc'"]).unwrap();
+        assert_eq!(args.given().unwrap()[WHERE], "uid==0,err!=0,path^=/etc");
+        assert!(parsed(&["opensnoop", "-F", " "]).is_err());
+        let mistake = parsed(&["opensnoop", "-F", "err!=0", "-F", "pth==a"]).unwrap().given().unwrap_err().to_string();
+        assert!(mistake.contains("position 1") && mistake.contains("\"path\""), "{mistake}");
+    }
+
+    #[test]
+    fn a_missing_parameter_says_what_to_type() {
+        let error = parsed(&["fsslower"]).unwrap().complete().unwrap_err().to_string();
+        assert!(error.contains("-p filesystem=") && error.contains("xfs"), "{error}");
     }
 }

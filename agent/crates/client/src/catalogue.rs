@@ -34,7 +34,7 @@ fn names(items: &[impl ToString]) -> Vec<String> {
 }
 
 fn as_data(gadget: &Gadget) -> Value {
-    let parameters = gadget.parameters.iter().map(|parameter| {
+    let parameters = gadget.all_parameters().map(|parameter| {
         json!({ "key": parameter.key, "values": parameter.values(), "default": parameter.default, "help": parameter.help })
     });
     json!({
@@ -69,11 +69,11 @@ fn description(gadget: &Gadget) -> String {
         if is_admin { " For admin namespaces only." } else { "" }
     ));
     let mut parameters = Listing::new(&["PARAMETER", "DEFAULT", "EFFECT"]);
-    for parameter in gadget.parameters {
+    for parameter in gadget.parameters.iter().chain(gadget.common_parameters()) {
         let default = parameter.default.filter(|value| !value.is_empty()).unwrap_or("-");
         parameters.row([parameter.key, default, &format!("{} ({})", parameter.help, parameter.values())]);
     }
-    sections.extend((!gadget.parameters.is_empty()).then(|| parameters.text()));
+    sections.extend(gadget.all_parameters().next().map(|_| parameters.text()));
     let mut fields = Listing::new(&["FIELD", "MEANING"]);
     gadget.fields.iter().for_each(|field| fields.row([field.key, field.help]));
     sections.extend((!gadget.fields.is_empty()).then(|| fields.text()));

@@ -40,7 +40,7 @@ fn candidates(mut grammar: Command, words: &[String]) -> Vec<String> {
     let mut all: Vec<String> = match awaiting {
         Some(arg) if arg.get_long() == Some("param") => {
             let gadget = positionals.first().and_then(|name| gadgets::find(name));
-            gadget.iter().flat_map(|gadget| gadget.parameters).map(|parameter| parameter.key.into()).collect()
+            gadget.iter().flat_map(|gadget| gadget.all_parameters()).map(|parameter| parameter.key.into()).collect()
         }
         Some(arg) => values(arg),
         None if typed.starts_with('-') => {
@@ -73,7 +73,7 @@ mod tests {
             ("-n shop run execs", "execsnoop"),
             ("run execsnoop --cont", "--container --context"),
             ("run execsnoop -o w", "wide"),
-            ("run -A process-collector -p ", "show-threads"),
+            ("run -A process-collector -p ", "host redact show-threads where"),
         ] {
             let words: Vec<String> = line.split(' ').map(String::from).collect();
             let mut offered = candidates(crate::plugin::Arguments::command(), &words);

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::api::{GadgetConfigSpec, Limits, Scalar};
-use crate::gadgets::{find_gadget, normalised_parameters};
+use crate::api::{ENFORCED_PARAMETERS, GadgetConfigSpec, Limits, Parameters, Scalar};
+use crate::gadgets::{self, Gadget, Shape, effective_parameters, enforce, find_gadget, normalised_parameters};
 use crate::messages::{at_most, quoted, refuse_unknown};
 use crate::units::{parse_bytes, parse_duration};
 
@@ -17,6 +17,7 @@ pub const MAX_RING_BYTES_PER_NODE: u64 = 256 << 20;
 pub const MIN_OUTPUT_BYTES: usize = 4 << 10;
 /// Leaves room for the rest of the Trace within etcd's 1.5 MiB.
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+const DEFAULT_OUTPUT_BYTES: usize = 256 << 10;
 const MIN_RING_BYTES: u64 = 64 << 10;
 const MAX_LIST_ITEMS: usize = 1024;
 
@@ -27,7 +28,8 @@ pub struct Config {
     pub disabled_gadgets: BTreeSet<&'static str>,
     /// Namespaces whose Traces see the whole node.
     pub admin_namespaces: BTreeSet<String>,
-    /// By gadget, the parameters of Traces that do not set them.
+    /// By gadget, the parameters of Traces that do not set them. A released struct cannot gain a field, so one more
+    /// entry holds what [`Self::enforced_parameters`] gives.
     pub default_parameters: BTreeMap<&'static str, BTreeMap<String, String>>,
     /// The cap on `status.output`.
     pub status_output_bytes: usize,
@@ -50,7 +52,7 @@ impl Config {
             disabled_gadgets: BTreeSet::new(),
             admin_namespaces: [home.to_owned()].into(),
             default_parameters: BTreeMap::new(),
-            status_output_bytes: 256 << 10,
+            status_output_bytes: DEFAULT_OUTPUT_BYTES,
             traces_per_node: MAX_TRACES_PER_NODE,
             traces_per_namespace: 8,
             max_duration: None,
@@ -79,8 +81,17 @@ impl Config {
 
     /// Checks a spec. `home` is the agent's own namespace, and the error names the field at fault.
     pub fn from_spec(spec: &GadgetConfigSpec, home: &str) -> Result<Self, String> {
-        const FIELDS: &[&str] = &["disabledGadgets", "adminNamespaces", "defaultParameters", "limits", "excludedKinds"];
-        refuse_unknown("spec", &spec.unknown, FIELDS)?;
+        const FIELDS: &[&str] = &[
+            "disabledGadgets",
+            "adminNamespaces",
+            "defaultParameters",
+            ENFORCED_PARAMETERS,
+            "limits",
+            "excludedKinds",
+        ];
+        let mut unknown = spec.unknown.clone();
+        unknown.remove(ENFORCED_PARAMETERS);
+        refuse_unknown("spec", &unknown, FIELDS)?;
         let mut config = Self::defaults(home);
         if let Some(names) = &spec.disabled_gadgets {
             config.disabled_gadgets =
@@ -99,10 +110,69 @@ impl Config {
             gadget.check_some_parameters(&parameters).map_err(context)?;
             config.default_parameters.entry(gadget.name).or_default().extend(parameters);
         }
+        // `*` sorts before every name, so a gadget's own entry comes on top of it.
+        for (name, given) in spec.enforced_parameters()? {
+            let context = |cause| format!("{ENFORCED_PARAMETERS} of {}: {cause}", quoted(&name));
+            match name.trim() {
+                "*" => config.enforce_everywhere(&given),
+                name => find_gadget(name).and_then(|gadget| config.enforce(gadget, &given)),
+            }
+            .map_err(context)?;
+        }
         if let Some(limits) = &spec.limits {
             config.set_limits(limits)?;
         }
         Ok(config)
+    }
+
+    /// Each parameter holds for the gadgets that take it.
+    fn enforce_everywhere(&mut self, given: &Parameters) -> Result<(), String> {
+        let takes = |gadget: &Gadget, key: &str| gadget.all_parameters().any(|parameter| parameter.is_called(key));
+        if let Some(unknown) = given.keys().find(|key| !gadgets::all().any(|gadget| takes(gadget, key))) {
+            let keys = gadgets::all().flat_map(Gadget::all_parameters).map(|parameter| parameter.key);
+            let nearest: &str = crate::text::nearest(unknown, keys).unwrap_or_default();
+            return Err(format!("Unknown parameter {}; did you mean {nearest:?}?", quoted(unknown)));
+        }
+        gadgets::all().try_for_each(|gadget| {
+            let mut own: Parameters = given.clone();
+            own.retain(|key, _| takes(gadget, key));
+            self.enforce(gadget, &own).map_err(|cause| format!("for {}, {cause}", gadget.name))
+        })
+    }
+
+    fn enforce(&mut self, gadget: &Gadget, given: &Parameters) -> Result<(), String> {
+        let parameters: BTreeMap<String, String> = normalised_parameters(gadget, given)?;
+        gadget.check_some_parameters(&parameters)?;
+        for (key, value) in parameters {
+            let enforced = self.default_parameters.entry(ENFORCED_PARAMETERS).or_default();
+            enforced.insert(format!("{}/{key}", gadget.name), value);
+        }
+        Ok(())
+    }
+
+    /// The parameters of `gadget` that no Trace can override.
+    pub fn enforced_parameters(&self, gadget: &Gadget) -> BTreeMap<String, String> {
+        let own = |(key, value): (&String, &String)| {
+            Some((key.strip_prefix(gadget.name)?.strip_prefix('/')?.to_owned(), value.clone()))
+        };
+        self.default_parameters.get(ENFORCED_PARAMETERS).into_iter().flatten().filter_map(own).collect()
+    }
+
+    /// What a run's parameters come to, for a reader that has not checked its spec.
+    pub fn parameters_of(
+        &self,
+        gadget: &Gadget,
+        spec: Option<&Parameters>,
+        overrides: &Parameters,
+    ) -> Result<Option<BTreeMap<String, String>>, String> {
+        let mut effective = effective_parameters(gadget, self.default_parameters.get(gadget.name), spec, &[overrides])?;
+        enforce(gadget, &self.enforced_parameters(gadget), &mut effective).map(|_| effective)
+    }
+
+    /// The cap on `status.output`. A flight recording is written once, and one container's needs twice the default.
+    pub fn output_cap(&self, shape: Shape) -> usize {
+        let is_lowered: bool = self.status_output_bytes < DEFAULT_OUTPUT_BYTES;
+        if shape == Shape::Recorder && !is_lowered { MAX_OUTPUT_BYTES as usize } else { self.status_output_bytes }
     }
 
     fn set_limits(&mut self, limits: &Limits) -> Result<(), String> {
@@ -232,6 +302,11 @@ mod tests {
             (json!({"adminNamespaces": ["*"]}), "is not the name of a namespace"),
             (json!({"excludedKinds": ["Secret, Lease"]}), "is not the name of a kind"),
             (json!({"defaultParameters": {"process-collector": {"show-threads": 7}}}), "show-threads"),
+            (json!({"enforcedParameter": {}}), r#"did you mean "enforcedParameters"?"#),
+            (json!({"enforcedParameters": {"redact": true}}), "needs a gadget's name"),
+            (json!({"enforcedParameters": {"*": {"redcat": true}}}), r#"did you mean "redact"?"#),
+            (json!({"enforcedParameters": {"*": {"where": "path^=/"}}}), r#"for execsnoop, "path^=/" is not valid"#),
+            (json!({"enforcedParameters": {"dns": {"redact": "("}}}), "not a regular expression"),
             (json!({"limits": {"tracesPerNodes": 1}}), r#"unknown field "tracesPerNodes""#),
             (json!({"limits": {"tracesPerNode": 33}}), "33 is not between 0 and 32"),
             (json!({"limits": {"statusOutputBytes": "2Mi"}}), "is not between 4096 and 1048576"),

@@ -40,6 +40,7 @@ pub mod lifecycle;
 pub mod messages;
 pub mod output;
 pub mod parameters;
+pub mod query;
 pub mod spec;
 pub mod stream;
 pub mod text;

@@ -1,8 +1,11 @@
 //! A gadget's typed parameters, read as people type them.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use crate::text::{nearest, quoted};
+use crate::units::parse_count_of;
 
 /// How many unknown keys get a warning of their own.
 const WARNINGS: usize = 8;
@@ -23,7 +26,8 @@ pub enum Kind {
     Choice(&'static [&'static str]),
     /// Any text.
     Text,
-    /// `accept` gives the value in its normal form, or the whole error message.
+    /// `accept` gives the value in its normal form, or the whole error message. An empty error stands for the
+    /// parameter's [`Refusal`].
     Custom {
         /// Describes the values, for help and the reference page.
         values: &'static str,
@@ -104,7 +108,10 @@ impl Parameter {
                 choices.iter().find(|choice| choice.eq_ignore_ascii_case(value)).map(|&choice| choice.into())
             }
             Kind::Text => Some(value.into()),
-            Kind::Custom { accept, .. } => return accept(value),
+            Kind::Custom { accept, .. } => match accept(value) {
+                Err(message) if message.is_empty() => None,
+                outcome => return outcome,
+            },
         };
         accepted.ok_or_else(|| {
             let value = quoted(given);
@@ -135,11 +142,20 @@ pub fn parse_flag(value: &str) -> Option<bool> {
     }
 }
 
+/// For a [`Kind::Custom`] whose normal form is a number of `unit`s, and that also takes `2s`.
+pub(crate) fn accept_duration(value: &str, unit: Duration, range: RangeInclusive<u64>) -> Result<String, String> {
+    parse_count_of(unit, value)
+        .filter(|count| range.contains(count))
+        .map(|count| count.to_string())
+        .ok_or(String::new())
+}
+
 /// Valid values in their normal form, defaults included.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Params {
     values: BTreeMap<&'static str, String>,
     warnings: Vec<String>,
+    is_part: bool,
 }
 
 impl Params {
@@ -166,6 +182,23 @@ impl Params {
     /// About keys that the gadget does not have.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// The same for one node of a cluster-wide Trace, whose output must be fit for merging.
+    pub fn for_part(self) -> Self {
+        Self { is_part: true, ..self }
+    }
+
+    pub(crate) fn is_part(&self) -> bool {
+        self.is_part
+    }
+
+    pub(crate) fn set(&mut self, key: &'static str, value: &str) {
+        self.values.insert(key, value.into());
+    }
+
+    pub(crate) fn warn(&mut self, warning: String) {
+        self.warnings.push(warning);
     }
 }
 

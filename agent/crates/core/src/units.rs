@@ -23,6 +23,20 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| format!("{} is not between 1ms and 365 days", quoted(text)))
 }
 
+/// Reads a duration of any length that has its unit, such as `250us` or `0s`.
+pub(crate) fn parse_nanoseconds(text: &str) -> Option<i128> {
+    let span: Span = text.trim().to_lowercase().parse().ok()?;
+    Some(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.as_nanos())
+}
+
+/// Reads a number of `unit`s, or a duration that is a whole number of them.
+pub(crate) fn parse_count_of(unit: Duration, text: &str) -> Option<u64> {
+    text.trim().parse().ok().or_else(|| {
+        let nanoseconds: u128 = parse_nanoseconds(text)?.try_into().ok()?;
+        nanoseconds.is_multiple_of(unit.as_nanos()).then(|| (nanoseconds / unit.as_nanos()).try_into().ok())?
+    })
+}
+
 /// A duration in the form that [`parse_duration`] reads.
 pub fn format_duration(duration: Duration) -> String {
     let signed = SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX);

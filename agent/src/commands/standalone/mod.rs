@@ -46,8 +46,8 @@ async fn trace(args: Args) -> anyhow::Result<()> {
         bail!(Exit::Usage(format!("{} watches a cluster, so it runs only as a Trace", gadget.name)));
     }
     let params = args.what.complete()?;
-    let renderer = Renderer::new(gadget, &args.rendering, Extent::Host)?;
-    if renderer.shape() != gadget.shape {
+    let renderer = Renderer::new(gadget, &params, &args.rendering, Extent::Host)?;
+    if renderer.shape() != gadget.shape_with(&params) {
         bail!(Exit::Usage("that policy is about pods, so it needs a cluster".into()));
     }
     let printer = Printer::new(renderer);

@@ -1,9 +1,11 @@
 //! What a Trace asks for, and what its open run may still do, under the current GadgetConfig.
 
 use kube::ResourceExt;
-use tracelet_core::api::{OUTPUT_BYTES_ANNOTATION, Parameters, RunRecord, Trace, TraceSpec};
+use tracelet_core::api::{OUTPUT_BYTES_ANNOTATION, PARENT_LABEL, Parameters, RunRecord, Trace, TraceSpec};
 use tracelet_core::config::{Config, MIN_OUTPUT_BYTES};
+use tracelet_core::gadgets::OutputMode;
 use tracelet_core::lifecycle::surviving_overrides;
+use tracelet_core::parameters::Params;
 use tracelet_core::spec::ValidSpec;
 
 use super::local::LocalState;
@@ -20,10 +22,13 @@ impl Candidate {
     pub fn plan(&self, overrides: Parameters, trace: &Trace, config: &Config) -> Result<Plan, String> {
         let share = trace.annotations().get(OUTPUT_BYTES_ANNOTATION);
         let share = share.and_then(|bytes| bytes.trim().parse().ok()).unwrap_or(usize::MAX);
+        let params: Params = self.spec.params(&overrides)?;
+        // Nothing merges the files of a cluster-wide Trace.
+        let is_part: bool = trace.labels().contains_key(PARENT_LABEL) && self.spec.output_mode != OutputMode::File;
         Ok(Plan {
-            params: self.spec.params(&overrides)?,
+            params: if is_part { params.for_part() } else { params },
             spec: self.spec.clone(),
-            output_bytes: share.max(MIN_OUTPUT_BYTES).min(config.status_output_bytes),
+            output_bytes: share.max(MIN_OUTPUT_BYTES).min(config.output_cap(self.spec.gadget.shape)),
             ring_bytes: config.ring_buffer_bytes,
             traces_per_node: config.traces_per_node,
             traces_per_namespace: config.traces_per_namespace,
@@ -103,15 +108,15 @@ fn open_run(trace: &Trace, config: &Config, local: &LocalState, edited: Option<P
         .and_then(|spec| Candidate { spec, typed: record.spec.clone() }.plan(record.parameters.clone(), trace, config));
     // After a restart, only the record says what the run was begun as.
     let begun_as = match (&local.running, &last_good) {
-        (Some(running), _) => running.plan.spec.clone(),
-        (None, Ok(plan)) => plan.spec.clone(),
+        (Some(running), _) => running.plan.clone(),
+        (None, Ok(plan)) => plan.clone(),
         (None, Err(error)) => return Err(Obstacle::Forbidden(error.clone())),
     };
     let mut plan = edited.map_or(last_good, Ok).map_err(Obstacle::Forbidden)?;
-    if plan.spec.tenant != begun_as.tenant {
+    if plan.spec.tenant != begun_as.spec.tenant {
         return Err(Obstacle::Forbidden("The GadgetConfig changed what this namespace may see".into()));
     }
-    if !begun_as.can_become(&plan.spec) {
+    if !begun_as.spec.can_become(&plan.spec) || begun_as.shape() != plan.shape() {
         return Err(Obstacle::Superseded);
     }
     plan.record.gaps = record.gaps;

@@ -310,6 +310,7 @@ impl Effects for NodeEffects {
 
     async fn update(&mut self, plan: &Plan) -> Result<(), RunError> {
         let run = self.own_run()?.lock_owned().await;
+        self.attached.iter().try_for_each(|attached| attached.admission.readmit(plan)).map_err(RunError::Refused)?;
         run.as_ref().ok_or_else(not_running)?.update(settings(plan)).await
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tracelet_core::api::RunRecord;
+use tracelet_core::gadgets::Shape;
 use tracelet_core::parameters::Params;
 use tracelet_core::spec::ValidSpec;
 
@@ -20,6 +21,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// `by` changes it, and one output cannot hold both kinds of line.
+    pub fn shape(&self) -> Shape {
+        self.spec.gadget.shape_with(&self.params)
+    }
+
     /// Whether the tracer would be given the same settings.
     pub fn traces_like(&self, other: &Self) -> bool {
         self.spec.selector == other.spec.selector

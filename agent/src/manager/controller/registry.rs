@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tracelet_core::config::{MAX_RING_BYTES_PER_NODE, MAX_TRACES_PER_NODE};
 use tracelet_engine::gadgets::implementation;
 use tracelet_engine::kernel::Cpus;
-use tracelet_engine::tracer::{Run, footprint};
+use tracelet_engine::tracer::{Run, footprint, query_footprint};
 
 use super::headroom;
 use super::headroom::Reservation;
@@ -22,6 +22,8 @@ pub struct Registry(Arc<Mutex<BTreeMap<String, Entry>>>);
 
 struct Entry {
     reservation: Reservation,
+    /// The part of it that the common parameters take.
+    query_bytes: u64,
     gadget: &'static str,
     ring_bytes: u64,
     file: Option<PathBuf>,
@@ -39,6 +41,35 @@ impl Drop for Admission {
     fn drop(&mut self) {
         self.registry.0.lock().remove(&self.key);
     }
+}
+
+impl Admission {
+    /// For an edit, which may ask for what takes more memory.
+    pub fn readmit(&self, plan: &Plan) -> Result<(), String> {
+        let (mut runs, wanted) = (self.registry.0.lock(), reservation(plan)?);
+        let asks_for_more = |entry: &Entry| query_bytes(plan).is_ok_and(|bytes| bytes > entry.query_bytes);
+        if let Some(limit) = headroom::memory_limit().filter(|_| runs.get(&self.key).is_some_and(asks_for_more)) {
+            let others = runs.iter().filter(|(key, _)| **key != self.key).map(|(_, run)| &run.reservation);
+            headroom::check(&wanted, &others.collect::<Vec<_>>(), limit)?;
+        }
+        if let Some(entry) = runs.get_mut(&self.key) {
+            (entry.reservation, entry.query_bytes) = (wanted, query_bytes(plan)?);
+        }
+        Ok(())
+    }
+}
+
+fn reservation(plan: &Plan) -> Result<Reservation, String> {
+    let implementation = implementation(plan.spec.gadget)?;
+    let bytes = Cpus::of_machine()
+        .and_then(|cpus| footprint(implementation, plan.spec.output_mode, plan.ring_bytes, plan.output_bytes, cpus));
+    let bytes: u64 = bytes.map_err(|error| format!("{error:#}"))?;
+    Ok(Reservation { tenant: plan.spec.tenant.clone(), bytes: bytes + query_bytes(plan)? })
+}
+
+fn query_bytes(plan: &Plan) -> Result<u64, String> {
+    let query = plan.spec.gadget.query(&plan.params)?;
+    Cpus::of_machine().and_then(|cpus| query_footprint(&query, cpus)).map_err(|error| format!("{error:#}"))
 }
 
 impl Registry {
@@ -66,16 +97,13 @@ impl Registry {
         if runs.values().map(|run| run.ring_bytes).sum::<u64>() + ring_bytes > MAX_RING_BYTES_PER_NODE {
             return Err("The ring buffers of running Traces leave no room for another on this node".into());
         }
-        let implementation = implementation(plan.spec.gadget)?;
-        let bytes = Cpus::of_machine().and_then(|cpus| {
-            footprint(implementation, plan.spec.output_mode, plan.ring_bytes, plan.output_bytes, cpus)
-        });
-        let reservation = Reservation { tenant: tenant.clone(), bytes: bytes.map_err(|error| format!("{error:#}"))? };
+        let reservation: Reservation = reservation(plan)?;
         if let Some(limit) = headroom::memory_limit().filter(|_| !resumed) {
             headroom::check(&reservation, &runs.values().map(|run| &run.reservation).collect::<Vec<_>>(), limit)?;
         }
         let run = SharedRun::default();
-        let entry = Entry { reservation, gadget: plan.spec.gadget.name, ring_bytes, file, run: run.clone() };
+        let (gadget, query_bytes): (&str, u64) = (plan.spec.gadget.name, query_bytes(plan)?);
+        let entry = Entry { reservation, query_bytes, gadget, ring_bytes, file, run: run.clone() };
         runs.insert(key.clone(), entry);
         Ok(Admission { registry: self.clone(), key, run })
     }

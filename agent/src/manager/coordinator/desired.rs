@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use tracelet_core::api::{Accepted, Parameters, RunRecord, State, Trace, TraceSpec, TraceStatus};
 use tracelet_core::config::Config;
-use tracelet_core::gadgets::OutputMode;
+use tracelet_core::gadgets::{OutputMode, Shape};
 use tracelet_core::lifecycle::{self, Command};
 use tracelet_core::messages::NOT_STARTED;
 use tracelet_core::parameters::Params;
@@ -54,7 +54,11 @@ impl DesiredState {
         let edited = Run::begun(trace, &wanted, lifecycle::surviving_overrides(&status, &trace.spec));
         let error = edited.as_ref().err().cloned();
         let run = match (earlier, edited) {
-            (Some(earlier), Ok(edited)) if open && earlier.spec.can_become(&edited.spec) => Some(edited),
+            (Some(earlier), Ok(edited))
+                if open && earlier.spec.can_become(&edited.spec) && earlier.shape() == edited.shape() =>
+            {
+                Some(edited)
+            }
             (Some(earlier), Ok(_)) if open => Some(Run { may_go_on: false, ..earlier }),
             (earlier, _) => earlier,
         };
@@ -161,6 +165,10 @@ impl Run {
         let lenient = || Config::defaults(&trace.namespace().unwrap_or_default());
         let spec = allowed.or_else(|_| ValidSpec::of(&record.spec, trace, &lenient())).ok()?;
         Some(Self { params: spec.params(&record.parameters).ok()?, record: record.clone(), spec, may_go_on })
+    }
+
+    pub fn shape(&self) -> Shape {
+        self.spec.gadget.shape_with(&self.params)
     }
 
     /// The spec that every child gets, apart from its node.

@@ -70,7 +70,7 @@ impl Gathered {
         }
         self.children.push(child);
         if let Some(output) = output.filter(|output| !output.is_empty()) {
-            let merger = self.merger.get_or_insert_with(|| run.spec.gadget.merge.begin(&run.params));
+            let merger = self.merger.get_or_insert_with(|| run.spec.gadget.merge_with(&run.params).begin(&run.params));
             merger.add(&output);
             self.held_bytes += output.len();
             if self.held_bytes > HELD_BYTES {

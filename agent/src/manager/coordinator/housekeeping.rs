@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::{Api, ResourceExt};
 use rustc_hash::FxBuildHasher;
+use serde_json::json;
 use tracelet_core::api::{RUNNING, Stored, Trace, VALID, status_patch};
 use tracelet_core::apiserver::{Failure, timed};
 use tracelet_core::lifecycle::auto_may_begin;
@@ -47,6 +48,8 @@ pub enum Task {
     /// It has expired, or its parent is gone.
     Delete,
     ReleaseFinalizer,
+    /// `spec.node` is to be spelt so, or that node's agent would never see the Trace.
+    Respell(String),
     Report(String),
 }
 
@@ -86,6 +89,11 @@ impl Summary {
         if orphan || self.expiry.is_some_and(|expiry| expiry <= now && !left_alone) {
             return Some(Task::Delete);
         }
+        // An empty name would mean every node.
+        let node: String = self.node.trim().to_lowercase();
+        if node != self.node && !node.is_empty() {
+            return Some(Task::Respell(node));
+        }
         // A child needs no error of its own, because its parent's status names the node.
         let unreported =
             |text: &String| self.parent.is_none() && self.error_digest != FxBuildHasher.hash_one(Some(text.as_str()));
@@ -118,6 +126,10 @@ pub async fn execute(api: &Api<Stored<Trace>>, name: &str, version: String, task
     if task == Task::Delete {
         let unchanged = Preconditions { resource_version: Some(version), uid: None };
         return timed(api.delete(name, &DeleteParams::background().preconditions(unchanged))).await.map(drop);
+    }
+    if let Task::Respell(node) = task {
+        let patch = Patch::Merge(json!({"metadata": {"resourceVersion": version}, "spec": {"node": node}}));
+        return timed(api.patch(name, &PatchParams::default(), &patch)).await.map(drop);
     }
     let Stored(trace) = timed(api.get(name)).await?;
     if trace.metadata.resource_version != Some(version) {

@@ -72,7 +72,7 @@ pub fn assign(inputs: &Inputs<'_>, children: &mut Vec<Child>) -> Vec<usize> {
     }
 
     let spec = run.child_spec(parent);
-    let share = output_share(run.spec.gadget.shape, output_cap, targets.len());
+    let share = output_share(run.shape(), output_cap, targets.len());
     let first = run.spec.first_operation();
     let mut changed = Vec::new();
     for (index, child) in children.iter_mut().enumerate() {

@@ -5,6 +5,7 @@
 //! where no such Trace runs makes no request.
 
 mod cache;
+mod index;
 mod search;
 
 use std::net::IpAddr;

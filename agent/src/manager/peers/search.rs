@@ -3,31 +3,30 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Pod, Service};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client, ResourceExt as _};
-use tokio::sync::{Mutex, watch};
+use tokio::sync::watch;
 use tracelet_core::apiserver::{Failure, timed};
 use tracelet_core::containers::Occupant;
 use tracelet_engine::containers::Census;
 use tracelet_engine::tracer::{Peer, PeerKind};
 
+use super::index::AddressIndex;
+
 /// A new pod can send packets before its address is in its status.
 const STATUS_DELAY: Duration = Duration::from_secs(3);
-const SERVICES_IN_PAGE: u32 = 250;
-const SERVICE_PAGES: usize = 80;
 const SERVICE_INDEX_LIFE: Duration = Duration::from_secs(60);
-
-/// A Service's namespace and name, by address.
-type ServiceIndex = BTreeMap<IpAddr, (String, String)>;
+const POD_INDEX_LIFE: Duration = Duration::from_secs(10);
 
 pub struct Search {
     client: Client,
     census: watch::Receiver<Arc<Census>>,
-    service_index: Mutex<Option<(ServiceIndex, Instant)>>,
+    services: AddressIndex,
+    second_addresses: AddressIndex,
 }
 
 enum Holder {
@@ -38,7 +37,7 @@ enum Holder {
 
 impl Search {
     pub fn new(client: Client, census: watch::Receiver<Arc<Census>>) -> Self {
-        Self { client, census, service_index: Mutex::default() }
+        Self { client, census, services: AddressIndex::default(), second_addresses: AddressIndex::default() }
     }
 
     pub async fn find(&self, address: IpAddr) -> Result<Option<Peer>, Failure> {
@@ -75,7 +74,10 @@ impl Search {
         // A pod that has finished keeps its address in its status, while another may have it by now.
         let fields = format!("status.podIP={address},status.phase!=Succeeded,status.phase!=Failed");
         let pods = timed(Api::<Pod>::all(self.client.clone()).list(&from_memory(&fields))).await?;
-        let newest = pods.items.into_iter().max_by_key(|pod| pod.creation_timestamp());
+        let newest: Option<Pod> = match pods.items.into_iter().max_by_key(|pod| pod.creation_timestamp()) {
+            None => self.pod_by_second_address(address).await?,
+            found => found,
+        };
         Ok(newest.map(|pod| match pod.spec.as_ref().and_then(|spec| spec.host_network) {
             Some(true) => Holder::Node,
             _ => Holder::Named(pod_peer(pod.namespace().unwrap_or_default(), pod.name_any(), pod.labels().clone())),
@@ -109,28 +111,40 @@ impl Search {
     }
 
     async fn service_by_index(&self, address: IpAddr) -> Result<Option<(String, String)>, Failure> {
-        let mut index = self.service_index.lock().await;
-        if index.as_ref().is_none_or(|(_, made)| made.elapsed() > SERVICE_INDEX_LIFE) {
-            *index = Some((self.list_services().await?, Instant::now()));
-        }
-        Ok(index.as_ref().and_then(|(index, _)| index.get(&address).cloned()))
+        let addresses = |service: &Service| service.spec.as_ref().and_then(|spec| spec.cluster_ips.clone());
+        self.services.find(address, Api::all(self.client.clone()), SERVICE_INDEX_LIFE, addresses).await
     }
 
-    async fn list_services(&self) -> Result<ServiceIndex, Failure> {
-        let (mut index, mut params) = (ServiceIndex::new(), ListParams::default().limit(SERVICES_IN_PAGE));
-        for _ in 0..SERVICE_PAGES {
-            let page = timed(Api::<Service>::all(self.client.clone()).list(&params)).await?;
-            for service in &page.items {
-                let addresses = service.spec.iter().flat_map(|spec| spec.cluster_ips.iter().flatten());
-                let name = (service.namespace().unwrap_or_default(), service.name_any());
-                index.extend(addresses.filter_map(|address| Some((address.parse().ok()?, name.clone()))));
+    /// The field selector knows only a pod's first address. All pods are listed, but only for an address that lies
+    /// near the second one of a pod on this node.
+    async fn pod_by_second_address(&self, address: IpAddr) -> Result<Option<Pod>, Failure> {
+        let has_neighbour = |occupant: &Occupant| match occupant {
+            Occupant::Container { container, .. } if !container.pod.host_network => {
+                container.pod.ips.iter().skip(1).any(|own| is_near(*own, address))
             }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                break;
-            }
+            _ => false,
+        };
+        if !self.census.borrow().cgroups.values().any(has_neighbour) {
+            return Ok(None);
         }
-        Ok(index)
+        let addresses = |pod: &Pod| {
+            let status =
+                pod.status.as_ref().filter(|it| !matches!(it.phase.as_deref(), Some("Succeeded" | "Failed")))?;
+            Some(status.pod_ips.iter().flatten().skip(1).map(|address| address.ip.clone()).collect())
+        };
+        let found =
+            self.second_addresses.find(address, Api::all(self.client.clone()), POD_INDEX_LIFE, addresses).await?;
+        let Some((namespace, name)) = found else { return Ok(None) };
+        timed(Api::namespaced(self.client.clone(), &namespace).get_opt(&name)).await
+    }
+}
+
+/// Whether both could be from one cluster's range for pods.
+fn is_near(one: IpAddr, other: IpAddr) -> bool {
+    match (one, other) {
+        (IpAddr::V4(one), IpAddr::V4(other)) => one.octets()[0] == other.octets()[0],
+        (IpAddr::V6(one), IpAddr::V6(other)) => one.segments()[..2] == other.segments()[..2],
+        _ => false,
     }
 }
 
@@ -191,6 +205,30 @@ mod tests {
             http::Response::builder().status(code).body(kube::client::Body::from(body.to_string().into_bytes()))
         };
         Client::new(tower::service_fn(answer), "default")
+    }
+
+    #[tokio::test]
+    async fn a_pod_on_another_node_is_found_by_its_second_address() {
+        let answer = |request: http::Request<kube::client::Body>| async move {
+            let status = json!({"podIPs": [{"ip": "10.1.0.7"}, {"ip": "fd00:1:1::7"}]});
+            let pod = json!({"metadata": {"namespace": "shop", "name": "web"}, "status": status});
+            let body = match (request.uri().path(), request.uri().query().unwrap_or_default()) {
+                (_, query) if query.contains("fieldSelector") => json!({"metadata": {}, "items": []}),
+                ("/api/v1/pods", _) => json!({"metadata": {}, "items": [pod]}),
+                _ => pod,
+            };
+            http::Response::builder().body(kube::client::Body::from(body.to_string().into_bytes()))
+        };
+        let ips = ["10.0.0.2", "fd00:1::2"].map(|address| address.parse().unwrap()).into();
+        let pod = Arc::new(tracelet_core::containers::Pod { ips, ..Default::default() });
+        let container = Arc::new(tracelet_core::containers::Container { pod, ..Default::default() });
+        let census = Census {
+            watermark: 1,
+            cgroups: [(1, Occupant::Container { container, ended: false })].into_iter().collect(),
+        };
+        let search = Search::new(Client::new(tower::service_fn(answer), "default"), watch::channel(census.into()).1);
+        let peer = search.find("fd00:1:1::7".parse().unwrap()).await.unwrap().unwrap();
+        assert_eq!((peer.kind, peer.name.as_str()), (PeerKind::Pod, "web"));
     }
 
     #[tokio::test]

@@ -3,15 +3,18 @@
 #![no_main]
 
 use tracelet_probes::records::system::SeccompVerdict;
-use tracelet_probes::{Call, Task, entry, select, syscall};
+use tracelet_probes::{Call, Task, entry, prefilters, select, stacks, syscall};
+
+prefilters!();
+stacks!();
 
 // void audit_seccomp(unsigned long syscall, long signr, int code)
 #[entry]
 fn verdict_logged(call: Call) {
-    let Some(origin) = select::current() else { return };
     let task = Task::current();
+    let Some(origin) = select::current().and_then(|origin| WHERE.process(origin, task)) else { return };
     origin.submit(&SeccompVerdict {
-        header: origin.header(task),
+        header: stacks().header(origin, call),
         process: task.process(),
         syscall: call.arg(0),
         action: call.arg(2),

@@ -6,7 +6,8 @@ use tracelet_probes::memory::at_most;
 use tracelet_probes::network::socket::{Socket, read_address};
 use tracelet_probes::records::network::{Bind, BindSettings, Ends};
 use tracelet_probes::{
-    Call, Object, Task, enum_value, exit, field, optional_field, saved_arguments, seat_settings, select,
+    Call, Object, Task, enum_value, exit, field, optional_field, prefilters, saved_arguments, seat_settings, select,
+    stacks,
 };
 
 /// The size of a network namespace's table of devices by index, and how far one bucket is searched.
@@ -15,6 +16,8 @@ const DEVICES_IN_BUCKET: usize = 16;
 
 saved_arguments!();
 seat_settings!(BindSettings);
+prefilters!();
+stacks!();
 
 // int inet_bind(struct socket *sock, struct sockaddr *uaddr, int addr_len), and inet6_bind
 #[exit]
@@ -45,9 +48,10 @@ fn report(call: Call) -> Option<()> {
             && (settings.ignore_errors == 0 || result == 0)
             && byte.is_some_and(|byte| byte >> (port % 8) & 1 == 0)
     })?;
+    let origin = WHERE.process(WHERE.values(origin, [result.into(), port as i64], [&ends.local])?, task)?;
     let device_index = socket.field(field!("sock_common.skc_bound_dev_if"));
     origin.submit(&Bind {
-        header: origin.header(task),
+        header: stacks().header(origin, call),
         process: task.process(),
         ends,
         device_name: zerocopy::transmute!(device_name(socket.network(), device_index)),

@@ -8,13 +8,17 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use tracelet_probes::records::system::{CAP_OPT_NOAUDIT, CapabilityCheck, CapabilitySettings};
 use tracelet_probes::seat::Seat;
-use tracelet_probes::{Call, Object, Task, exit, field, saved_arguments, seat_settings, select, syscall};
+use tracelet_probes::{
+    Call, Object, Task, exit, field, prefilters, saved_arguments, seat_settings, select, stacks, syscall,
+};
 
 /// `PF_KTHREAD` and `PF_IO_WORKER`: tasks that never came from user space.
 const WITHOUT_SYSCALLS: u32 = 0x0020_0000 | 0x10;
 
 saved_arguments!();
 seat_settings!(CapabilitySettings);
+prefilters!();
+stacks!();
 
 /// By run, cgroup, mount namespace and capability: a namespace's number is used again by later containers.
 #[map]
@@ -34,9 +38,11 @@ fn cap_checked(call: Call) {
     if credentials != task.0.follow(field!("task_struct.real_cred")) {
         return;
     }
-    let (header, capability) = (origin.header(task), call.arg::<i32>(2));
+    let (mount_namespace, capability): (u64, i32) = (task.mount_namespace_id(), call.arg(2));
+    let wanted = WHERE.values(origin, [capability.into()], []).and_then(|origin| WHERE.process(origin, task));
+    let Some(origin) = wanted else { return };
     let is_first = |seat: Seat| {
-        let key: [u64; 4] = [seat.run(), origin.cgroup, header.mount_namespace, capability as u64];
+        let key: [u64; 4] = [seat.run(), origin.cgroup, mount_namespace, capability as u64];
         let is_first: bool = REPORTED.get_ptr(&key).is_none();
         if is_first {
             // Without the entry, the check is reported once more.
@@ -51,7 +57,7 @@ fn cap_checked(call: Call) {
     let in_syscall = task.0.load::<u32>(field!("task_struct.flags")) & WITHOUT_SYSCALLS == 0;
     let inode = field!("user_namespace.ns.inum");
     origin.submit(&CapabilityCheck {
-        header,
+        header: stacks().header(origin, call),
         process: task.process(),
         effective: credentials.read(field!("cred.cap_effective")),
         own_namespace: credentials.follow(field!("cred.user_ns")).load(inode),

@@ -3,11 +3,10 @@
 #![no_main]
 
 use aya_ebpf::macros::map;
-use tracelet_probes::memory::{Scratch, Tail};
+use tracelet_probes::memory::{Scratch, Tail, at_most};
 use tracelet_probes::network::{PacketProbe, Slots, Traffic};
 use tracelet_probes::path::{WALK_ROOM, push_path};
-use tracelet_probes::records::network::{DNS_PORT, MULTICAST_DNS_PORT, OwnerPaths, PAYLOAD_BYTES};
-use tracelet_probes::records::process::PathSettings;
+use tracelet_probes::records::network::{DnsSettings, OwnerPaths, PAYLOAD_BYTES};
 use tracelet_probes::select::Origin;
 use tracelet_probes::{Task, field, seat_settings};
 
@@ -18,7 +17,7 @@ struct PathsRecord {
     tail: [u8; 2 * WALK_ROOM],
 }
 
-seat_settings!(PathSettings);
+seat_settings!(DnsSettings);
 
 #[map]
 static SLOTS: Slots<PAYLOAD_BYTES> = Slots::new();
@@ -34,13 +33,16 @@ impl PacketProbe for Dns {
     #[inline(always)]
     fn inspect(traffic: &Traffic) -> Option<()> {
         let ends = &traffic.headers.ends;
-        (Self::follows(ends.local_port, ends.remote_port) && traffic.payload_len() > 0)
-            .then(|| traffic.submit(traffic.origin, &SLOTS))
+        let origin: Origin = Some(traffic.origin).filter(|_| traffic.payload_len() > 0)?;
+        Self::following(origin, ends.local_port, ends.remote_port).map(|origin| traffic.submit(origin, &SLOTS))
     }
 
     #[inline(always)]
-    fn follows(local_port: u16, remote_port: u16) -> bool {
-        matches!(local_port, DNS_PORT | MULTICAST_DNS_PORT) || matches!(remote_port, DNS_PORT | MULTICAST_DNS_PORT)
+    fn following(origin: Origin, local_port: u16, remote_port: u16) -> Option<Origin> {
+        SETTINGS.filter(origin, |DnsSettings { ports, .. }| {
+            let bit = |port: usize| ports.get(at_most(port / 8, ports.len() - 1)).map_or(0, |byte| byte >> (port % 8));
+            (bit(local_port.into()) | bit(remote_port.into())) & 1 != 0
+        })
     }
 
     #[inline(always)]

@@ -7,16 +7,18 @@ use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use tracelet_probes::memory::{From, Scratch, Tail, now, read_user, unbounded};
-use tracelet_probes::path::{WALK_ROOM, push_path};
+use tracelet_probes::path::{AT_FDCWD, WALK_ROOM, push_path, start_of};
 use tracelet_probes::records::process::{EXEC_ITEM_LIMIT, EXEC_ITEMS, Exec, PathSettings};
 use tracelet_probes::select::{self, Origin};
+use tracelet_probes::stack::Level;
 use tracelet_probes::{
-    Call, Object, Task, entry, exit, field, optional_field, seat_settings, syscall, tracepoint, type_size,
+    Call, Object, Task, entry, exit, field, optional_field, prefilters, seat_settings, stacks, syscall, tracepoint,
+    type_size,
 };
 
 /// One byte more than is reported shows that the item was cut.
 const ITEM_ROOM: usize = EXEC_ITEM_LIMIT + 2;
-const TAIL_BYTES: usize = EXEC_ITEMS * ITEM_ROOM + 2 * WALK_ROOM;
+const TAIL_BYTES: usize = EXEC_ITEMS * ITEM_ROOM + 3 * WALK_ROOM + 2;
 const OVERLAYFS_MAGIC: u64 = 0x794c_7630;
 const UNSET: u32 = u32::MAX;
 
@@ -31,10 +33,14 @@ struct Record {
 #[derive(Clone, Copy)]
 struct Began {
     time: u64,
-    argument_count: u64,
+    argument_count: u32,
+    /// Taken while the caller's memory is still there.
+    stack: u32,
 }
 
 seat_settings!(PathSettings);
+prefilters!();
+stacks!();
 
 #[map]
 static RECORD: Scratch<Record> = Scratch::with_slots(5);
@@ -45,6 +51,8 @@ static BEGAN: LruHashMap<usize, Began> = LruHashMap::with_max_entries(4096, 0);
 struct Attempt {
     time: u64,
     tid: u32,
+    /// The descriptor of a failed `execveat`.
+    folder: Option<i32>,
     path: From,
     /// The address of `argv[1]`, or 0 for none.
     arguments: usize,
@@ -55,11 +63,20 @@ struct Attempt {
 // int security_bprm_creds_for_exec(struct linux_binprm *bprm)
 #[entry]
 fn exec_began(call: Call) {
-    if select::current_cgroup().is_some() {
+    if let Some(origin) = select::current_cgroup() {
         let program = Object(call.arg(0));
-        let began = Began { time: now(), argument_count: program.load::<u32>(field!("linux_binprm.argc")).into() };
+        let stack: u32 = callers_stack(origin, call);
+        let began = Began { time: now(), argument_count: program.load(field!("linux_binprm.argc")), stack };
         let _ = BEGAN.insert(program.0, began, BPF_ANY.into());
     }
+}
+
+/// The caller's memory is about to go, but the parent of one that has only forked has the same.
+#[inline(always)]
+fn callers_stack(origin: Origin, call: Call) -> u32 {
+    let task = Task::current();
+    let witness: Task = if task.is_fork() && task.parent().cgroup_id() == origin.cgroup { task.parent() } else { task };
+    stacks().capture(origin, call, Level::Task, Some(witness))
 }
 
 // TP_PROTO(struct task_struct *p, pid_t old_pid, struct linux_binprm *bprm)
@@ -67,9 +84,10 @@ fn exec_began(call: Call) {
 fn exec_succeeded(call: Call) {
     let Some(origin) = select::current_exec() else { return };
     let program = Object(call.arg(2));
-    let argument_count = u64::from(program.load::<u32>(field!("linux_binprm.argc")));
+    let argument_count: u32 = program.load(field!("linux_binprm.argc"));
     // SAFETY: copied at once.
-    let began = unsafe { BEGAN.get(program.0) }.copied().unwrap_or_else(|| Began { time: now(), argument_count });
+    let began =
+        unsafe { BEGAN.get(program.0) }.copied().unwrap_or_else(|| Began { time: now(), argument_count, stack: 0 });
     let _ = BEGAN.remove(program.0);
     // The stack starts with argc, then argv. For a script, the kernel has put the interpreter in front.
     let stack: usize = Task::current().memory().load(field!("mm_struct.start_stack"));
@@ -78,12 +96,13 @@ fn exec_succeeded(call: Call) {
     let attempt = Attempt {
         time: began.time,
         tid: call.arg(1),
+        folder: None,
         path: From::Kernel(program.read(field!("linux_binprm.filename"))),
         arguments: stack + skipped * word_bytes(is_32_bit),
         is_32_bit,
         result: 0,
     };
-    report(origin, 0, attempt);
+    report(origin, 0, attempt, |_| began.stack);
 }
 
 // long __<arch>_sys_execve(const struct pt_regs *regs), and its three siblings
@@ -120,20 +139,23 @@ fn report_failure(call: Call, slot: u32, path_index: usize, is_32_bit: bool) -> 
     let attempt = Attempt {
         time: now(),
         tid: Task::current().tid(),
+        folder: (path_index == 1).then(|| syscall::argument(registers, 0, is_32_bit) as i32),
         path: From::User(syscall::argument(registers, path_index, is_32_bit)),
         arguments: if has_arguments { argv + word_bytes(is_32_bit) } else { 0 },
         is_32_bit,
         result,
     };
-    report(origin, slot, attempt)
+    report(origin, slot, attempt, |origin| stacks().capture(origin, call, Level::Task, Some(Task::current())))
 }
 
 #[inline(always)]
-fn report(origin: Origin, slot: u32, attempt: Attempt) -> Option<()> {
+fn report(origin: Origin, slot: u32, attempt: Attempt, stack: impl FnOnce(Origin) -> u32) -> Option<()> {
     let task = Task::current();
+    let origin = WHERE.process(WHERE.values(origin, [attempt.result.into(), task.parent().pid().into()], [])?, task)?;
     let record = RECORD.take(slot)?;
     let exec = &mut record.exec;
-    exec.header = origin.header(task);
+    let stack: u32 = stack(origin);
+    exec.header = origin.header(task).with_stack(stack);
     exec.header.time = attempt.time;
     exec.process = task.process();
     exec.process.tid = attempt.tid;
@@ -154,6 +176,13 @@ fn report(origin: Origin, slot: u32, attempt: Attempt) -> Option<()> {
         walks[0] = push_path(&mut tail, task.working_directory());
         exec.cwd_len = tail.used() as u16 - exec.items_len;
         walks[1] = push_path(&mut tail, task.executable().at(field!("file.f_path")));
+        if let Some(start) =
+            attempt.folder.filter(|folder| *folder != AT_FDCWD).and_then(|it| start_of(task, it, false))
+        {
+            tail.push_byte(0);
+            let walk: u8 = push_path(&mut tail, start);
+            tail.push_byte(walk);
+        }
     }
     let (whole, walks): (usize, usize) = (unbounded(tail.used()), unbounded(u16::from_ne_bytes(walks).into()));
     let cwd_len: u16 = exec.cwd_len;

@@ -7,10 +7,12 @@ use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use tracelet_probes::memory::{From, Scratch, Tail, now};
-use tracelet_probes::records::system::{FILE_NAME_ROOM, SlowFileCall, SlowFileSettings};
+use tracelet_probes::path::{Appendix, WALK_ROOM};
+use tracelet_probes::records::system::{FILE_NAME_ROOM, SlowFileCall, SlowFileChoice};
 use tracelet_probes::select::Origin;
 use tracelet_probes::{
-    Call, Object, Task, entry, exit, field, parameter_count, saved_arguments, seat_settings, select, syscall,
+    Call, Object, Task, entry, exit, field, parameter_count, prefilters, saved_arguments, seat_settings, select,
+    stacks, syscall,
 };
 
 const S_IFMT: u16 = 0o170_000;
@@ -22,7 +24,7 @@ const STATFS: u8 = b'S';
 #[derive(zerocopy::FromBytes)]
 struct Record {
     call: SlowFileCall,
-    name: [u8; FILE_NAME_ROOM],
+    tail: [u8; FILE_NAME_ROOM + WALK_ROOM + 1],
 }
 
 #[repr(C)]
@@ -38,7 +40,9 @@ struct Began {
 }
 
 saved_arguments!();
-seat_settings!(SlowFileSettings);
+seat_settings!(SlowFileChoice);
+prefilters!();
+stacks!();
 
 /// By thread and operation: a synchronous write has an fsync inside it. Where a call passes through two
 /// hooks, the inner one replaces the entry and takes it, so the call is reported once.
@@ -58,7 +62,9 @@ macro_rules! transfers {
 
         #[exit]
         fn $ended(call: Call) {
-            ended($slot, $operation, || Object(call.arg(0)), || call.result());
+            // Only the kernel knows where an append has written, which it shows by the position after it.
+            let offset = |moved: i64| (moved > 0).then(|| call.arg::<Object>($position).read::<i64>(0) - moved);
+            ended(call, $slot, $operation, || Object(call.arg(0)), || call.result(), offset);
         }
     )*};
 }
@@ -88,7 +94,7 @@ fn open_began(call: Call) {
 
 #[exit]
 fn open_ended(call: Call) {
-    ended(6, b'O', || Object(call.arg(0)), || status(call));
+    ended(call, 6, b'O', || Object(call.arg(0)), || status(call), |_| None);
 }
 
 // int vfs_fsync_range(struct file *file, loff_t start, loff_t end, int datasync)
@@ -102,7 +108,7 @@ fn sync_began(call: Call) {
 
 #[exit]
 fn sync_ended(call: Call) {
-    ended(7, b'F', || Object(call.arg(0)), || status(call));
+    ended(call, 7, b'F', || Object(call.arg(0)), || status(call), |_| None);
 }
 
 /// `long __<arch>_sys_<call>(const struct pt_regs *regs)`, into which compilers inline `vfs_fsync_range`.
@@ -117,7 +123,7 @@ macro_rules! sync_calls {
 
         #[exit]
         fn $ended(call: Call) {
-            ended($slot, b'F', || synced_file(Object(call.arg(0))), || status(call));
+            ended(call, $slot, b'F', || synced_file(Object(call.arg(0))), || status(call), |_| None);
         }
     )*};
 }
@@ -135,7 +141,7 @@ fn statfs_began(call: Call) {
 
 #[exit]
 fn statfs_ended(call: Call) {
-    ended(10, STATFS, || Object(call.arg(0)), || status(call));
+    ended(call, 10, STATFS, || Object(call.arg(0)), || status(call), |_| None);
 }
 
 // int vfs_statfs(const struct path *path, struct kstatfs *buf), where the former is inlined
@@ -146,7 +152,7 @@ fn path_stat_began(call: Call) {
 
 #[exit]
 fn path_stat_ended(call: Call) {
-    ended(11, STATFS, || call.arg::<Object>(0).follow(field!("path.dentry")), || status(call));
+    ended(call, 11, STATFS, || call.arg::<Object>(0).follow(field!("path.dentry")), || status(call), |_| None);
 }
 
 #[inline(always)]
@@ -177,7 +183,7 @@ impl Watchers {
     #[inline(always)]
     fn among(origin: Origin, superblock: Object, get: impl Fn(Object, u32) -> usize) -> Option<Self> {
         let magic = get(superblock, field!("super_block.s_magic")) as u64;
-        Some(Self(SETTINGS.filter(origin, |settings| settings.magic == magic)?, magic))
+        Some(Self(SETTINGS.filter(origin, |settings| settings.wanted.magic == magic)?, magic))
     }
 }
 
@@ -209,7 +215,14 @@ fn began(Watchers(origin, magic): Watchers, operation: u8, subject: Object, entr
 }
 
 #[inline(always)]
-fn ended(slot: u32, operation: u8, subject: impl FnOnce() -> Object, result: impl FnOnce() -> i64) -> Option<()> {
+fn ended(
+    call: Call,
+    slot: u32,
+    operation: u8,
+    subject: impl FnOnce() -> Object,
+    result: impl FnOnce() -> i64,
+    offset: impl FnOnce(i64) -> Option<i64>,
+) -> Option<()> {
     let task = Task::current();
     let key = [task.tid(), operation.into()];
     // Before the selector, which may have changed during the call and would then leave the entry behind.
@@ -220,21 +233,20 @@ fn ended(slot: u32, operation: u8, subject: impl FnOnce() -> Object, result: imp
     }
     let _ = BEGAN.remove(key);
     let latency = now().saturating_sub(began.time);
-    let is_slow = |settings: &SlowFileSettings| settings.magic == began.magic && latency > settings.nanoseconds;
-    let origin = SETTINGS.filter(select::current_cgroup()?, is_slow)?;
+    let is_slow = |SlowFileChoice { wanted, .. }: &_| wanted.magic == began.magic && latency > wanted.nanoseconds;
+    let (origin, result): (Origin, i64) = (SETTINGS.filter(select::current_cgroup()?, is_slow)?, result());
+    let origin = WHERE.process(WHERE.values(origin, [(latency / 1000) as i64, -result.min(0)], [])?, task)?;
     let record = RECORD.take(slot)?;
-    record.call = SlowFileCall {
-        header: origin.header(task),
-        process: task.process(),
-        latency,
-        offset: began.offset,
-        length: began.length,
-        result: result(),
-        operation: operation.into(),
-    };
-    let mut name = Tail::new(&mut record.name);
-    name.push_string::<FILE_NAME_ROOM>(From::Kernel(began.entry.read(field!("dentry.d_name.name"))));
-    let len = size_of::<SlowFileCall>() + name.used();
-    origin.submit_prefix(record, len);
+    record.call.header = stacks().header(origin, call);
+    record.call.process = task.process();
+    let slow: &mut SlowFileCall = &mut record.call;
+    (slow.latency, slow.length, slow.result, slow.operation) = (latency, began.length, result, operation.into());
+    slow.offset = offset(result).filter(|offset| *offset >= 0).unwrap_or(began.offset);
+    let mut tail = Tail::new(&mut record.tail);
+    tail.push_string::<FILE_NAME_ROOM>(From::Kernel(began.entry.read(field!("dentry.d_name.name"))));
+    // `statfs` is given a directory entry, but not the mount that it was reached through.
+    let wanting = (operation != STATFS).then(|| SETTINGS.filter(origin, |settings| settings.resolve != 0)).flatten();
+    let appendix = Appendix::push(&mut tail, origin, wanting, || Some(began.subject.at(field!("file.f_path"))));
+    appendix.submit(origin, record, size_of::<SlowFileCall>());
     Some(())
 }

@@ -6,8 +6,10 @@ use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use tracelet_probes::memory::{From, Scratch, Tail, now, read_user};
+use tracelet_probes::path::{AT_FDCWD, Appendix, WALK_ROOM, start_of};
+use tracelet_probes::records::process::PathSettings;
 use tracelet_probes::records::system::{MOUNT_TEXT_LIMIT, MountCall, mount_call as kind};
-use tracelet_probes::{Call, Task, entry, exit, select, syscall};
+use tracelet_probes::{Call, Task, entry, exit, prefilters, seat_settings, select, stacks, syscall};
 
 /// One byte more than is reported shows that a string was cut.
 const TEXT_ROOM: usize = MOUNT_TEXT_LIMIT + 2;
@@ -17,8 +19,12 @@ const FSCONFIG_SET_BINARY: u64 = 2;
 #[derive(zerocopy::FromBytes)]
 struct Record {
     mount: MountCall,
-    tail: [u8; 4 * TEXT_ROOM],
+    tail: [u8; 4 * TEXT_ROOM + WALK_ROOM + 1],
 }
+
+seat_settings!(PathSettings);
+prefilters!();
+stacks!();
 
 #[map]
 static RECORD: Scratch<Record> = Scratch::with_slots(11);
@@ -66,9 +72,10 @@ fn began() {
 fn ended(call: Call, slot: u32, kind: u32, texts: u8) -> Option<()> {
     let origin = select::current()?;
     let (task, registers) = (Task::current(), syscall::registers());
+    let origin = WHERE.process(WHERE.values(origin, [call.result_after::<i32>(1).min(0).into()], [])?, task)?;
     let record = RECORD.take(slot)?;
     let mount = &mut record.mount;
-    mount.header = origin.header(task);
+    mount.header = stacks().header(origin, call);
     mount.process = task.process();
     (mount.call, mount.result, mount.text_unreadable) = (kind, call.result_after(1), 0);
     // SAFETY: copied at once.
@@ -93,7 +100,13 @@ fn ended(call: Call, slot: u32, kind: u32, texts: u8) -> Option<()> {
             }
         }
     }
-    let len = size_of::<MountCall>() + tail.used();
-    origin.submit_prefix(record, len);
+    let places: Option<(Option<usize>, usize)> = kind::path_places(kind);
+    let wanting = places.and_then(|_| SETTINGS.filter(origin, |settings| settings.resolve != 0));
+    let start = || {
+        let (folder, path) = places?;
+        let folder: i32 = folder.map_or(AT_FDCWD, |place| mount.arguments[place] as i32);
+        start_of(task, folder, read_user(mount.arguments[path] as usize) == Some(b'/'))
+    };
+    Appendix::push(&mut tail, origin, wanting, start).submit(origin, record, size_of::<MountCall>());
     Some(())
 }

@@ -6,7 +6,7 @@ use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use tracelet_probes::memory::now;
-use tracelet_probes::network::socket::Socket;
+use tracelet_probes::network::socket::{AF_INET6, Socket};
 use tracelet_probes::records::network::{Address, TCP, TCP_ACK, TCP_SYN, state};
 
 use tracelet_probes::network::{PacketProbe, Slots, Traffic};
@@ -86,9 +86,20 @@ fn is_tcp_client(traffic: &Traffic) -> Option<bool> {
         return Some(traffic.outgoing);
     }
     let socket = traffic.socket();
-    // An accepted socket is a copy of its listener, backlog included.
-    let accepted = socket.field::<u32>(field!("sock.sk_max_ack_backlog")) != 0;
-    (!matches!(socket.state(), state::LISTEN | state::CLOSE)).then_some(!accepted)
+    (!matches!(socket.state(), state::LISTEN | state::CLOSE)).then(|| !was_accepted(socket))
+}
+
+/// An accepted socket has its listener's backlog, which may be 0. It also notes the device that its SYN came through,
+/// in a field for multicast that no process can set on a TCP socket.
+#[inline(always)]
+fn was_accepted(socket: Socket) -> bool {
+    let ipv6_device = || {
+        let ipv6 = socket.object.read_pointer(optional_field!("inet_sock.pinet6")?);
+        Some(ipv6.read::<u32>(optional_field!("ipv6_pinfo.mcast_oif")?))
+    };
+    socket.field::<u32>(field!("sock.sk_max_ack_backlog")) != 0
+        || socket.field::<u32>(field!("inet_sock.mc_index")) != 0
+        || (socket.family() == AF_INET6 && ipv6_device().is_some_and(|device| device != 0))
 }
 
 #[inline(always)]

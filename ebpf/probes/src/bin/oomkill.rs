@@ -1,29 +1,90 @@
-//! The OOM killer's choice. The event is the victim's: any task on the node may have triggered it.
+//! Each process that the OOM killer kills. The event is the victim's: any task on the node may have triggered it.
 #![no_std]
 #![no_main]
 
+use aya_ebpf::bindings::BPF_ANY;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::LruHashMap;
 use tracelet_probes::records::Process;
-use tracelet_probes::records::system::{OomKill, OomSettings};
-use tracelet_probes::{Call, Object, Task, entry, field, seat_settings, select};
+use tracelet_probes::records::system::{OomKill, OomSettings, OomVictim, STRANGER};
+use tracelet_probes::stack::Level;
+use tracelet_probes::{Call, Object, Task, entry, field, optional_field, seat_settings, select, stacks, type_size};
 
-const NOBODY: Process = Process { pid: 0, tid: 0, uid: u32::MAX, gid: u32::MAX, comm: [0; 16] };
+/// The counters of mapped files, of anonymous memory and of shared memory.
+const RESIDENT: [u32; 3] = [0, 1, 3];
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct Choice {
+    pages: u64,
+    pid: u64,
+}
 
 seat_settings!(OomSettings);
+stacks!();
+
+/// By the thread that kills.
+#[map]
+static CHOICES: LruHashMap<u32, Choice> = LruHashMap::with_max_entries(64, 0);
+
+#[inline(always)]
+fn choice(control: Object) -> (Task, Choice) {
+    let chosen = Task(control.follow(field!("oom_control.chosen")));
+    (chosen, Choice { pages: control.load(field!("oom_control.totalpages")), pid: chosen.pid().into() })
+}
 
 // void oom_kill_process(struct oom_control *oc, const char *message)
 #[entry]
 fn victim_chosen(call: Call) {
-    let control = Object(call.arg(0));
-    let victim = Task(control.follow(field!("oom_control.chosen")));
+    let _ = CHOICES.insert(Task::current().tid(), choice(call.arg(0)).1, BPF_ANY.into());
+}
+
+// void __oom_kill_process(struct task_struct *victim, const char *message)
+#[entry]
+fn victim_killed(call: Call) {
+    let victim = Task(call.arg(0));
+    // The kill of a whole cgroup comes to the chosen process a second time.
+    if victim.0.read_pointer(field!("task_struct.signal")).read_pointer(field!("signal_struct.oom_mm")).is_null() {
+        // SAFETY: copied at once.
+        report(call, victim, unsafe { CHOICES.get(Task::current().tid()) }.copied().unwrap_or_default());
+    }
+}
+
+// The first function again, for a kernel that has inlined the second.
+#[entry]
+fn only_the_chosen(call: Call) {
+    let (victim, choice) = choice(call.arg(0));
+    report(call, victim, choice);
+}
+
+#[inline(always)]
+fn report(call: Call, victim: Task, choice: Choice) {
     // By cgroup alone: a limit that is too small even for the runtime's set-up is the container's matter.
     let Some(origin) = select::cgroup(victim.cgroup_id()) else { return };
     let trigger = Task::current();
-    let (known, is_stranger): (Process, bool) = (trigger.process(), trigger.cgroup_id() != origin.cgroup);
-    let pages: u64 = control.load(field!("oom_control.totalpages"));
-    let mut kill = OomKill { header: origin.header(victim), victim: victim.process(), trigger: NOBODY, pages };
+    let is_stranger: bool = trigger.cgroup_id() != origin.cgroup;
+    let stack: u32 = stacks().capture(origin, call, Level::Task, (!is_stranger).then_some(trigger));
+    let (header, known): (_, Process) = (origin.header(victim).with_stack(stack), trigger.process());
+    let mut record = OomVictim {
+        kill: OomKill { header, victim: victim.process(), trigger: STRANGER, pages: choice.pages },
+        resident_pages: resident_pages(victim.0.read_pointer(field!("task_struct.mm"))),
+        was_chosen: (choice.pid == victim.pid().into()).into(),
+    };
     origin.each(|seat| {
         let is_shown: bool = !is_stranger || SETTINGS.hold(seat, |settings| settings.hide_strangers == 0);
-        kill.trigger = if is_shown { known } else { NOBODY };
-        seat.submit(&kill);
+        record.kill.trigger = if is_shown { known } else { STRANGER };
+        seat.submit(&record);
     });
+}
+
+#[inline(always)]
+fn resident_pages(memory: Object) -> u64 {
+    // Linux 6.2 made per-CPU counters of what were plain numbers.
+    let (first, stride): (u32, u32) = match optional_field!("mm_rss_stat.count") {
+        Some(first) => (first, size_of::<i64>() as u32),
+        None => (field!("percpu_counter.count"), type_size!("percpu_counter")),
+    };
+    let counters: Object = memory.at(field!("mm_struct.rss_stat")).at(first);
+    let pages = |index: u32| counters.read::<i64>(index * stride).max(0) as u64;
+    pages(RESIDENT[0]) + pages(RESIDENT[1]) + pages(RESIDENT[2])
 }

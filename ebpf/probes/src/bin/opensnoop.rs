@@ -6,14 +6,19 @@ use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use tracelet_probes::memory::{From, Scratch, Tail, unbounded};
-use tracelet_probes::path::{WALK_ROOM, push_path};
+use tracelet_probes::path::{AT_FDCWD, WALK_ROOM, push_path, start_of};
+use tracelet_probes::records::WALK_FROM_START;
 use tracelet_probes::records::process::{OPEN_PATH_LIMIT, Open, PathSettings};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Call, Object, Task, entry, exit, field, saved_arguments, seat_settings};
+use tracelet_probes::{
+    Call, Object, Task, entry, exit, field, optional_field, prefilters, saved_arguments, seat_settings, stacks,
+};
 
 /// One byte more than is reported shows that the path was cut.
 const PATH_ROOM: usize = OPEN_PATH_LIMIT + 2;
 const EAGAIN: i32 = 11;
+/// An absolute path is looked up from the descriptor too.
+const RESOLVE_IN_ROOT: u64 = 0x10;
 
 #[repr(C)]
 #[derive(zerocopy::FromBytes)]
@@ -34,6 +39,8 @@ struct Queued {
 
 saved_arguments!();
 seat_settings!(PathSettings);
+prefilters!();
+stacks!();
 
 #[map]
 static RECORD: Scratch<Record> = Scratch::with_slots(3);
@@ -44,10 +51,16 @@ static QUEUING: Scratch<Queued> = Scratch::with_slots(2);
 static QUEUED: LruHashMap<usize, Queued> = LruHashMap::with_max_entries(1024, 0);
 
 struct Attempt {
+    call: Call,
+    folder: i32,
     path: From,
+    /// `struct open_how`, or null.
+    how: Object,
     flags: u32,
     mode: u32,
     result: i32,
+    /// Whether a result that is no error is a descriptor.
+    has_descriptor: bool,
 }
 
 // long do_sys_openat2(int dfd, const char __user *filename, struct open_how *how)
@@ -55,8 +68,9 @@ struct Attempt {
 #[exit]
 fn open_returned(call: Call) {
     if let Some(origin) = select::current() {
-        let (flags, mode) = flags_and_mode(Object(call.arg(2)), Object::load);
-        report(origin, 0, Attempt { path: From::User(call.arg(1)), flags, mode, result: call.result_after(3) }, false);
+        let (folder, path, how) = (call.arg(0), From::User(call.arg(1)), Object(call.arg(2)));
+        let ((flags, mode), result) = (flags_and_mode(how, Object::load), call.result_after(3));
+        report(origin, 0, Attempt { call, folder, path, how, flags, mode, result, has_descriptor: true }, false);
     }
 }
 
@@ -66,7 +80,11 @@ fn open_returned(call: Call) {
 fn handle_opened(call: Call) {
     if let Some(origin) = select::current() {
         let attempt = Attempt {
+            call,
+            folder: AT_FDCWD,
             path: From::Kernel(c"".as_ptr() as usize),
+            how: Object(0),
+            has_descriptor: true,
             flags: call.arg(2),
             mode: 0,
             result: call.result_after(3),
@@ -116,7 +134,8 @@ fn ring_open_ended(call: Call) {
         return;
     }
     let request = Object(call.arg(0));
-    let (flags, mode) = flags_and_mode(request.at(field!("io_open.how")), Object::read);
+    let how: Object = request.at(field!("io_open.how"));
+    let (flags, mode) = flags_and_mode(how, Object::read);
     // SAFETY: a map value that only this task writes.
     let queued: Option<&Queued> = unsafe { QUEUED.get(request.0) };
     let result: i32 = match queued {
@@ -124,7 +143,10 @@ fn ring_open_ended(call: Call) {
         _ => request.read(field!("io_kiocb.cqe.res|io_kiocb.result")),
     };
     let path = From::Kernel(queued.map_or(0, |queued| queued.path.as_ptr() as usize));
-    report(origin, 2, Attempt { path, flags, mode, result }, false);
+    let folder: i32 = request.read(field!("io_open.dfd"));
+    // A file that goes into one of the ring's own slots gets no descriptor.
+    let has_descriptor: bool = optional_field!("io_open.file_slot").is_none_or(|slot| request.read::<u32>(slot) == 0);
+    report(origin, 2, Attempt { call, folder, path, how, flags, mode, result, has_descriptor }, false);
     let _ = QUEUED.remove(request.0);
 }
 
@@ -136,9 +158,11 @@ fn flags_and_mode(how: Object, get: impl Fn(Object, u32) -> u64) -> (u32, u32) {
 #[inline(always)]
 fn report(origin: Origin, slot: u32, attempt: Attempt, always_resolve: bool) -> Option<()> {
     let task = Task::current();
+    let origin = WHERE.values(origin, [-i64::from(attempt.result.min(0))], [])?;
+    let origin = WHERE.text(WHERE.process(origin, task)?, attempt.path)?;
     let record = RECORD.take(slot)?;
     let open = &mut record.open;
-    open.header = origin.header(task);
+    open.header = stacks().header(origin, attempt.call);
     open.process = task.process();
     (open.flags, open.mode, open.result) = (attempt.flags, attempt.mode, attempt.result);
     let mut tail = Tail::new(&mut record.tail);
@@ -146,11 +170,10 @@ fn report(origin: Origin, slot: u32, attempt: Attempt, always_resolve: bool) -> 
     open.path_len = tail.used() as u16;
     let (short, mut walk): (usize, u8) = (tail.used(), 0);
     let resolves = |settings: &PathSettings| always_resolve || settings.resolve != 0;
-    if attempt.result >= 0
-        && SETTINGS.filter(origin, resolves).is_some()
-        && let Some(file) = task.file(attempt.result as u32)
+    if SETTINGS.filter(origin, resolves).is_some()
+        && let Some((path, from)) = where_to_walk_from(task, &attempt, if short > 1 { tail.first() } else { 0 })
     {
-        walk = push_path(&mut tail, file.at(field!("file.f_path")));
+        walk = push_path(&mut tail, path) | unbounded(from.into()) as u8;
     }
     let (whole, walk): (usize, usize) = (unbounded(tail.used()), unbounded(walk.into()));
     origin.each(|seat| {
@@ -160,4 +183,18 @@ fn report(origin: Origin, slot: u32, attempt: Attempt, always_resolve: bool) -> 
         seat.submit_prefix(record, size_of::<Open>() + unbounded(len));
     });
     Some(())
+}
+
+/// The opened file, or else the start of a path that begins with `first_byte`.
+#[inline(always)]
+fn where_to_walk_from(task: Task, attempt: &Attempt, first_byte: u8) -> Option<(Object, u8)> {
+    if attempt.result >= 0
+        && attempt.has_descriptor
+        && let Some(file) = task.file(attempt.result as u32)
+    {
+        return Some((file.at(field!("file.f_path")), 0));
+    }
+    let is_confined: bool = attempt.how.read::<u64>(field!("open_how.resolve")) & RESOLVE_IN_ROOT != 0;
+    let start: Object = start_of(task, attempt.folder, first_byte == b'/' && !is_confined)?;
+    (first_byte != 0).then_some((start, WALK_FROM_START))
 }

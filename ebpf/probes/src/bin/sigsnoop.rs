@@ -3,9 +3,10 @@
 #![no_std]
 #![no_main]
 
-use tracelet_probes::records::system::{Signal, SignalSettings, signal_route as route};
+use tracelet_probes::records::system::{STRANGER, Signal, SignalChoice, signal_route as route};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Call, Object, Task, exit, field, seat_settings, syscall, tracepoint};
+use tracelet_probes::stack::Level;
+use tracelet_probes::{Call, Object, Task, exit, field, prefilters, seat_settings, stacks, syscall, tracepoint};
 
 /// In the place of a pointer to the signal's information: the kernel is the sender.
 const SEND_SIG_PRIV: usize = 1;
@@ -15,7 +16,15 @@ const SI_SIGIO: i32 = -5;
 const SIGCHLD: i32 = 17;
 const TRACE_SIGNAL_OVERFLOW_FAIL: i32 = 3;
 
-seat_settings!(SignalSettings);
+#[repr(C)]
+struct Received {
+    signal: Signal,
+    target_name: [u8; 16],
+}
+
+seat_settings!(SignalChoice);
+prefilters!();
+stacks!();
 
 // TP_PROTO(int sig, struct kernel_siginfo *info, struct task_struct *task, int group, int result)
 #[tracepoint]
@@ -34,10 +43,35 @@ fn signal_raised(call: Call) {
     } else {
         (select::current(), Task::current(), route::TASK)
     };
+    let result: i32 = info.read(field!("kernel_siginfo.si_errno"));
+    let sending = Sending { signal, target: target.tid() as i32, result, route };
     if let Some(origin) = selected {
-        let result: i32 = info.read(field!("kernel_siginfo.si_errno"));
-        report(origin, sender, Sending { signal, target: target.tid() as i32, result, route }, true);
+        // A fault is raised in the task that has caused it.
+        let witness: Option<Task> = Some(Task::current()).filter(|current| current.tid() == sender.tid());
+        report(origin, sender, sending, true, |origin| stacks().capture(origin, call, Level::Interrupt, witness));
     }
+    if !by_kernel {
+        report_received(target, sending);
+    }
+}
+
+/// The sender's stack is another container's matter, so there is none.
+#[inline(always)]
+fn report_received(target: Task, sending: Sending) -> Option<()> {
+    let origin = SETTINGS.filter(select::task(target)?, |choice| choice.also_received != 0)?;
+    let origin = origin.without(select::current())?;
+    let (Sending { signal, result, .. }, sender) = (sending, Task::current().process());
+    let header = origin.header(target);
+    let signal = Signal { header, sender: STRANGER, signal, target: sending.target, result, route: route::RECEIVED };
+    let mut record = Received { signal, target_name: target.process().comm };
+    origin.each(|seat| {
+        let Some(choice) = SETTINGS.of(seat) else { return };
+        record.signal.sender = if choice.hide_strangers == 0 { sender } else { STRANGER };
+        if sending.is_wanted(choice, record.signal.sender.pid, true) {
+            seat.submit(&record);
+        }
+    });
+    Some(())
 }
 
 /// `long __<arch>_sys_<call>(const struct pt_regs *regs)`, with the place of its target. The signal follows it.
@@ -70,9 +104,11 @@ fn returned(call: Call, route: u32, target_index: usize) -> Option<()> {
     let target = syscall::argument(registers, target_index, is_32_bit) as i32;
     let signal = syscall::argument(registers, target_index + 1, is_32_bit) as i32;
     // Signal 0 only asks whether a process exists.
-    report(origin, task, Sending { signal, target, result, route }, result != 0 && signal != 0)
+    let stack = |origin: Origin| stacks().capture(origin, call, Level::Task, Some(task));
+    report(origin, task, Sending { signal, target, result, route }, result != 0 && signal != 0, stack)
 }
 
+#[derive(Clone, Copy)]
 struct Sending {
     signal: i32,
     target: i32,
@@ -80,17 +116,31 @@ struct Sending {
     route: u32,
 }
 
-/// `is_news` is for the Traces without `kill-only`, which see the signals that succeed at the tracepoint.
-#[inline(always)]
-fn report(origin: Origin, sender: Task, sending: Sending, is_news: bool) -> Option<()> {
-    let Sending { signal, target, result, route } = sending;
-    let record = Signal { header: origin.header(sender), sender: sender.process(), signal, target, result, route };
-    let is_kill: bool = matches!(route, route::KILL | route::TKILL | route::TGKILL);
-    let is_wanted = |wanted: &SignalSettings| {
+impl Sending {
+    /// `is_news` is for the Traces without `kill-only`, which see the signals that succeed at the tracepoint.
+    #[inline(always)]
+    fn is_wanted(self, SignalChoice { wanted, .. }: &SignalChoice, sender: u32, is_news: bool) -> bool {
+        let is_kill: bool = matches!(self.route, route::KILL | route::TKILL | route::TGKILL);
         (if wanted.kill_only != 0 { is_kill } else { is_news })
-            && (wanted.signal == 0 || wanted.signal == signal)
-            && (wanted.sender == 0 || wanted.sender == record.sender.pid)
-            && (wanted.failed_only == 0 || result != 0)
-    };
-    SETTINGS.filter(origin, is_wanted).map(|origin| origin.submit(&record))
+            && (wanted.signal == 0 || wanted.signal == self.signal)
+            && (wanted.sender == 0 || wanted.sender == sender)
+            && (wanted.failed_only == 0 || self.result != 0)
+    }
+}
+
+#[inline(always)]
+fn report(
+    origin: Origin,
+    sender: Task,
+    sending: Sending,
+    is_news: bool,
+    stack: impl FnOnce(Origin) -> u32,
+) -> Option<()> {
+    let (Sending { signal, target, result, route }, pid) = (sending, sender.pid());
+    let origin = SETTINGS.filter(origin, |choice| sending.is_wanted(choice, pid, is_news))?;
+    let origin = WHERE.process(WHERE.values(origin, [signal.into(), result.into()], [])?, sender)?;
+    let stack: u32 = stack(origin);
+    let header = origin.header(sender).with_stack(stack);
+    origin.submit(&Signal { header, sender: sender.process(), signal, target, result, route });
+    Some(())
 }

@@ -9,24 +9,41 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use tracelet_probes::memory::now;
 use tracelet_probes::network::socket::{AF_INET, AF_INET6, Socket, read_address};
-use tracelet_probes::records::network::{self, Connection, Ends, mapped, state, step};
+use tracelet_probes::records::network::{self, Connection, Ends, TCP, mapped, state, step};
 use tracelet_probes::records::{Header, Process};
 use tracelet_probes::seat::BySeat;
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Call, Object, Task, entry, exit, field, saved_arguments, tracepoint};
+use tracelet_probes::{
+    Call, Object, Task, entry, exit, field, optional_field, prefilters, saved_arguments, stacks, tracepoint,
+};
 use zerocopy::FromZeros as _;
 
+const MPTCP: u16 = 262;
+
 saved_arguments!();
+prefilters!();
+stacks!();
 
 /// By the socket's address. Each Trace has its own, since any pod can fill it.
 #[map]
 static ATTEMPTS_BY_SEAT: BySeat<HashMap<usize, Connection>> =
     BySeat(HashMap::with_max_entries(network::ATTEMPTS, BPF_F_NO_PREALLOC));
 
+/// The record of a step that the current task takes, and the Traces whose `where` may keep it.
 #[inline(always)]
-fn by_caller(origin: Origin, ends: Ends, step: u32) -> Connection {
-    let task = Task::current();
-    Connection { header: origin.header(task), process: task.process(), ends, latency: 0, error: 0, step }
+fn by_caller(origin: Origin, call: Call, ends: Ends, step: u32) -> Option<(Origin, Connection)> {
+    let (task, ports) = (Task::current(), [ends.local_port.into(), ends.remote_port.into()]);
+    let origin = WHERE.process(WHERE.values(origin, ports, [&ends.local, &ends.remote])?, task)?;
+    let header: Header = stacks().header(origin, call);
+    Some((origin, Connection { header, process: task.process(), ends, latency: 0, error: 0, step }))
+}
+
+#[inline(always)]
+fn report(origin: Origin, call: Call, ends: Ends, step: u32, error: u32) -> Option<()> {
+    let (origin, mut connection) = by_caller(origin, call, ends, step)?;
+    connection.error = error;
+    origin.submit(&connection);
+    Some(())
 }
 
 // int tcp_connect(struct sock *sk): sends the SYN, once the route and the port are chosen.
@@ -34,7 +51,7 @@ fn by_caller(origin: Origin, ends: Ends, step: u32) -> Connection {
 fn syn_sending(call: Call) {
     if let Some(origin) = select::current() {
         let socket = Socket::typed(Object(call.arg(0)));
-        let attempt = by_caller(origin, socket.ends(), step::CONNECTING);
+        let Some((origin, attempt)) = by_caller(origin, call, socket.ends(), step::CONNECTING) else { return };
         origin.each(|seat| {
             let note =
                 |attempts: &HashMap<usize, Connection>| attempts.insert(socket.object.0, &attempt, BPF_ANY.into());
@@ -84,7 +101,9 @@ fn state_changed(call: Call) {
         && let Some(origin) = origin.without(everyone.without(waiting))
     {
         (attempt.latency, attempt.step, attempt.error) = (now().wrapping_sub(attempt.header.time), step, error);
-        origin.submit(&attempt);
+        let Ends { local_port, remote_port, .. } = attempt.ends;
+        let numbers: [i64; 4] = [local_port.into(), remote_port.into(), error.into(), attempt.latency as i64];
+        WHERE.values(origin, numbers, []).inspect(|origin| origin.submit(&attempt));
     }
 }
 
@@ -114,29 +133,59 @@ fn report_early_failure(call: Call, family: u16) {
         if first | second == 0 && third == mapped(0)[2] {
             ends.local = mapped(ends.local[3]);
         }
-        origin.submit(&Connection { error: result.unsigned_abs(), ..by_caller(origin, ends, step::FAILED) });
+        report(origin, call, ends, step::FAILED, result.unsigned_abs());
     }
 }
 
-// struct sock *inet_csk_accept(struct sock *sk, ...): its other parameters changed in Linux 6.10.
+// void security_sock_graft(struct sock *sk, struct socket *parent)
+// It comes after the wait, so it also sees a call that was blocked before the probe was attached.
+#[entry]
+fn grafted(call: Call) {
+    let Some(origin) = select::current() else { return };
+    let socket = Socket::at(call.arg(0));
+    let connection: Option<Socket> = match (socket.family(), socket.protocol()) {
+        (AF_INET | AF_INET6, MPTCP) => first_subflow(socket.object),
+        (AF_INET | AF_INET6, protocol) if protocol == TCP.into() => Some(socket),
+        _ => None,
+    };
+    connection.and_then(|socket| report(origin, call, lasting_ends(socket), step::ACCEPTED, 0));
+}
+
+// struct sock *inet_csk_accept(struct sock *sk, ...), for a kernel without security hooks for sockets
 #[exit(result_only)]
 fn accepted(call: Call) {
     let Some(origin) = select::current() else { return };
     if let Some(socket) = call.result::<Object>().non_null().map(Socket::at) {
-        origin.submit(&by_caller(origin, lasting_ends(socket), step::ACCEPTED));
+        report(origin, call, lasting_ends(socket), step::ACCEPTED, 0);
     }
+}
+
+/// The TCP connection with which an MPTCP one began.
+#[inline(always)]
+fn first_subflow(socket: Object) -> Option<Socket> {
+    socket.read_pointer(optional_field!("mptcp_sock.first")?).non_null().map(Socket::at)
 }
 
 // void tcp_close(struct sock *sk, long timeout)
 #[entry]
 fn closing(call: Call) {
-    let socket = Socket::typed(Object(call.arg(0)));
+    report_close(call, Socket::typed(call.arg(0)));
+}
+
+// void mptcp_close(struct sock *sk, long timeout), which closes its subflows by another function
+#[entry]
+fn mptcp_closing(call: Call) {
+    first_subflow(call.arg(0)).inspect(|socket| report_close(call, *socket));
+}
+
+#[inline(always)]
+fn report_close(call: Call, socket: Socket) {
     let (of_caller, of_socket) = (select::current(), select::cgroup(socket.cgroup_id()));
     if (of_caller.is_none() && of_socket.is_none()) || !was_connected(socket) {
         return;
     }
     if let Some(origin) = of_caller {
-        origin.submit(&by_caller(origin, lasting_ends(socket), step::CLOSED));
+        report(origin, call, lasting_ends(socket), step::CLOSED, 0);
     }
     // The last reference may be dropped by a kernel thread, or by a process that only looked at the file.
     if let Some(origin) = of_socket.and_then(|origin| origin.without(of_caller)) {

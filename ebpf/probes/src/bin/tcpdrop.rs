@@ -14,7 +14,10 @@ use tracelet_probes::records::network::{Address, DropSettings, Dropped, Ends, NO
 use tracelet_probes::records::selection::SELECTOR_ENTRIES;
 use tracelet_probes::seat::{BySeat, Seat};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::{Call, Object, enum_value, field, parameter_count, seat_settings, tracepoint};
+use tracelet_probes::stack::Level;
+use tracelet_probes::{
+    Call, Object, enum_value, field, parameter_count, prefilters, seat_settings, stacks, tracepoint,
+};
 use zerocopy::FromBytes;
 
 const ETH_P_IP: u16 = 0x0800;
@@ -23,6 +26,8 @@ const ETH_P_IPV6: u16 = 0x86dd;
 const ROUTE_POINTER: usize = !1;
 
 seat_settings!(DropSettings);
+prefilters!();
+stacks!();
 
 /// A cgroup of the pod that has this address. A namespace's key is its inode number, then zeroes.
 #[map]
@@ -89,10 +94,14 @@ fn report(call: Call) -> Option<()> {
     {
         ends.namespace = socket.namespace_id();
     }
-    let header = Header { cgroup: 0, time: now(), mount_namespace: 0 };
+    let (everyone, ports) = (select::everyone()?, [ends.local_port.into(), ends.remote_port.into()]);
+    let wanting: Origin = WHERE.values(everyone, ports, [&ends.local, &ends.remote])?;
+    let stack: u32 = stacks().capture(wanting, call, Level::Interrupt, None);
+    let header = Header { cgroup: 0, time: now(), mount_namespace: 0 }.with_stack(stack);
     let mut dropped = Dropped { header, ends, reason, state: 0, tcp_flags: headers.tcp_flags, padding: [0; 2] };
-    let of_socket: Option<Origin> = socket.and_then(|socket| select::cgroup(socket.full()?.cgroup_id()));
-    let others: Option<Origin> = select::everyone()?.without(of_socket);
+    let of_socket: Option<Origin> =
+        socket.and_then(|socket| select::lookup(socket.full()?.cgroup_id())?.among(wanting));
+    let others: Option<Origin> = wanting.without(of_socket);
     if let Some((origin, socket)) = of_socket.zip(socket) {
         (dropped.header.cgroup, dropped.state) = (origin.cgroup, socket.state());
         origin.submit(&dropped);

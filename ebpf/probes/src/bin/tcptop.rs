@@ -39,22 +39,45 @@ fn tcptop_page(call: Call) {
 // Not tcp_cleanup_rbuf, which is also told of peeked bytes, and of the same bytes again while a read waits for more.
 #[exit]
 fn tcptop_read(call: Call) {
-    if let Some(origin) = select::current()
-        && receive_flags(call) & (MSG_PEEK | MSG_ERRQUEUE) == 0
-    {
-        count_received(origin, Object(call.arg(0)), bytes_moved(call));
+    count_read(call, parameter_count!("tcp_recvmsg"));
+}
+
+// MPTCP has the same three functions for the socket that a process holds, and passes by TCP's.
+#[exit]
+fn mptcp_sent(call: Call) {
+    if let Some(origin) = select::current() {
+        count_sent(origin, Object(call.arg(0)), call.arg(2), bytes_moved(call));
     }
 }
 
-/// Before Linux 5.19, `int nonblock` came before them.
+#[exit]
+fn mptcp_read(call: Call) {
+    count_read(call, parameter_count!("mptcp_recvmsg"));
+}
+
+#[exit]
+fn mptcp_spliced(call: Call) {
+    count_spliced(call);
+}
+
 #[inline(always)]
-fn receive_flags(call: Call) -> u32 {
-    if parameter_count!("tcp_recvmsg") == Some(6) { call.arg(4) } else { call.arg(3) }
+fn count_read(call: Call, parameters: Option<u32>) {
+    let Some(origin) = select::current() else { return };
+    // Before Linux 5.19, `int nonblock` came before the flags.
+    let flags: u32 = if parameters == Some(6) { call.arg(4) } else { call.arg(3) };
+    if flags & (MSG_PEEK | MSG_ERRQUEUE) == 0 {
+        count_received(origin, Object(call.arg(0)), bytes_moved(call));
+    }
 }
 
 // ssize_t tcp_splice_read(struct socket *sock, ...)
 #[exit]
 fn tcptop_spliced(call: Call) {
+    count_spliced(call);
+}
+
+#[inline(always)]
+fn count_spliced(call: Call) {
     if let Some(origin) = select::current() {
         count_received(origin, call.arg::<Object>(0).follow(field!("socket.sk")), bytes_moved(call));
     }

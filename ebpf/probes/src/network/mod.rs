@@ -13,10 +13,10 @@ pub trait PacketProbe {
     /// Called for each packet that a selected socket sends or receives.
     fn inspect(traffic: &Traffic) -> Option<()>;
 
-    /// Whether the process behind a socket with these ports is worth remembering.
+    /// The Traces for which the process behind a socket with these ports is worth remembering.
     #[inline(always)]
-    fn follows(_local_port: u16, _remote_port: u16) -> bool {
-        true
+    fn following(origin: Origin, _local_port: u16, _remote_port: u16) -> Option<Origin> {
+        Some(origin)
     }
 
     /// Called in a process that has just been noted as a socket's owner. Each hook has its own `slot`, from 0 to 4.
@@ -29,6 +29,7 @@ pub trait PacketProbe {
 macro_rules! packet_programs {
     ($probe:ty) => {
         $crate::saved_arguments!();
+        $crate::stacks!();
 
         const _: () = {
             use aya_ebpf::macros::{cgroup_skb, map};
@@ -53,29 +54,29 @@ macro_rules! packet_programs {
             // int tcp_connect(struct sock *sk)
             #[entry]
             fn owner_connects(call: Call) {
-                OWNERS.note_connector::<$probe>(call, 0);
+                OWNERS.note_connector::<$probe>(call, 0, stacks());
             }
 
             // int udp_sendmsg(struct sock *sk, struct msghdr *msg, size_t len), and udpv6_sendmsg
             #[entry]
             fn owner_sends4(call: Call) {
-                OWNERS.note_sender::<$probe>(call, 1);
+                OWNERS.note_sender::<$probe>(call, 1, stacks());
             }
 
             #[entry]
             fn owner_sends6(call: Call) {
-                OWNERS.note_sender::<$probe>(call, 2);
+                OWNERS.note_sender::<$probe>(call, 2, stacks());
             }
 
             // int inet_bind(struct socket *sock, struct sockaddr *uaddr, int addr_len), and inet6_bind
             #[exit]
             fn owner_bound4(call: Call) {
-                OWNERS.note_binder::<$probe>(call, 3);
+                OWNERS.note_binder::<$probe>(call, 3, stacks());
             }
 
             #[exit]
             fn owner_bound6(call: Call) {
-                OWNERS.note_binder::<$probe>(call, 4);
+                OWNERS.note_binder::<$probe>(call, 4, stacks());
             }
 
             #[unsafe(link_section = "iter/task_file")]

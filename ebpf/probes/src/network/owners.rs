@@ -3,6 +3,7 @@
 use super::PacketProbe;
 use crate::memory::opaque;
 use crate::records::network::{Owner, TCP, UDP, state};
+use crate::stack::{Level, Stacks};
 use crate::task::FileVisit;
 use crate::{Call, Object, Task, field, select};
 use aya_ebpf::bindings::{BPF_ANY, BPF_NOEXIST};
@@ -22,9 +23,16 @@ struct Key {
     port: u64,
 }
 
+#[repr(C)]
+struct Entry {
+    owner: Owner,
+    /// Of its latest call that has made it the owner.
+    stack: u32,
+}
+
 /// The process behind each socket.
 #[repr(transparent)]
-pub struct Owners(LruHashMap<Key, Owner>);
+pub struct Owners(LruHashMap<Key, Entry>);
 
 impl Owners {
     #[expect(clippy::new_without_default, reason = "a map is only ever a static")]
@@ -32,31 +40,33 @@ impl Owners {
         Self(LruHashMap::with_max_entries(8192, 0))
     }
 
-    /// Overwrites `owner`, with zeroes if it is not known.
+    /// Overwrites `owner`, with zeroes if it is not known, and gives the id of its stack.
     #[inline(always)]
-    pub(super) fn find(&self, cgroup: u64, socket: Socket, protocol: u8, owner: &mut Owner) {
+    pub(super) fn find(&self, cgroup: u64, socket: Socket, protocol: u8, owner: &mut Owner) -> u32 {
         let key = Key { cgroup, socket: socket.object.0, port: socket.local_port().into() };
         let mut found = self.0.get_ptr(&key);
         if found.is_none() && protocol == TCP {
             found = self.0.get_ptr(Key { socket: 0, ..key });
         }
         // One copy from either place, since the compiler would choose between two values byte by byte, on the stack.
-        static UNKNOWN: [u64; size_of::<Owner>().div_ceil(8)] = [0; _];
+        static UNKNOWN: [u64; size_of::<Entry>().div_ceil(8)] = [0; _];
         let source: usize = opaque(found.map_or(UNKNOWN.as_ptr() as usize, |found| found as usize));
         // SAFETY: a map value, or as many zeroes.
-        *owner = unsafe { *(source as *const Owner) };
+        let entry: &Entry = unsafe { &*(source as *const Entry) };
+        *owner = entry.owner;
+        entry.stack
     }
 
     #[inline(always)]
-    pub fn note_connector<P: PacketProbe>(&self, call: Call, slot: u32) {
+    pub fn note_connector<P: PacketProbe>(&self, call: Call, slot: u32, stacks: Stacks) {
         let socket = Socket::typed(Object(call.arg(0)));
-        self.note_caller::<P>(socket, false, slot, || socket.remote_port());
+        self.note_caller::<P>(socket, false, (call, slot, stacks), || socket.remote_port());
     }
 
     #[inline(always)]
-    pub fn note_sender<P: PacketProbe>(&self, call: Call, slot: u32) {
+    pub fn note_sender<P: PacketProbe>(&self, call: Call, slot: u32, stacks: Stacks) {
         let (socket, message) = (Socket::typed(Object(call.arg(0))), Object(call.arg(1)));
-        self.note_caller::<P>(socket, false, slot, || {
+        self.note_caller::<P>(socket, false, (call, slot, stacks), || {
             let name = Object(message.read(field!("msghdr.msg_name")));
             let named = name.non_null().and_then(|name| read_address(name, message.load(field!("msghdr.msg_namelen"))));
             named.map_or(socket.remote_port(), |(_, port)| port)
@@ -64,25 +74,32 @@ impl Owners {
     }
 
     #[inline(always)]
-    pub fn note_binder<P: PacketProbe>(&self, call: Call, slot: u32) {
+    pub fn note_binder<P: PacketProbe>(&self, call: Call, slot: u32, stacks: Stacks) {
         if call.result_after::<i32>(3) == 0 {
             let socket = Socket::at(call.arg::<Object>(0).read_pointer(field!("socket.sk")));
-            self.note_caller::<P>(socket, socket.protocol() == TCP.into(), slot, || 0);
+            self.note_caller::<P>(socket, socket.protocol() == TCP.into(), (call, slot, stacks), || 0);
         }
     }
 
     #[inline(always)]
-    fn note_caller<P: PacketProbe>(&self, socket: Socket, listens: bool, slot: u32, remote_port: impl FnOnce() -> u16) {
+    fn note_caller<P: PacketProbe>(
+        &self,
+        socket: Socket,
+        listens: bool,
+        (call, slot, stacks): (Call, u32, Stacks),
+        remote_port: impl FnOnce() -> u16,
+    ) {
         if let Some(origin) = select::current()
-            && P::follows(socket.local_port(), remote_port())
+            && let Some(origin) = P::following(origin, socket.local_port(), remote_port())
         {
-            self.note(Task::current(), socket, listens, BPF_ANY);
+            let stack: u32 = stacks.capture(origin, call, Level::Task, Some(Task::current()));
+            self.note(Task::current(), socket, listens, stack, BPF_ANY);
             P::owner_noted(origin, slot);
         }
     }
 
     #[inline(always)]
-    fn note(&self, task: Task, socket: Socket, listens: bool, flags: u32) {
+    fn note(&self, task: Task, socket: Socket, listens: bool, stack: u32, flags: u32) {
         let address = if listens { 0 } else { socket.object.0 };
         let key = Key { cgroup: socket.cgroup_id(), socket: address, port: socket.local_port().into() };
         let (process, parent) = (task.process(), task.parent());
@@ -90,14 +107,15 @@ impl Owners {
         // SAFETY: the value is read at once.
         let known = unsafe { self.0.get(&key) };
         // A socket that sends all the time costs no write.
-        if known.is_some_and(|known| known.process.tid == process.tid && name(known.process.comm) == name(process.comm))
-        {
+        if known.is_some_and(|Entry { owner, stack: known }| {
+            owner.process.tid == process.tid && name(owner.process.comm) == name(process.comm) && *known == stack
+        }) {
             return;
         }
         let mount_namespace = task.mount_namespace_id() as u32;
         let owner = Owner { process, parent_comm: parent.process().comm, parent_pid: parent.pid(), mount_namespace };
         // Without the entry, events name the container but no process.
-        let _ = self.0.insert(&key, &owner, flags.into());
+        let _ = self.0.insert(&key, &Entry { owner, stack }, flags.into());
     }
 
     /// Notes a socket that was open before its container was selected.
@@ -105,15 +123,15 @@ impl Owners {
     pub fn note_open_file<P: PacketProbe>(&self, visit: &FileVisit) {
         if let Some(task) = visit.task.non_null().map(Task)
             && let Some(file) = visit.file.non_null()
-            && select::cgroup(task.cgroup_id()).is_some()
+            && let Some(origin) = select::cgroup(task.cgroup_id())
             && file.follow(field!("file.f_inode")).load::<u16>(field!("inode.i_mode")) & S_IFMT == S_IFSOCK
         {
             let socket = Socket::at(file.read_pointer(field!("file.private_data")).read_pointer(field!("socket.sk")));
             if matches!(socket.family(), AF_INET | AF_INET6)
                 && matches!(u8::try_from(socket.protocol()), Ok(TCP | UDP))
-                && P::follows(socket.local_port(), socket.remote_port())
+                && P::following(origin, socket.local_port(), socket.remote_port()).is_some()
             {
-                self.note(task, socket, socket.state() == state::LISTEN, BPF_NOEXIST);
+                self.note(task, socket, socket.state() == state::LISTEN, 0, BPF_NOEXIST);
             }
         }
     }

@@ -98,9 +98,9 @@ impl Traffic {
     #[inline(always)]
     fn describe(&self, packet: &mut Packet) {
         let (headers, socket) = (&self.headers, self.socket());
-        self.owners.find(self.origin.cgroup, socket, headers.protocol, &mut packet.owner);
+        let stack: u32 = self.owners.find(self.origin.cgroup, socket, headers.protocol, &mut packet.owner);
         let mount_namespace = packet.owner.mount_namespace.into();
-        packet.header = Header { cgroup: self.origin.cgroup, time: now(), mount_namespace };
+        packet.header = Header { cgroup: self.origin.cgroup, time: now(), mount_namespace }.with_stack(stack);
         // SAFETY: the program's context.
         let received_as = unsafe { (&raw const (*self.buffer.0).pkt_type).read_volatile() };
         packet.packet_type = if self.outgoing { PACKET_OUTGOING } else { received_as as u8 };

@@ -2,6 +2,7 @@
 
 mod network;
 mod process;
+mod questions;
 mod recorder;
 mod summary;
 mod system;

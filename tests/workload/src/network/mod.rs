@@ -33,6 +33,10 @@ fn act(args: &[&str]) -> Result<()> {
         ["hello", address, port, name, how] => tcp::hello(at(address, port)?, name, how),
         ["echo", address, port] => echo(at(address, port)?),
         ["query", protocol, address, name, kind] => dns::query(protocol, at(address, "53")?, name, kind.parse()?),
+        ["query-at", address, port, name] => dns::query("udp", at(address, port)?, name, 1),
+        ["multipath", port] => tcp::multipath(port.parse()?),
+        ["chat", address, port] => serve::chat(at(address, port)?),
+        ["no-backlog", port] => serve::without_backlog(port.parse()?),
         ["bind", protocol, address, port, options] => bind(protocol, at(address, port)?, options),
         _ => bail!("unknown network action: {args:?}"),
     }

@@ -1,9 +1,10 @@
 //! Actions that last as long as their pod.
 
 use std::io::{self, Write};
-use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, TcpStream, UdpSocket};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::Result;
@@ -41,6 +42,25 @@ pub fn hold(port: u16) -> Result<()> {
     let inode = fs::metadata(format!("/proc/self/fd/{}", listener.as_raw_fd()))?.ino();
     println!(r#"{{"port":{},"inode":{inode}}}"#, client.local_addr()?.port());
     stay()
+}
+
+/// Accepts one connection from a listener whose backlog is 0, and reads it for good.
+pub fn without_backlog(port: u16) -> Result<()> {
+    let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, port))?;
+    // SAFETY: takes no pointers.
+    super::socket::checked(unsafe { libc::listen(listener.as_raw_fd(), 0) })?;
+    println!(r#"{{"ready":true}}"#);
+    Ok(io::copy(&mut listener.accept()?.0, &mut io::sink()).map(drop)?)
+}
+
+/// Keeps one connection busy.
+pub fn chat(server: SocketAddr) -> Result<()> {
+    let mut stream = TcpStream::connect(server)?;
+    println!(r#"{{"ready":true}}"#);
+    loop {
+        stream.write_all(b".")?;
+        thread::sleep(Duration::from_millis(300));
+    }
 }
 
 fn stay() -> ! {

@@ -17,9 +17,13 @@ pub fn checked(result: i32) -> Result<i32> {
 
 impl Socket {
     pub fn new(like: SocketAddr, kind: i32) -> Result<Self> {
+        Self::of_protocol(like, kind, 0)
+    }
+
+    pub fn of_protocol(like: SocketAddr, kind: i32, protocol: i32) -> Result<Self> {
         let family = if like.is_ipv4() { libc::AF_INET } else { libc::AF_INET6 };
         // SAFETY: the descriptor is new, so nothing else owns it.
-        Ok(Self(unsafe { TcpStream::from_raw_fd(checked(libc::socket(family, kind, 0))?) }))
+        Ok(Self(unsafe { TcpStream::from_raw_fd(checked(libc::socket(family, kind, protocol))?) }))
     }
 
     pub fn set<T>(&self, level: i32, option: i32, value: &T) -> Result<()> {

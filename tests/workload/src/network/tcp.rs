@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsRawFd, OwnedFd};
 
 use anyhow::{Result, ensure};
 
@@ -24,6 +25,20 @@ pub fn pair(address: SocketAddr) -> Result<()> {
     print_port(client.local_addr()?.port());
     drop((client, accepted));
     Ok(())
+}
+
+/// Sends 4,321 bytes to itself over MPTCP.
+pub fn multipath(port: u16) -> Result<()> {
+    let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+    let new = || Socket::of_protocol(address, libc::SOCK_STREAM, libc::IPPROTO_MPTCP);
+    let (listener, mut client) = (new()?, new()?);
+    listener.with_address(libc::bind, address)?;
+    // SAFETY: takes no pointers.
+    checked(unsafe { libc::listen(listener.0.as_raw_fd(), 1) })?;
+    client.with_address(libc::connect, address)?;
+    let (mut accepted, _) = TcpListener::from(OwnedFd::from(listener.0)).accept()?;
+    client.0.write_all(&[0; 4321])?;
+    Ok(accepted.read_exact(&mut [0; 4321])?)
 }
 
 /// Connects to a listener that hears nothing, until a `timeout` of the kernel, an `abort`, or `forever`.
@@ -76,16 +91,18 @@ pub fn sized(body: &[u8]) -> Vec<u8> {
     [&(body.len() as u16).to_be_bytes(), body].concat()
 }
 
-/// Sends a ClientHello that is `whole`, `split` after its name, or `cut` before it.
+/// Sends a ClientHello that is `whole`, `split` after its name, `cut` before it, or whose name comes `late`, in a
+/// second segment.
 pub fn hello(server: SocketAddr, name: &str, how: &str) -> Result<()> {
     let name = [vec![0, 0], sized(&sized(&[vec![0], sized(name.as_bytes())].concat()))].concat();
     let padding = [vec![0, 21], sized(&[0; 500])].concat();
-    let body = [&[3, 3][..], &[7; 32], &[0, 0, 2, 0x13, 1, 1, 0], &sized(&[name, padding].concat())].concat();
+    let extensions = if how == "late" { [padding, name] } else { [name, padding] };
+    let body = [&[3, 3][..], &[7; 32], &[0, 0, 2, 0x13, 1, 1, 0], &sized(&extensions.concat())].concat();
     let record = [vec![22, 3, 1], sized(&[vec![1, 0], sized(&body)].concat())].concat();
     let mut stream = TcpStream::connect(server)?;
     stream.set_nodelay(true)?;
     let (first, rest) = record.split_at(match how {
-        "split" => 300,
+        "split" | "late" => 300,
         "cut" => 30,
         _ => record.len(),
     });

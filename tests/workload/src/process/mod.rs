@@ -1,4 +1,4 @@
-//! Opens and execs by every route: `process opens|handle|execs|threads TAG`. The tag marks what it does.
+//! Opens and execs by every route: `process opens|handle|relative|execs|threads TAG`. The tag marks what it does.
 
 mod execs;
 mod opens;
@@ -13,9 +13,10 @@ pub fn run(args: &[String]) -> Result<()> {
     match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["opens", tag] => opens::by_every_route(tag),
         ["handle", tag] => opens::by_handle(tag),
+        ["relative", tag] => opens::relative(tag),
         ["execs", tag] => execs::by_every_route(tag),
         ["threads", tag] => threads(tag),
-        _ => bail!("usage: workload process opens|handle|execs|threads TAG"),
+        _ => bail!("usage: workload process opens|handle|relative|execs|threads TAG"),
     }
 }
 

@@ -35,6 +35,19 @@ pub fn by_every_route(tag: &str) -> Result<()> {
     ring::open(&path(b"ring")?, libc::O_WRONLY | libc::O_CREAT, 0o604)
 }
 
+/// Fails to open and to run `tag` in `/bin`, by a descriptor of that folder.
+#[inline(never)]
+pub fn relative(tag: &str) -> Result<()> {
+    let (folder, name) = (std::fs::File::open("/bin")?, CString::new(tag)?);
+    let (folder, none) = (std::os::fd::AsRawFd::as_raw_fd(&folder), [std::ptr::null::<u8>()]);
+    // SAFETY: a C string, and lists that a null ends.
+    unsafe {
+        ensure!(libc::openat(folder, name.as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC) < 0);
+        ensure!(libc::syscall(libc::SYS_execveat, folder, name.as_ptr(), &none, &none, 0) < 0);
+    }
+    Ok(())
+}
+
 /// Needs privileges, and a file system with handles, which overlayfs is not by default.
 pub fn by_handle(tag: &str) -> Result<()> {
     let path = format!("/dev/shm/{tag}");

@@ -5,6 +5,7 @@ mod traffic;
 
 use std::fs::{self, File};
 use std::io::{IoSlice, IoSliceMut, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,7 @@ pub fn run(args: &[String]) -> Result<()> {
     fs::write("/proc/self/comm", name)?;
     match (action.as_str(), args) {
         ("files", []) => files(name),
+        ("copy", []) => copy(name),
         ("churn", [seconds]) => churn(name, Duration::from_secs(seconds.parse()?)),
         ("disk", [device, writes, reads]) => disk(device, writes.parse()?, reads.parse()?),
         ("traffic", [address]) => traffic::exchange(address),
@@ -34,6 +36,17 @@ fn files(name: &str) -> Result<()> {
     reader.read_exact_at(&mut [0; 500], 7)?;
     ensure!(reader.read_vectored(&mut [IoSliceMut::new(&mut [0; 10]), IoSliceMut::new(&mut [0; 20])])? == 30);
     Ok(fs::write("/dev/null", [0; 7])?)
+}
+
+/// Copies 70,000 bytes from `/tmp/NAME` to `/tmp/NAME.out` with one `sendfile`, after both have been deleted.
+fn copy(name: &str) -> Result<()> {
+    let paths = [format!("/tmp/{name}"), format!("/tmp/{name}.out")];
+    File::create(&paths[0])?.set_len(70_000)?;
+    let (from, to) = (File::open(&paths[0])?, File::create(&paths[1])?);
+    paths.iter().try_for_each(fs::remove_file)?;
+    // SAFETY: both descriptors are open, and no pointer is passed.
+    ensure!(unsafe { libc::sendfile(to.as_raw_fd(), from.as_raw_fd(), std::ptr::null_mut(), 1 << 20) } == 70_000);
+    Ok(())
 }
 
 /// Writes three bytes to `/tmp/NAME` without a pause, and prints how often.

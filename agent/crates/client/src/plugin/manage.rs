@@ -5,12 +5,12 @@ use futures::StreamExt as _;
 use kube::ResourceExt as _;
 use kube::api::DeleteParams;
 use tracelet_core::api::Trace;
-use tracelet_core::gadgets::{Gadget, Operation, find_gadget};
+use tracelet_core::gadgets::{Gadget, Operation, Shape, find_gadget};
 use tracelet_core::stream::Start;
 
 use super::cluster::{Cluster, is_not_found};
 use super::list::Query;
-use super::view::View;
+use super::view::{RunParameters, View};
 use super::watched::Watched;
 use super::{agents, cluster, list};
 use crate::arguments::final_operation;
@@ -142,7 +142,8 @@ async fn open(args: &Collect, cluster: &Cluster) -> anyhow::Result<(Watched, &'s
     let namespaces = watched.trace.spec.filter.as_ref().and_then(|filter| filter.namespace.as_deref());
     let is_one =
         namespaces.map_or(cluster.namespace != cluster.agent_namespace, |list| !list.is_empty() && !list.contains(','));
-    let renderer = Renderer::new(gadget, &args.rendering, if is_one { Extent::Namespace } else { Extent::Namespaces })?;
+    let extent: Extent = if is_one { Extent::Namespace } else { Extent::Namespaces };
+    let renderer = Renderer::new(gadget, &RunParameters::now(gadget, &watched).await, &args.rendering, extent)?;
     Ok((watched, gadget, renderer))
 }
 
@@ -164,7 +165,7 @@ pub async fn show(args: Show, cluster: &Cluster) -> anyhow::Result<()> {
     let output = watched.status().output.as_deref().unwrap_or_default();
     if gadget.shape.is_lines() && ["{\n", "{\"apiVersion\""].iter().any(|start| output.starts_with(start)) {
         renderer.expect_policy();
-    } else if renderer.shape() != gadget.shape {
+    } else if renderer.shape() == Shape::Policy && gadget.shape != Shape::Policy {
         bail!("Trace {name} has no policy yet; `collect` makes one");
     }
     let mut view = View::new(gadget, &watched, renderer, Start::Recent);

@@ -9,13 +9,14 @@ use tokio_util::sync::CancellationToken;
 use tracelet_core::api::{OPERATION_ANNOTATION, Stored, Trace, TraceSpec};
 use tracelet_core::gadgets::{Gadget, Operation, OutputMode, Shape};
 use tracelet_core::messages::NOT_STARTED;
+use tracelet_core::parameters::Params;
 use tracelet_core::stream::Start;
 use tracelet_core::units::{format_duration, parse_duration};
 
 use super::cluster::{Cluster, FIELD_MANAGER, is_not_found};
 use super::lease::Lease;
 use super::target::Target;
-use super::view::View;
+use super::view::{RunParameters, View};
 use super::watched::{Ticket, Watched, unanswered};
 use super::{Connection, agents, cluster, lease, manage};
 use crate::arguments::{GadgetArgs, final_operation};
@@ -66,19 +67,25 @@ fn keepalive(text: &str) -> Result<Duration, String> {
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let gadget = args.what.gadget;
-    args.what.given()?;
+    // The GadgetConfig may have what is required, so its absence is no mistake yet.
+    let typed: Params = gadget.parse_some_parameters(&args.what.given()?).map_err(Exit::Usage)?;
     args.target.check(gadget)?;
-    let renderer = Renderer::new(gadget, &args.rendering, args.target.extent())?;
+    let shape: Shape = Renderer::new(gadget, &typed, &args.rendering, args.target.extent())?.shape();
     let cluster = Cluster::connect(connection).await?;
-    let trace = manifest(&args, renderer.shape(), &cluster).await?;
+    let trace = manifest(&args, shape, &cluster).await?;
     if args.dry_run {
         return render::print(&render::yaml(&trace)?);
     }
+    let absence: Option<String> = args.target.absence(&cluster).await;
+    absence.iter().for_each(|absence| note(&format!("warning: {absence}")));
     if args.detach.is_some() {
         let mut watched = create(&cluster, &trace).await?;
-        let outcome = watched.answer(Ticket::of(&watched.trace)).await;
-        if outcome.is_err() {
-            clean_up(&watched).await;
+        let ticket = Ticket::of(&watched.trace);
+        let outcome = watched.answer(ticket).await;
+        match (&outcome, ticket.is_answered(&watched.trace)) {
+            (Ok(()), _) => {}
+            (Err(_), true) => clean_up(&watched).await,
+            (Err(_), false) => note(&format!("Trace {} is kept, and starts once an agent takes it.", trace.name_any())),
         }
         return outcome.and_then(|()| manage::report(&watched));
     }
@@ -99,12 +106,20 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         interrupts.next().await;
     };
     let outcome = tokio::select! {
-        outcome = attend(&args, &mut watched, renderer, &ending) => outcome,
+        outcome = attend(&args, &mut watched, &ending) => outcome,
         () = impatience => Err(Exit::Interrupted.into()),
         () = reader_gone() => Ok(()),
     };
     clean_up(&watched).await;
-    outcome
+    outcome?;
+    // It may have been created while the Trace ran.
+    if absence.is_some()
+        && watched.status().events.is_none_or(|events| events.seen == 0)
+        && let Some(absence) = args.target.absence(&cluster).await
+    {
+        bail!(absence);
+    }
+    Ok(())
 }
 
 async fn manifest(args: &Args, shape: Shape, cluster: &Cluster) -> anyhow::Result<Trace> {
@@ -156,15 +171,12 @@ async fn create(cluster: &Cluster, trace: &Trace) -> anyhow::Result<Watched> {
     Ok(Watched::new(cluster, cluster.ask_traces(api.create(&params, trace)).await?))
 }
 
-async fn attend(
-    args: &Args,
-    watched: &mut Watched,
-    renderer: Renderer,
-    ending: &CancellationToken,
-) -> anyhow::Result<()> {
+async fn attend(args: &Args, watched: &mut Watched, ending: &CancellationToken) -> anyhow::Result<()> {
     let gadget = args.what.gadget;
     let lease = Lease::hold(watched, args.keepalive);
     ending.run_until_cancelled(begin(watched, &lease)).await.ok_or(Exit::Interrupted)??;
+    let params: Params = RunParameters::now(gadget, watched).await;
+    let renderer = Renderer::new(gadget, &params, &args.rendering, args.target.extent())?;
     let mut view = View::new(gadget, watched, renderer, Start::Run);
     if gadget.operations.contains(&Operation::Start) {
         note(&announcement(gadget, view.shape, watched));

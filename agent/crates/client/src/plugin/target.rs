@@ -3,14 +3,27 @@
 use anyhow::Context as _;
 use k8s_openapi::api::core::v1::Service;
 use kube::Api;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use tracelet_core::api::labels::Labels;
 use tracelet_core::api::{Filter, TraceSpec, Workload, labels};
 use tracelet_core::gadgets::{Gadget, Scope};
+use tracelet_core::text::nearest;
 
 use super::cluster;
 use super::cluster::Cluster;
 use crate::Exit;
 use crate::render::Extent;
+
+/// Each one's group, name and short name.
+const USUAL_KINDS: [(&str, &str, &str); 6] = [
+    ("apps", "Deployment", "deploy"),
+    ("apps", "StatefulSet", "sts"),
+    ("apps", "DaemonSet", "ds"),
+    ("apps", "ReplicaSet", "rs"),
+    ("batch", "Job", "job"),
+    ("batch", "CronJob", "cj"),
+];
+const NAMES_COMPARED: u32 = 500;
 
 #[derive(Clone)]
 enum Object {
@@ -84,6 +97,28 @@ impl Target {
     pub fn trace_namespace<'a>(&'a self, gadget: &Gadget, cluster: &'a Cluster) -> &'a str {
         let needs_admin = self.all_namespaces || !takes_filter(gadget);
         self.trace_namespace.as_ref().unwrap_or(if needs_admin { &cluster.agent_namespace } else { &cluster.namespace })
+    }
+
+    /// Says so if the workload is of a usual kind, and known not to exist. A Trace may well begin before it does.
+    pub async fn absence(&self, cluster: &Cluster) -> Option<String> {
+        let Some(Object::Workload(Workload { kind, name, .. })) = self.object.as_ref().filter(|_| !self.all_namespaces)
+        else {
+            return None;
+        };
+        let is_typed = |&(_, own, short): &(&str, &str, &str)| {
+            [own, &format!("{own}s"), short].iter().any(|spelling| spelling.eq_ignore_ascii_case(kind))
+        };
+        let (group, kind, _) = USUAL_KINDS.into_iter().find(is_typed)?;
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
+        let api = Api::<DynamicObject>::namespaced_with(cluster.client.clone(), &cluster.namespace, &resource);
+        if cluster.ask(api.get_metadata_opt(name)).await.ok()?.is_some() {
+            return None;
+        }
+        let others = cluster.ask(api.list_metadata(&ListParams::default().limit(NAMES_COMPARED))).await;
+        let names = others.iter().flat_map(|list| &list.items).filter_map(|other| other.metadata.name.as_deref());
+        let advice: String =
+            nearest(name, names).map(|nearest| format!("; did you mean {nearest:?}?")).unwrap_or_default();
+        Some(format!("namespace {} has no {kind} {name:?}{advice}", cluster.namespace))
     }
 
     pub async fn spec(&self, gadget: &Gadget, cluster: &Cluster) -> anyhow::Result<TraceSpec> {

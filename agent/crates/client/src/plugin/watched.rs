@@ -10,12 +10,13 @@ use kube::runtime::watcher;
 use kube::runtime::watcher::Event;
 use kube::{Api, ResourceExt as _};
 use serde_json::{Value, json};
-use tracelet_core::api::{OPERATION_ANNOTATION, Stored, Trace, TraceStatus, VALID};
+use tracelet_core::api::{NodeSummary, OPERATION_ANNOTATION, Stored, Trace, TraceStatus, VALID};
 use tracelet_core::apiserver::watch_objects;
-use tracelet_core::gadgets::Operation;
+use tracelet_core::gadgets::{Operation, find_gadget};
 
 use super::cluster::{Cluster, FIELD_MANAGER};
 use crate::Exit;
+use crate::arguments::with_hint;
 use crate::render::note;
 
 /// After this long without an answer, the user is told what is being waited for.
@@ -52,7 +53,10 @@ impl Ticket {
         let Some(status) = &trace.status else { return false };
         let refusal = status.conditions.get(VALID).filter(|valid| valid.status == "False");
         let is_current = status.observed_generation >= self.generation && !trace.is_started();
-        status.acknowledged() >= self.count || refusal.is_some_and(|why| is_current || why.reason == "NoAgent")
+        // The leader gives up on a busy node sooner than `--timeout` may, and takes in its answer when it comes.
+        let is_awaited = |nodes: &NodeSummary| nodes.ready == 0 && nodes.failed.is_empty() && !nodes.silent.is_empty();
+        let is_done: bool = status.acknowledged() >= self.count && !status.nodes.as_ref().is_some_and(is_awaited);
+        is_done || refusal.is_some_and(|why| is_current || why.reason == "NoAgent")
     }
 }
 
@@ -131,7 +135,9 @@ impl Watched {
     /// The error that the Trace reports, if any.
     pub fn outcome(&self) -> anyhow::Result<()> {
         match self.status().operation_error.as_deref() {
-            Some(error) if !error.is_empty() => bail!("{error}"),
+            Some(error) if !error.is_empty() => {
+                bail!(find_gadget(&self.trace.spec.gadget).map_or_else(|_| error.into(), |it| with_hint(it, error)))
+            }
             _ => Ok(()),
         }
     }

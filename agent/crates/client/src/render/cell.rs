@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tracelet_core::event::{Type, Value};
 use tracelet_core::gadgets::ebpftop::{HOLDER_COMM, HOLDER_PID};
-use tracelet_core::gadgets::traceloop::{PARAMETER_CONTENT, PARAMETER_NAME, PARAMETER_VALUE};
+use tracelet_core::gadgets::traceloop::{PARAMETER_CONTENT, PARAMETER_DECODED, PARAMETER_NAME, PARAMETER_VALUE};
 use tracelet_core::text::quoted;
 
 const DURATION_UNITS: [(&str, u64); 6] =
@@ -21,7 +21,9 @@ impl Style {
     pub fn cell(&self, kind: Type, value: &Value) -> String {
         let typed: Option<String> = match kind {
             Type::Time => self.time(value),
-            Type::Objects => Some(joined(value, |item| name_and_value(item).unwrap_or_else(|| plain(item)))),
+            Type::Objects => {
+                Some(joined(value, |item| name_and_value(item, self.for_people).unwrap_or_else(|| plain(item))))
+            }
             _ if !self.for_people => None,
             Type::Nanoseconds => value.as_integer().map(|number| scaled(number, &DURATION_UNITS)),
             Type::Microseconds => {
@@ -61,9 +63,10 @@ fn joined(list: &Value, word: impl Fn(&Value) -> String) -> String {
     list.items().iter().map(word).collect::<Vec<_>>().join(" ")
 }
 
-/// A syscall's parameter, or a process that holds a BPF program.
-fn name_and_value(item: &Value) -> Option<String> {
-    let content: Option<&Value> = item.get_in_item(PARAMETER_CONTENT).or(item.get_in_item(PARAMETER_VALUE));
+/// A syscall's parameter, an ancestor, or a process that holds a BPF program.
+fn name_and_value(item: &Value, for_people: bool) -> Option<String> {
+    let decoded: Option<&Value> = item.get_in_item(PARAMETER_DECODED).filter(|_| for_people);
+    let content: Option<&Value> = item.get_in_item(PARAMETER_CONTENT).or(decoded).or(item.get_in_item(PARAMETER_VALUE));
     let (name, value) = item
         .get_in_item(PARAMETER_NAME)
         .zip(content)

@@ -1,7 +1,8 @@
 //! Which of a gadget's fields a table shows.
 
-use tracelet_core::event::{Field, Value, identity};
-use tracelet_core::gadgets::{Gadget, Scope, Shape};
+use tracelet_core::event::context::{ANCESTRY_FIELDS, STACK_FIELDS};
+use tracelet_core::event::{Field, Type, Value, identity};
+use tracelet_core::gadgets::{Gadget, Query, Scope, Shape};
 use tracelet_core::text::{nearest, quoted};
 
 use super::cell::Style;
@@ -37,18 +38,14 @@ pub const COMMON: [Column; 9] = [
     Column::named("containerId", identity::CONTAINER_ID.field()),
 ];
 
-pub fn choose(gadget: &Gadget, options: &Options, extent: Extent) -> Result<Vec<Column>, String> {
-    let own = gadget.fields.iter().map(|field| {
-        (Column { field: *field, name: field.key, width: field.column_width.unwrap_or(0).into() }, field.column_width)
-    });
-    let known: Vec<Column> = own.clone().map(|(column, _)| column).chain(COMMON).collect();
-    let wide = options.output == Format::Wide;
-    let mut usual = origin(gadget, extent, wide);
-    let (mut shown, hidden): (Vec<_>, Vec<_>) = own.partition(|(_, width)| width.is_some());
-    // The last usual column is the one that may be long, so it stays last.
-    let last = shown.pop();
-    usual.extend(shown.into_iter().chain(hidden.into_iter().filter(|_| wide)).chain(last).map(|(column, _)| column));
-
+pub fn choose(gadget: &Gadget, query: &Query, options: &Options, extent: Extent) -> Result<Vec<Column>, String> {
+    let (known, usual): (Vec<Column>, Vec<Column>) = match &query.grouping {
+        Some(grouping) => {
+            let all: Vec<Column> = grouping.columns().into_iter().map(Column::of).collect();
+            (all.clone(), all)
+        }
+        None => of_events(gadget, query, extent, options.output == Format::Wide),
+    };
     let adjusts = options.columns.iter().all(|name| name.starts_with(['+', '-']));
     let mut chosen = if adjusts { usual } else { Vec::new() };
     for typed in &options.columns {
@@ -65,6 +62,23 @@ pub fn choose(gadget: &Gadget, options: &Options, extent: Extent) -> Result<Vec<
         }
     }
     Ok(chosen)
+}
+
+/// Those that can be chosen, and the usual ones.
+fn of_events(gadget: &Gadget, query: &Query, extent: Extent, wide: bool) -> (Vec<Column>, Vec<Column>) {
+    let added: [(bool, &[Field]); 2] = [(query.ancestry.is_some(), ANCESTRY_FIELDS), (query.has_stack, STACK_FIELDS)];
+    let added = added.into_iter().filter(|(is_on, _)| *is_on).flat_map(|(_, fields)| fields);
+    let cgroup: Option<Column> = query.has_host.then(|| Column::of(identity::CGROUP.field()));
+    let known =
+        gadget.fields.iter().chain(added.clone()).copied().map(Column::of).chain(COMMON).chain(cgroup).collect();
+    let (mut shown, hidden): (Vec<&Field>, Vec<&Field>) =
+        gadget.fields.iter().partition(|it| it.column_width.is_some());
+    // The last usual column is the one that may be long, so it stays last, but for stacks.
+    let (last, stacks) = (shown.pop(), added.clone().filter(|field| field.kind == Type::Stack));
+    let others = hidden.into_iter().chain(added.filter(|field| field.kind != Type::Stack));
+    let own =
+        shown.into_iter().chain(others.filter(|field| wide || field.column_width.is_some())).chain(last).chain(stacks);
+    (known, origin(gadget, extent, wide).into_iter().chain(cgroup).chain(own.copied().map(Column::of)).collect())
 }
 
 fn origin(gadget: &Gadget, extent: Extent, wide: bool) -> Vec<Column> {
@@ -88,6 +102,11 @@ impl Column {
     pub fn cell(&self, row: &Value, style: &Style) -> String {
         let text: Option<String> = row.get(self.field).map(|value| style.cell(self.field.kind, value));
         text.filter(|text| !text.is_empty()).unwrap_or_else(|| ABSENT.into())
+    }
+
+    fn of(field: Field) -> Self {
+        let own = Self { field, name: field.key, width: field.column_width.unwrap_or(0).into() };
+        COMMON.into_iter().find(|common| common.field.key == field.key).unwrap_or(own)
     }
 
     const fn named(name: &'static str, field: Field) -> Self {

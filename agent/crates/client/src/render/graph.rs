@@ -8,6 +8,7 @@ use tracelet_core::event::network::{DST_ADDR, PACKET_TYPE};
 use tracelet_core::event::{Field, Value};
 use tracelet_core::gadgets::Gadget;
 use tracelet_core::gadgets::network_graph::{DST_KIND, DST_NAMESPACE, DST_PODNAME, PORT, PROTO};
+use tracelet_core::output::network_policy::{Party, Pods, Policies};
 
 use super::cell::plain;
 use super::escape_controls;
@@ -38,13 +39,43 @@ impl Graph {
         let pod = event.text(NAMESPACE).zip(event.text(POD_NAME));
         let local = pod.map_or("this host".into(), |(namespace, name)| format!("pod/{namespace}/{name}"));
         let edge = if event.text(PACKET_TYPE) == Some("OUTGOING") { (local, peer) } else { (peer, local) };
+        let port =
+            format!("{}/{}", event.get(PORT).map(plain).unwrap_or_default(), event.text(PROTO).unwrap_or_default());
+        self.add_edge(edge, port);
+    }
+
+    /// Once a policy has taken the place of the events. It knows pods by their labels.
+    pub fn add_policies(&mut self, policies: &Policies) {
+        let of_pods = |pods: &Pods| {
+            let labels = || Vec::from_iter(pods.labels.iter().map(|(key, value)| format!("{key}={value}"))).join(",");
+            format!(
+                "pod/{}/{}",
+                pods.namespace,
+                policies.subjects.get(pods).map_or_else(labels, |it| it.workload.clone())
+            )
+        };
+        for (subject, policy) in &policies.subjects {
+            for (rules, is_outgoing) in [(&policy.egress, true), (&policy.ingress, false)] {
+                for (party, (protocol, port)) in
+                    rules.iter().flat_map(|(party, ports)| ports.iter().map(move |it| (party, it)))
+                {
+                    let peer: String = match party {
+                        Party::Pods(pods) => of_pods(pods),
+                        Party::Block(block) => block.trim_end_matches("/32").trim_end_matches("/128").into(),
+                    };
+                    let edge = if is_outgoing { (of_pods(subject), peer) } else { (peer, of_pods(subject)) };
+                    self.add_edge(edge, format!("{port}/{protocol}"));
+                }
+            }
+        }
+    }
+
+    fn add_edge(&mut self, edge: (String, String), port: String) {
         if self.edges.len() >= MOST_EDGES && !self.edges.contains_key(&edge) {
             self.left_out += 1;
             return;
         }
         let ports = self.edges.entry(edge).or_default();
-        let port =
-            format!("{}/{}", event.get(PORT).map(plain).unwrap_or_default(), event.text(PROTO).unwrap_or_default());
         if !ports.contains(&port) {
             ports.insert(if ports.len() < PORTS_ON_AN_EDGE { port } else { "and more".into() });
         }

@@ -13,13 +13,6 @@ mod objects;
 mod progress;
 mod table;
 mod terminal;
-/// The JSON values in an agent's text, or else the text itself.
-fn read(text: String) -> Vec<Value> {
-    let values =
-        serde_json::Deserializer::from_str(&text).into_iter::<serde_json::Value>().map(|json| json.map(Value::from));
-    values.collect::<Result<_, _>>().unwrap_or_else(|_| vec![Value::Text(text)])
-}
-
 #[cfg(test)]
 mod tests;
 
@@ -37,10 +30,12 @@ pub use terminal::escape_controls;
 use terminal::{Terminal, escape_controls_in_lines};
 use tracelet_core::event::Value;
 use tracelet_core::gadgets::traceloop::{LISTED_CONTAINER, LISTED_ID, LISTED_NAMESPACE, LISTED_POD};
-use tracelet_core::gadgets::{Gadget, Operation, Shape};
+use tracelet_core::gadgets::{Gadget, Operation, Query, Shape};
 use tracelet_core::output::Document;
+use tracelet_core::output::network_policy::Policies;
 use tracelet_core::output::profile::Folded;
 use tracelet_core::output::top::STATS;
+use tracelet_core::parameters::Params;
 
 use crate::Exit;
 
@@ -65,7 +60,7 @@ pub enum Format {
     /// Graphviz, for network-graph
     #[value(alias = "graphviz")]
     Dot,
-    /// For network-graph: the NetworkPolicies that allow what was seen
+    /// What allows all that was seen: NetworkPolicies for network-graph, a securityContext for capabilities
     Policy,
 }
 
@@ -111,8 +106,8 @@ pub struct Renderer {
 
 impl Renderer {
     /// Writes to standard output.
-    pub fn new(gadget: &Gadget, options: &Options, extent: Extent) -> anyhow::Result<Self> {
-        let renderer = Self::writing_to(Box::new(io::stdout()), Terminal::of_stdout(), gadget, options, extent);
+    pub fn new(gadget: &Gadget, params: &Params, options: &Options, extent: Extent) -> anyhow::Result<Self> {
+        let renderer = Self::writing_to(Box::new(io::stdout()), Terminal::of_stdout(), gadget, params, options, extent);
         match options.output {
             _ if renderer.is_err() || !io::stdout().is_terminal() => renderer,
             Format::Svg => Err("-o svg writes a picture; send it to a file, with > profile.svg".into()),
@@ -126,26 +121,31 @@ impl Renderer {
         out: Box<dyn Write + Send>,
         terminal: Terminal,
         gadget: &Gadget,
+        params: &Params,
         options: &Options,
         extent: Extent,
     ) -> Result<Self, String> {
         let (format, with_heading) = (options.output, !options.no_headers);
-        let shape = if format == Format::Policy { Shape::Policy } else { gadget.shape };
+        let shape = if format == Format::Policy { Shape::Policy } else { gadget.shape_with(params) };
+        let query: Query = gadget.query(params)?;
         match format {
             Format::Svg | Format::Pprof | Format::Folded if shape != Shape::Stacks => {
                 return Err(format!("{} records no stacks; svg, pprof and folded are for profile", gadget.name));
+            }
+            Format::Dot | Format::Policy if query.grouping.is_some() => {
+                return Err("a graph or a policy is made of single events, so it does not go with `by`".into());
             }
             Format::Dot if !Graph::suits(gadget) => {
                 return Err(format!("{} makes no graph; dot is for network-graph", gadget.name));
             }
             Format::Policy if !gadget.operations.contains(&Operation::Generate) => {
-                return Err(format!("{} makes no policy; network-graph and seccomp do", gadget.name));
+                return Err(format!("{} makes no policy; network-graph, seccomp and capabilities do", gadget.name));
             }
             Format::Table | Format::Wide if has_columns(gadget) => {}
             _ if !options.columns.is_empty() => return Err("this output has no columns to choose from".into()),
             _ => {}
         }
-        let table = Table::new(gadget, columns::choose(gadget, options, extent)?, terminal, with_heading);
+        let table = Table::new(gadget, columns::choose(gadget, &query, options, extent)?, terminal, with_heading);
         Ok(Self { shape, format, extent, with_heading, terminal, table, graph: Graph::default(), progress: None, out })
     }
 
@@ -177,7 +177,8 @@ impl Renderer {
 
     /// Whether it prints the text that a run writes as it is, and so has no use for values.
     pub fn wants_text(&self) -> bool {
-        self.format == Format::Json || (self.shape == Shape::Policy && self.format != Format::Yaml)
+        self.format == Format::Json
+            || (self.shape == Shape::Policy && !matches!(self.format, Format::Yaml | Format::Dot))
     }
 
     /// Prints whole lines, or a whole document, as they are but for what a terminal would act on.
@@ -265,6 +266,11 @@ impl Renderer {
                 values.iter().for_each(|event| self.graph.add(event));
                 String::new()
             }
+            (Format::Dot, _) => {
+                let policies = values.iter().filter_map(|value| Policies::from_json(&value.to_json()));
+                policies.for_each(|policies| self.graph.add_policies(&policies));
+                String::new()
+            }
             (_, Shape::Events) => self.table.append(values),
             (_, Shape::Top) => values.iter().map(|interval| self.table.frame(interval.list(STATS))).collect(),
             (_, Shape::Snapshot) => self.table.whole(listed),
@@ -284,6 +290,13 @@ impl Renderer {
 /// Whether the gadget's result is a table whose columns `--columns` can choose.
 pub fn has_columns(gadget: &Gadget) -> bool {
     !matches!(gadget.shape, Shape::Histogram | Shape::Stacks | Shape::Policy)
+}
+
+/// The JSON values in an agent's text, or else the text itself.
+fn read(text: String) -> Vec<Value> {
+    let values =
+        serde_json::Deserializer::from_str(&text).into_iter::<serde_json::Value>().map(|json| json.map(Value::from));
+    values.collect::<Result<_, _>>().unwrap_or_else(|_| vec![Value::Text(text)])
 }
 
 /// Until it is asked for their events, a recorder lists its containers.

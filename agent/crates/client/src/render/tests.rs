@@ -36,7 +36,8 @@ fn options(output: Format, columns: &str) -> Options {
 
 fn render(gadget: &Gadget, options: &Options, terminal: Terminal, values: &[Value]) -> Result<String, String> {
     let out = Capture::default();
-    let mut renderer = Renderer::writing_to(Box::new(out.clone()), terminal, gadget, options, Extent::Namespace)?;
+    let mut renderer =
+        Renderer::writing_to(Box::new(out.clone()), terminal, gadget, &Default::default(), options, Extent::Namespace)?;
     values.iter().for_each(|value| renderer.show_documents(vec![value.to_string().into()]).unwrap());
     renderer.finish().unwrap();
     Ok(String::from_utf8(out.0.lock().clone()).unwrap())

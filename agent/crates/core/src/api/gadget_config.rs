@@ -57,6 +57,18 @@ pub struct GadgetConfigSpec {
     pub unknown: BTreeMap<String, Value>,
 }
 
+/// The spec's field for the parameters that no Trace can override.
+pub const ENFORCED_PARAMETERS: &str = "enforcedParameters";
+
+impl GadgetConfigSpec {
+    /// By gadget, or `*`. They are kept among the unknown fields, since a released struct cannot gain one.
+    pub fn enforced_parameters(&self) -> Result<BTreeMap<String, Parameters>, String> {
+        let given: &Value = self.unknown.get(ENFORCED_PARAMETERS).unwrap_or(&Value::Null);
+        let read = Option::<BTreeMap<String, Parameters>>::deserialize(given).map(Option::unwrap_or_default);
+        read.map_err(|_| format!("spec.{ENFORCED_PARAMETERS} needs a gadget's name or \"*\" above each parameter"))
+    }
+}
+
 /// Bounds on what Traces may use.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

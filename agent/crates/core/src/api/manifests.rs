@@ -3,7 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{CONFIG_NAME, GadgetConfig, Trace};
+use super::{CONFIG_NAME, ENFORCED_PARAMETERS, GadgetConfig, Trace};
 
 /// Each definition's file name and YAML.
 pub fn crd_manifests() -> Vec<(&'static str, String)> {
@@ -12,6 +12,10 @@ pub fn crd_manifests() -> Vec<(&'static str, String)> {
         "rule": format!("self.metadata.name == '{CONFIG_NAME}'"),
         "message": format!("the only GadgetConfig is the one named {CONFIG_NAME}"),
     }]);
+    let fields = &mut config["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"];
+    fields[ENFORCED_PARAMETERS] = fields["defaultParameters"].clone();
+    fields[ENFORCED_PARAMETERS]["description"] =
+        json!("For each gadget, or for \"*\", the parameters that no Trace can override.");
     vec![("traces.yaml", yaml(json!(Trace::crd()))), ("gadgetconfigs.yaml", yaml(config))]
 }
 

@@ -23,7 +23,7 @@ mod trace;
 
 pub use counts::{Counts, total};
 pub use filter::{Filter, LabelExpression, Workload};
-pub use gadget_config::{CONFIG_NAME, GadgetConfig, GadgetConfigSpec, GadgetConfigStatus, Limits};
+pub use gadget_config::{CONFIG_NAME, ENFORCED_PARAMETERS, GadgetConfig, GadgetConfigSpec, GadgetConfigStatus, Limits};
 pub use manifests::crd_manifests;
 pub use nodes::can_have_agent;
 pub use operation::Accepted;
@@ -32,6 +32,7 @@ pub use scalar::{Parameters, Scalar};
 pub use status::{
     COMPLETE, Conditions, FailedNode, LastOperation, NodeSummary, RUNNING, RunRecord, State, TraceStatus, VALID,
 };
+pub(crate) use stored::NULL_FILTER_MARK;
 pub use stored::Stored;
 pub use trace::{Trace, TraceSpec};
 

@@ -15,6 +15,9 @@ use super::{GadgetConfig, Trace};
 /// The API server stores JSON nested thousands deep; the JSON reader gives up at 128.
 const MAX_DEPTH: usize = 16;
 
+/// An annotation that is only ever in memory. It says that `spec.filter` was null, which reads the same as none.
+pub(crate) const NULL_FILTER_MARK: &str = "gadget.kinvolk.io/null-filter";
+
 /// An object, read whatever it holds: use `Api<Stored<Trace>>` to list and watch.
 ///
 /// An older or edited schema may have let in values of the wrong type. Such a field of the spec is
@@ -48,6 +51,12 @@ impl<'de, K: KeepsUnknown> Deserialize<'de> for Stored<K> {
             metadata.remove("managedFields");
         }
         let mut object = Value::Object(fields);
+        if object.pointer("/spec/filter").is_some_and(Value::is_null) && object["metadata"].is_object() {
+            let annotations: &mut Value = &mut object["metadata"]["annotations"];
+            if annotations.is_object() || annotations.is_null() {
+                annotations[NULL_FILTER_MARK] = json!("");
+            }
+        }
         if let Ok(whole) = K::deserialize(&object) {
             return Ok(Self(whole));
         }

@@ -26,8 +26,10 @@ pub enum Type {
     Address,
     /// Any text. A byte that is not UTF-8 reads `\xNN`.
     Text,
-    /// A list of names or addresses.
+    /// A list of names.
     List,
+    /// A list of IP addresses.
+    Addresses,
     /// A command line.
     Arguments,
     /// Names of functions, innermost first.
@@ -58,8 +60,23 @@ pub mod class {
     pub type Bytes = Integer;
     pub type Errno = Integer;
     pub type Time = Integer;
+    pub type Addresses = List;
     pub type Arguments = List;
     pub type Stack = List;
+}
+
+/// Which texts a field can hold, which decides how one that a user typed is compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Vocabulary {
+    /// Whatever a pod chose.
+    Free,
+    /// A domain name. Letter case and the last dot do not matter.
+    Domain,
+    /// A name that the kernel or Tracelet chose. Letter case does not matter.
+    Keyword,
+    /// One of these keywords. Other spellings of one follow it after `|`.
+    OneOf(&'static [&'static str]),
 }
 
 /// One field of a gadget's output, as readers know it. [`fields!`](crate::fields) declares it.
@@ -76,6 +93,10 @@ pub struct Field {
     pub help: &'static str,
     /// Set for the fields that a table shows by default.
     pub column_width: Option<u8>,
+    /// Which texts it can hold.
+    pub vocabulary: Vocabulary,
+    /// The flag among the parameters without which it is absent.
+    pub needs: Option<&'static str>,
     /// `,"name":`, so that JSON takes one copy for it.
     pub(super) json_prefix: &'static str,
 }
@@ -88,7 +109,7 @@ impl Field {
         kind: Type,
         help: &'static str,
     ) -> Self {
-        Self { key, name, kind, help, column_width: None, json_prefix }
+        Self { key, name, kind, help, column_width: None, vocabulary: Vocabulary::Free, needs: None, json_prefix }
     }
 
     /// Shown by default, in a column that starts this wide.
@@ -99,6 +120,26 @@ impl Field {
     /// Shown only in a wide table.
     pub const fn wide_only(self) -> Self {
         Self { column_width: None, ..self }
+    }
+
+    /// See [`Vocabulary::Domain`].
+    pub const fn domain(self) -> Self {
+        Self { vocabulary: Vocabulary::Domain, ..self }
+    }
+
+    /// See [`Vocabulary::Keyword`].
+    pub const fn keyword(self) -> Self {
+        Self { vocabulary: Vocabulary::Keyword, ..self }
+    }
+
+    /// See [`Vocabulary::OneOf`].
+    pub const fn one_of(self, keywords: &'static [&'static str]) -> Self {
+        Self { vocabulary: Vocabulary::OneOf(keywords), ..self }
+    }
+
+    /// Present only while this parameter is true.
+    pub const fn needs(self, flag: &'static str) -> Self {
+        Self { needs: Some(flag), ..self }
     }
 
     /// For a shared field that one gadget can say more about.

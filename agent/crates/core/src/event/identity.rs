@@ -15,6 +15,7 @@ crate::fields! {
     RUNTIME_CONTAINER_NAME: Text = "runtime"."containerName", "The container's name";
     IMAGE_NAME: Text = "runtime"."containerImageName", "The container's image";
     IMAGE_DIGEST: Text = "runtime"."containerImageDigest", "That image's digest";
+    CGROUP: Text = "cgroup", "The path of the cgroup, for a process that is in no container";
     CONTAINER_PID: Integer = "runtime"."containerPid", "A sort key of the Trace API, which is never written";
     STARTED_AT: Time = "runtime"."containerStartedAt", "A sort key of the Trace API, which is never written";
 }

@@ -21,6 +21,7 @@
 //! ```
 
 pub mod common;
+pub mod context;
 mod field;
 pub mod identity;
 pub mod json;
@@ -29,7 +30,7 @@ mod scalar;
 mod value;
 mod writer;
 
-pub use field::{Field, Key, Type, class};
+pub use field::{Field, Key, Type, Vocabulary, class};
 pub use scalar::Scalar;
 pub use value::Value;
 pub use writer::Event;

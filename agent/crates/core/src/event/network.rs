@@ -9,8 +9,8 @@ crate::fields! {
     DST_PORT: Integer = "dst"."port", "Remote port", column(5);
     NETWORK_NAMESPACE: Integer = "netnsid", "Inode number of the network namespace";
     PACKET_TYPE: Text = "pktType",
-        "`OUTGOING`, or for an incoming packet `HOST`, `BROADCAST` or `MULTICAST`", column(8);
-    TCP_FLAGS: List = "tcpflags", "The segment's flags, such as `SYN` and `ACK`", column(11);
+        "`OUTGOING`, or for an incoming packet `HOST`, `BROADCAST` or `MULTICAST`", column(8), keyword();
+    TCP_FLAGS: List = "tcpflags", "The segment's flags, such as `SYN` and `ACK`", column(11), keyword();
     SRC: Group = "src", "The local end, or a packet's source";
     DST: Group = "dst", "The remote end, or a packet's destination";
     SRC_VERSION: Integer = "src"."version", "4 or 6";

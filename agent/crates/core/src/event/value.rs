@@ -6,6 +6,8 @@ use std::net::IpAddr;
 use serde::{Serialize, Serializer};
 
 use super::Field;
+use super::json::{Value as _, write_separated};
+use crate::text::into_text;
 
 /// A value that a decoder gave, or that was read from an agent's JSON. It serialises as that JSON.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -66,9 +68,51 @@ impl Value {
         self.get(field).map_or(&[], Self::items)
     }
 
-    fn member(&self, name: &str) -> Option<&Self> {
-        let Self::Object(members) = self else { return None };
-        members.iter().find(|(own, _)| own == name).map(|(_, value)| value)
+    /// `None` for anything but an object that has it.
+    pub fn member(&self, name: &str) -> Option<&Self> {
+        self.members().iter().find(|(own, _)| own == name).map(|(_, value)| value)
+    }
+
+    /// Empty for anything but an object.
+    pub fn members(&self) -> &[(Cow<'static, str>, Self)] {
+        if let Self::Object(members) = self { members } else { &[] }
+    }
+
+    /// Gives this object the members of `other` as well.
+    pub fn append(&mut self, other: Self) {
+        if let (Self::Object(members), Self::Object(more)) = (self, other) {
+            members.extend(more);
+        }
+    }
+
+    /// Its JSON, escaped as a decoder's is.
+    pub fn to_json(&self) -> String {
+        let mut buffer: Vec<u8> = Vec::new();
+        self.write_json(&mut buffer);
+        into_text(buffer)
+    }
+
+    pub(super) fn json_members(&self) -> Vec<u8> {
+        let mut buffer: Vec<u8> = Vec::new();
+        self.write_json(&mut buffer);
+        buffer.get(1..buffer.len().saturating_sub(1)).unwrap_or_default().into()
+    }
+
+    fn write_json(&self, buffer: &mut Vec<u8>) {
+        match self {
+            Self::Null => buffer.extend_from_slice(b"null"),
+            Self::Flag(flag) => flag.write(buffer),
+            Self::Integer(number) => buffer.extend_from_slice(itoa::Buffer::new().format(*number).as_bytes()),
+            Self::Decimal(number) => number.write(buffer),
+            Self::Address(address) => address.write(buffer),
+            Self::Text(text) => text.write(buffer),
+            Self::List(items) => write_separated(buffer, *b"[]", items, Self::write_json),
+            Self::Object(members) => write_separated(buffer, *b"{}", members, |(name, value), buffer| {
+                name.write(buffer);
+                buffer.push(b':');
+                value.write_json(buffer);
+            }),
+        }
     }
 
     /// Empty for anything but a list.

@@ -60,7 +60,7 @@ impl Event<'_> {
         Self::collect(None, fill)
     }
 
-    /// The same for the `wanted` fields alone. The others are not converted.
+    /// The same for the `wanted` fields alone, also where they are 0, false or empty. The others are not converted.
     pub fn pick(wanted: &[Field], fill: impl FnOnce(&mut Event<'_>)) -> Value {
         Self::collect(Some(wanted), fill)
     }
@@ -87,7 +87,8 @@ impl Event<'_> {
     /// Leaves the field out when the value is 0, false or empty.
     #[inline(always)]
     pub fn put_some<S: Scalar>(&mut self, key: Key<S::Class>, value: S) -> &mut Self {
-        if value.is_zero() { self } else { self.put(key, value) }
+        let is_picking: bool = matches!(self.0, Target::Values(Collector { wanted: Some(_), .. }));
+        if value.is_zero() && !is_picking { self } else { self.put(key, value) }
     }
 
     /// Gives a field its items.
@@ -135,6 +136,15 @@ impl Event<'_> {
         self
     }
 
+    /// Puts the members of an object that [`Self::value`] has given.
+    pub fn extend(&mut self, object: &Value) -> &mut Self {
+        match &mut self.0 {
+            Target::Json(open) => _ = open.splice(&object.json_members()),
+            Target::Values(collector) => collector.members.extend_from_slice(object.members()),
+        }
+        self
+    }
+
     /// Fields that many events share. JSON copies `members`, which [`Self::json_members`] made from `fill`.
     #[inline(always)]
     pub fn serialised(&mut self, members: &[u8], fill: impl FnOnce(&mut Event<'_>)) -> &mut Self {
@@ -167,6 +177,7 @@ mod tests {
         let json = Event::json(fill);
         assert_eq!(json, r#"{"pid":7,"k8s":{"node":"a\\xff","owner":{"kind":"Job","name":"sweep"}}}"#);
         assert_eq!(Event::value(fill), Value::from_json(&json).unwrap());
+        assert_eq!(Event::json(|event| _ = event.extend(&Event::value(fill))), json);
     }
 
     #[test]

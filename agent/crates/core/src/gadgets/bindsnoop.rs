@@ -15,11 +15,14 @@ pub const PORTS: &str = "ports";
 /// The key of the parameter `ignore_errors`.
 pub const IGNORE_ERRORS: &str = "ignore_errors";
 
+pub(super) const PORT_LIST: Kind =
+    Kind::Custom { values: "ports from 0 to 65535, joined by commas", accept: accept_ports };
+
 crate::fields! {
     FIELDS:
     PID;
     COMM;
-    PROTO: Text = "proto", "Such as `TCP` or `UDP`", column(5);
+    PROTO: Text = "proto", "Such as `TCP` or `UDP`", column(5), keyword();
     ADDR: Address = "addr", "Local address", column(15);
     PORT: Integer = "port", "Local port", column(5);
     OPTS: Text = "opts",
@@ -45,11 +48,7 @@ pub static GADGET: Gadget = Gadget {
         Parameter::new(ONLY_PID, Kind::Integer { min: 0, max: i32::MAX as i64 }, "Only this process; 0 stands for all")
             .default("0")
             .refusal(Refusal::Named("PID")),
-        Parameter::new(
-            PORTS,
-            Kind::Custom { values: "ports from 0 to 65535, joined by commas", accept: accept_ports },
-            "Only these ports",
-        ),
+        Parameter::new(PORTS, PORT_LIST, "Only these ports"),
         Parameter::flag(IGNORE_ERRORS, "Leave out failed binds").refusal(Refusal::Named("ignore")),
     ],
     fields: FIELDS,

@@ -7,9 +7,8 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::event::Field;
+use crate::event::{Field, common};
 use crate::output::{Merge, Merged};
-use crate::parameters;
 use crate::parameters::{Parameter, Params};
 
 /// What a user asks for through the operation annotation.
@@ -140,7 +139,7 @@ pub struct Gadget {
     pub scope: Scope,
     /// The form of its output.
     pub shape: Shape,
-    /// The parameters that it takes.
+    /// Its own parameters. Its shape, scope and fields decide which of the common ones it takes too.
     pub parameters: &'static [Parameter],
     /// A check that runs before the parameters are parsed one by one.
     pub precheck: Option<Precheck>,
@@ -148,6 +147,10 @@ pub struct Gadget {
     pub helper_parameter: Option<&'static str>,
     /// The fields of its events or rows, apart from those that name the container.
     pub fields: &'static [Field],
+    /// The fields of the items in its lists of objects.
+    pub item_fields: &'static [Field],
+    /// The field that holds the id of an event's process, if it is among its fields.
+    pub process: Field,
     /// What precedes the cause when it cannot start.
     pub start_failure: &'static str,
     /// How the outputs of several nodes are joined.
@@ -168,6 +171,8 @@ impl Gadget {
         precheck: None,
         helper_parameter: None,
         fields: &[],
+        item_fields: &[],
+        process: common::PID.field(),
         start_failure: "failed to create tracer",
         merge: Merge::Events,
     };
@@ -183,15 +188,12 @@ impl Gadget {
 
     /// Joins the outputs of several nodes into one of at most `budget` stored bytes.
     pub fn merged(&self, outputs: &[&str], params: &Params, budget: usize) -> Merged {
-        self.merge.all(outputs, params, budget)
+        self.merge_with(params).all(outputs, params, budget)
     }
 
     /// A parameter's key as the gadget spells it. One that the gadget lacks is only trimmed.
     pub fn parameter_key<'a>(&self, typed: &'a str) -> &'a str {
-        self.parameters
-            .iter()
-            .find(|parameter| parameter.is_called(typed))
-            .map_or(typed.trim(), |parameter| parameter.key)
+        self.all_parameters().find(|parameter| parameter.is_called(typed)).map_or(typed.trim(), |known| known.key)
     }
 
     /// What begins a run, or takes a snapshot.
@@ -202,13 +204,14 @@ impl Gadget {
     /// The error is the Trace API's message for the first invalid value.
     pub fn parse_parameters(&self, given: Option<&BTreeMap<String, String>>) -> Result<Params, String> {
         self.precheck.map_or(Ok(()), |check| check(given))?;
-        parameters::parse(self.name, self.parameters, given.into_iter().flatten())
+        self.parse_some_parameters(given.unwrap_or(&BTreeMap::new()))
     }
 
     /// For defaults, which need not be complete: each key must exist, and its value be valid.
     pub fn check_some_parameters(&self, given: &BTreeMap<String, String>) -> Result<(), String> {
-        let params = parameters::parse(self.name, self.parameters, given.iter())?;
-        params.warnings().first().map_or(Ok(()), |unknown| Err(unknown.replace(" is ignored", "")))
+        let params: Params = self.parse_some_parameters(given)?;
+        let unknown = params.warnings().iter().find(|warning| warning.contains(" is ignored"));
+        unknown.map_or(Ok(()), |unknown| Err(unknown.replace(" is ignored", "")))
     }
 }
 

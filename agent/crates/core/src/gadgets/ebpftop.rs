@@ -8,7 +8,7 @@ use crate::parameters::Refusal;
 crate::fields! {
     FIELDS:
     PROGID: Integer = "progid", "The program's id, as bpftool shows it", column(6);
-    TYPE: Text = "type", "Such as `Tracing`, `Kprobe` or `SchedCLS`", column(14);
+    TYPE: Text = "type", "Such as `Tracing`, `Kprobe` or `SchedCLS`", column(14), keyword();
     NAME: Text = "name", "At most 15 bytes", column(15);
     CURRENT_RUNTIME: Nanoseconds = "currentRuntime", "Nanoseconds that it ran in this interval", column(14);
     CURRENT_RUN_COUNT: Integer = "currentRunCount", "How often it ran in this interval", column(15);
@@ -57,6 +57,7 @@ pub static GADGET: Gadget = Gadget {
         top::sort_by(&COLUMNS, |value| COLUMNS.accept(value)),
     ],
     fields: FIELDS,
+    item_fields: PROCESS_FIELDS,
     merge: Merge::Top(&COLUMNS),
     shape: Shape::Top,
     ..Gadget::EVENTS

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::Gadget;
 use crate::api::Parameters;
 use crate::messages::{at_most, quoted};
+use crate::query::{Condition, REDACT, Redactor, WHERE};
 
 const MAX_PARAMETERS: usize = 32;
 const MAX_PARAMETER_BYTES: usize = 8 << 10;
@@ -24,6 +25,36 @@ pub fn effective_parameters(
         effective.get_or_insert_default().extend(normalised_parameters(gadget, given)?);
     }
     Ok(effective)
+}
+
+/// Puts the GadgetConfig's `enforced` parameters on top of a run's, and gives the keys whose value that has changed.
+///
+/// A Trace may still show less than it has to: its own `where` holds too, and so does its own expression for `redact`.
+pub fn enforce(
+    gadget: &Gadget,
+    enforced: &BTreeMap<String, String>,
+    effective: &mut Option<BTreeMap<String, String>>,
+) -> Result<Vec<String>, String> {
+    let mut overridden: Vec<String> = Vec::new();
+    let is_custom = |value: &str| Redactor::parse(value).map(|redactor| redactor.is_some_and(|it| it.is_custom()));
+    for (key, value) in enforced {
+        let all: &mut BTreeMap<String, String> = effective.get_or_insert_default();
+        let normal = |value: &str| gadget.all_parameters().find(|known| known.key == key)?.accept(value).ok();
+        let value: String = match (key.as_str(), all.get(key)) {
+            (WHERE, Some(own)) => {
+                // A mistake's position must be that in the user's own text.
+                Condition::parse_all(own, &gadget.schema())?;
+                Condition::join([value.as_str(), own])
+            }
+            (REDACT, Some(own)) if !is_custom(value)? && is_custom(own)? => own.clone(),
+            (_, own) => {
+                overridden.extend(own.filter(|own| normal(own) != normal(value)).map(|_| key.clone()));
+                value.clone()
+            }
+        };
+        all.insert(key.clone(), value);
+    }
+    Ok(overridden)
 }
 
 /// Trims keys and values, and spells each key that the gadget knows as the gadget does.

@@ -13,8 +13,9 @@ crate::fields! {
     ARGS: Arguments = "args",
         "The path given to the call, then `argv` from index 1: up to 20 items of 255 bytes", column(48);
     TRUNCATED: Flag = "truncated", "Set when there were more or longer items, or one could not be read";
-    CWD: Text = "cwd", "The working directory";
-    EXEPATH: Text = "exepath", "The program that runs after the call, with links resolved";
+    CWD: Text = "cwd", "The working directory", needs(PATHS);
+    FULL_PATH: Text = "fullPath", "The first of `args` as a path from the root, also where the call failed", needs(PATHS);
+    EXEPATH: Text = "exepath", "The program that runs after the call, with links resolved", needs(PATHS);
     PCOMM: Text = "pcomm", "The parent's name";
     PTID: Integer = "ptid", "The parent thread";
     LOGINUID: Integer = "loginuid", "Audit login id; 4294967295 when unset";
@@ -34,7 +35,7 @@ pub static GADGET: Gadget = Gadget {
     notes: "It sees `execve` and `execveat`, from 32-bit programs too. For a successful `execveat` relative to a \
         descriptor, the path is the kernel's form, `/dev/fd/<n>/<path>`. The timestamp of a successful call is taken \
         before the program is loaded; that of a failed one, as it returns.",
-    parameters: &[Parameter::flag(PATHS, "Also report `cwd` and `exepath`")],
+    parameters: &[Parameter::flag(PATHS, "Also report `cwd`, `fullPath` and `exepath`")],
     fields: FIELDS,
     ..Gadget::EVENTS
 };

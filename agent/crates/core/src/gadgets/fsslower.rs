@@ -1,10 +1,11 @@
 //! The description of `fsslower`.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use super::Gadget;
+use super::{Gadget, PATHS};
 use crate::event::common::{COMM, GID, MOUNT_NAMESPACE, PID, TID, UID};
-use crate::parameters::{Kind, Parameter, Refusal};
+use crate::parameters::{Kind, Parameter, Refusal, accept_duration};
 
 /// The key of the parameter `minlatency`.
 pub const MIN_LATENCY: &str = "minlatency";
@@ -40,11 +41,13 @@ crate::fields! {
     FIELDS:
     PID;
     COMM;
-    OP: Text = "op", "`R` read, `W` write, `O` open, `F` fsync or `S` statfs", column(2);
+    OP: Text = "op", "`R` read, `W` write, `O` open, `F` fsync or `S` statfs", column(2),
+        one_of(&["R|read", "W|write", "O|open", "F|fsync", "S|statfs"]);
     BYTES: Bytes = "bytes", "How many were read or written; for fsync, the length of a partial range", column(9);
-    OFFSET: Integer = "offset", "Where in the file the call began", column(10);
+    OFFSET: Integer = "offset", "Where in the file the call began; for an append, where it wrote", column(10);
     LATENCY: Microseconds = "latency", "In microseconds", column(9);
     FILE: Text = "file", "The last component of the path", column(32);
+    FULL_PATH: Text = "fullPath", "The whole path, from the container's root", needs(PATHS);
     ERR: Errno = "err", "0, or the errno as a positive number";
     TID;
     UID;
@@ -65,11 +68,15 @@ pub static GADGET: Gadget = Gadget {
         FILESYSTEM,
         Parameter::new(
             MIN_LATENCY,
-            Kind::Integer { min: 0, max: u32::MAX as i64 },
-            "Only calls slower than this many milliseconds",
+            Kind::Custom {
+                values: "whole milliseconds, such as 5, 5ms or 1s",
+                accept: |value| accept_duration(value, Duration::from_millis(1), 0..=u32::MAX.into()),
+            },
+            "Only calls that are slower than this",
         )
         .default("10")
         .refusal(Refusal::Named(MIN_LATENCY)),
+        Parameter::flag(PATHS, "Also report `fullPath`"),
     ],
     precheck: Some(require_filesystem),
     fields: FIELDS,

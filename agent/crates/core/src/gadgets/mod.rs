@@ -27,12 +27,14 @@ pub mod tcpretrans;
 pub mod tcptop;
 pub mod traceloop;
 
+mod common;
 mod description;
 mod effective;
 mod reference;
 
+pub use common::{COMMON_PARAMETERS, GROUPING_PARAMETERS, HOST, Query};
 pub use description::{Gadget, Operation, OutputMode, Precheck, Scope, Shape};
-pub use effective::{effective_parameters, normalised_parameters};
+pub use effective::{effective_parameters, enforce, normalised_parameters};
 pub use reference::reference_page;
 
 use crate::messages::quoted;
@@ -70,6 +72,35 @@ static ALL: &[&Gadget] = &[
     &objectsnoop::GADGET,
 ];
 
+/// Inspektor Gadget's current names.
+const ALIASES: &[(&str, &str)] = &[
+    ("advise_networkpolicy", "network-graph"),
+    ("advise_seccomp", "seccomp"),
+    ("audit_seccomp", "audit-seccomp"),
+    ("bpfstats", "ebpftop"),
+    ("profile_blockio", "biolatency"),
+    ("profile_cpu", "profile"),
+    ("snapshot_process", "process-collector"),
+    ("snapshot_socket", "socket-collector"),
+    ("top_blockio", "biotop"),
+    ("top_file", "filetop"),
+    ("top_tcp", "tcptop"),
+    ("trace_bind", "bindsnoop"),
+    ("trace_capabilities", "capabilities"),
+    ("trace_dns", "dns"),
+    ("trace_exec", "execsnoop"),
+    ("trace_fsslower", "fsslower"),
+    ("trace_mount", "mountsnoop"),
+    ("trace_oomkill", "oomkill"),
+    ("trace_open", "opensnoop"),
+    ("trace_signal", "sigsnoop"),
+    ("trace_sni", "snisnoop"),
+    ("trace_tcp", "tcptracer"),
+    ("trace_tcpconnect", "tcpconnect"),
+    ("trace_tcpdrop", "tcpdrop"),
+    ("trace_tcpretrans", "tcpretrans"),
+];
+
 /// Every gadget.
 pub fn all() -> impl Iterator<Item = &'static Gadget> {
     ALL.iter().copied()
@@ -86,9 +117,18 @@ pub(crate) fn params(gadget: &Gadget, given: &[(&str, &str)]) -> Result<crate::p
     gadget.parse_parameters(Some(&given.iter().map(|&(key, value)| (key.into(), value.into())).collect()))
 }
 
-/// Finds a gadget by its name in any letter case.
+/// Finds a gadget by its name in any letter case, or by Inspektor Gadget's, which may have an image's tag.
 pub fn find_gadget(name: &str) -> Result<&'static Gadget, String> {
-    find(&name.trim().to_lowercase()).ok_or_else(|| format!("Unknown gadget {}", quoted(name)))
+    let typed: String = name.trim().to_lowercase();
+    let untagged: &str = typed.split_once(':').map_or(&typed, |(untagged, _)| untagged);
+    let alias = ALIASES.iter().find(|(alias, _)| *alias == untagged);
+    find(alias.map_or(untagged, |(_, own)| own)).ok_or_else(|| format!("Unknown gadget {}", quoted(name)))
+}
+
+/// The gadget whose name, or Inspektor Gadget's for it, is most like `typed`.
+pub fn nearest_gadget(typed: &str) -> Option<&'static Gadget> {
+    let names = ALIASES.iter().map(|(alias, _)| *alias).chain(all().map(|gadget| gadget.name));
+    find_gadget(crate::text::nearest(typed, names)?).ok()
 }
 
 #[cfg(test)]
@@ -109,13 +149,35 @@ mod tests {
         }
     }
 
+    #[test]
+    fn inspektor_gadgets_names_lead_to_ours() {
+        assert!(ALIASES.iter().all(|(alias, own)| find_gadget(alias).is_ok_and(|found| found.name == *own)));
+        assert_eq!(find_gadget(" Trace_Exec:latest").unwrap().name, "execsnoop");
+        assert_eq!(
+            ["trace_exe", "opensnop"].map(|typed| nearest_gadget(typed).unwrap().name),
+            ["execsnoop", "opensnoop"]
+        );
+    }
+
+    #[test]
+    fn a_duration_may_have_its_unit() {
+        let value = |gadget, key, typed| {
+            params(gadget, &[(key, typed), ("filesystem", "xfs")]).map(|params| params.number::<u64>(key)).ok()
+        };
+        let intervals =
+            ["2", "2s", "2 S", "1m", "1500ms", "0s", "2d"].map(|it| value(&filetop::GADGET, "interval", it));
+        assert_eq!(intervals, [Some(2), Some(2), Some(2), Some(60), None, None, None]);
+        assert_eq!(value(&dns::GADGET, "timeout", "3s"), Some(3));
+        assert_eq!(value(&fsslower::GADGET, "minlatency", "1s"), Some(1000));
+    }
+
     proptest! {
         #![proptest_config(crate::seeded_cases())]
 
         #[test]
         fn any_parameter_value_is_accepted_or_refused_in_one_line(value in "\\PC{0,6}|[-0-9, \\n]{0,24}") {
             for gadget in all() {
-                for parameter in gadget.parameters {
+                for parameter in gadget.all_parameters() {
                     let given = BTreeMap::from([(parameter.key.to_owned(), value.clone())]);
                     if let Err(message) = gadget.parse_parameters(Some(&given)) {
                         prop_assert!(!message.is_empty() && !message.contains(char::is_control), "{message:?}");

@@ -8,10 +8,11 @@ use crate::output::Merge;
 crate::fields! {
     FIELDS:
     PACKET_TYPE;
-    PROTO: Text = "proto", "`TCP` or `UDP`", column(5);
+    PROTO: Text = "proto", "`TCP` or `UDP`", column(5), keyword();
     PORT: Integer = "port", "The server's port", column(5);
     DST_ADDR, help("The peer, in either direction"), column(15);
-    DST_KIND: Text = "dst"."kind", "`pod`, `svc`, or `raw` for any other address and for host-network pods", column(4);
+    DST_KIND: Text = "dst"."kind", "`pod`, `svc`, or `raw` for any other address and for host-network pods", column(4),
+        one_of(&["pod", "svc|service", "raw"]);
     DST_NAMESPACE: Text = "dst"."namespace", "The namespace of that pod or Service", column(16);
     DST_PODNAME: Text = "dst"."podname", "Its name", column(24);
     DST_PODLABELS: Labels = "dst"."podlabels", "Its labels";

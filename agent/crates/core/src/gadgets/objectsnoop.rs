@@ -4,9 +4,10 @@ use super::{Gadget, Scope};
 
 crate::fields! {
     FIELDS:
-    OPERATION: Text = "operation", "`created`, `changed` or `deleted`", column(9);
+    OPERATION: Text = "operation", "`created`, `changed` or `deleted`", column(9),
+        one_of(&["created", "changed", "deleted"]);
     API_VERSION: Text = "apiVersion", "The kind's group and preferred version";
-    KIND: Text = "kind", "The object's kind", column(20);
+    KIND: Text = "kind", "The object's kind", column(20), keyword();
     NAMESPACE: Text = "namespace", "The object's namespace", column(16);
     NAME: Text = "name", "The object's name", column(32);
     GENERATION: Integer = "generation", "`metadata.generation`, for kinds that have one", column(10);

@@ -12,8 +12,10 @@ crate::fields! {
     ERR: Errno = "err", "0, or the errno as a positive number", column(3);
     PATH: Text = "path", "As passed to the call, up to 254 bytes", column(48);
     TRUNCATED: Flag = "truncated", "Set when `path` was cut or could not be read";
-    FULL_PATH: Text = "fullPath", "The opened file, from the container's root. Always given for `open_by_handle_at`";
-    FLAGS: List = "flags", "Names such as `O_RDONLY` and `O_CLOEXEC`";
+    FULL_PATH: Text = "fullPath",
+        "From the container's root: the opened file, or where a failed call looked. Always given for \
+        `open_by_handle_at`", needs(PATHS);
+    FLAGS: List = "flags", "Names such as `O_RDONLY` and `O_CLOEXEC`", keyword();
     FLAGS_RAW: Integer = "flagsRaw", "The flags as a number";
     MODE: Text = "mode", "Such as `-rw-r--r--`";
     MODE_RAW: Integer = "modeRaw", "The mode as a number";

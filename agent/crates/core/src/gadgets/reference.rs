@@ -33,6 +33,10 @@ fn section(gadget: &Gadget) -> String {
         "\n## {}\n\n{}\n\nOperations: {operations}. Output modes: {modes}. {selects}\n",
         gadget.name, gadget.summary
     );
+    let common: Vec<&str> = gadget.common_parameters().map(|parameter| parameter.key).collect();
+    if !common.is_empty() {
+        text += &format!("[Common parameters](questions.md): {}.\n", code_list(&common));
+    }
     if !gadget.notes.is_empty() {
         text += &format!("\n{}\n", gadget.notes.trim());
     }

@@ -17,23 +17,31 @@ pub const FAILED: &str = "failed";
 /// The key of the parameter `kill-only`.
 pub const KILL_ONLY: &str = "kill-only";
 
+/// The key of the parameter `received`.
+pub const ALSO_RECEIVED: &str = "received";
+
 /// From signal 1 on. x86 and arm number them alike.
-pub const SIGNAL_NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP \
+const SIGNAL_NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP \
     TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
 
+/// As glibc and `kill -l` count them. The kernel's first two real-time signals are the C library's own.
+const SIGRTMIN: usize = 34;
 const HIGHEST: usize = 64;
 
 crate::fields! {
     FIELDS:
     PID;
     COMM;
-    SIGNAL: Text = "signal", "Such as `SIGKILL`; absent for a signal without a name", column(9);
+    SIGNAL: Text = "signal", "Such as `SIGKILL` or `SIGRTMIN+3`; absent for 0, 32 and 33", column(9), keyword();
     SIGNAL_RAW: Integer = "signalRaw", "The signal's number";
     TPID: Integer = "tpid", "The target; absent where a syscall named a group or a descriptor", column(7);
+    TCOMM: Text = "tcomm", "With `received`: the target's name";
     TARGET: Integer = "target", "With `syscall`: its argument as given, such as a negative number for a group";
     RET: Errno = "ret", "0, or a negative errno", column(4);
-    SYSCALL: Text = "syscall", "The call whose result this is";
+    SYSCALL: Text = "syscall", "The call whose result this is", keyword();
     KERNEL: Flag = "kernel", "Set when the kernel raised the signal; `pid` and `comm` are then the target's";
+    RECEIVED: Flag = "received", "Set when the container is the target's, and the sender is outside it",
+        needs(ALSO_RECEIVED);
     TID;
     UID;
     GID;
@@ -48,7 +56,10 @@ pub static GADGET: Gadget = Gadget {
         has no sender, so it is reported under its target, with `kernel` set. A signal to a process group gives one \
         event for each member. An event with `syscall` is that call's result: a failed send, or any call under \
         `kill-only`. Its `tpid` is the number that the sender passed, which is from the pod's own PID namespace. \
-        Signal 0, which only asks whether a process exists, is shown under `kill-only` alone.",
+        Signal 0, which only asks whether a process exists, is shown under `kill-only` alone.\n\n\
+        With `received`, a signal from a process that the Trace does not select, such as the runtime's `SIGTERM`, is \
+        reported under its target. A Trace outside the admin namespaces is not told who sent it: `pid` and `comm` are \
+        absent, and `uid` and `gid` are 4294967295.",
     parameters: &[
         Parameter::new(
             ONLY_SIGNAL,
@@ -60,18 +71,29 @@ pub static GADGET: Gadget = Gadget {
             .refusal(Refusal::Named("PID")),
         Parameter::flag(FAILED, "Only sends that failed").refusal(Refusal::Named(FAILED)),
         Parameter::flag(KILL_ONLY, "Only calls of `kill`, `tkill` and `tgkill`").refusal(Refusal::Named(KILL_ONLY)),
+        Parameter::flag(ALSO_RECEIVED, "Also the signals that the containers get from outside"),
     ],
     fields: FIELDS,
     ..Gadget::EVENTS
 };
 
+/// Such as `SIGTERM` or `SIGRTMIN+3`.
+pub fn signal_name(number: i32) -> Option<String> {
+    Some(match usize::try_from(number).ok()? {
+        SIGRTMIN => "SIGRTMIN".into(),
+        HIGHEST => "SIGRTMAX".into(),
+        number @ SIGRTMIN..HIGHEST => format!("SIGRTMIN+{}", number - SIGRTMIN),
+        number => format!("SIG{}", SIGNAL_NAMES.split(' ').nth(number.checked_sub(1)?)?),
+    })
+}
+
 fn accept_signal(value: &str) -> Result<String, String> {
-    let capitals = value.to_ascii_uppercase();
-    let name = capitals.strip_prefix("SIG").unwrap_or(&capitals);
-    let number = match value {
-        "" => Some(0),
-        _ => value.parse().ok().or_else(|| Some(SIGNAL_NAMES.split(' ').position(|known| known == name)? + 1)),
-    };
+    let capitals: String = value.to_ascii_uppercase().replace(' ', "");
+    let name: String = format!("SIG{}", capitals.strip_prefix("SIG").unwrap_or(&capitals));
+    let named = || (1..=HIGHEST).find(|&number| signal_name(number as i32).as_ref() == Some(&name));
+    let from_the_top = || HIGHEST.checked_sub(name.strip_prefix("SIGRTMAX-")?.parse().ok()?);
+    let number: Option<usize> = if value.is_empty() { Some(0) } else { value.parse().ok().or_else(named) };
+    let number: Option<usize> = number.or_else(|| from_the_top().filter(|number| *number >= SIGRTMIN));
     number.filter(|&number| number <= HIGHEST).map(|number| number.to_string()).ok_or_else(|| {
         let cause = format!("expected a name such as SIGTERM, or a number up to {HIGHEST}");
         format!("failed to create tracer: converting signal ({}) to int: {cause}", quoted(value))
@@ -86,6 +108,7 @@ mod tests {
     fn a_signal_is_taken_by_name_or_number() {
         let numbers = ["SIGHUP", "sigterm", "TSTP", "SIGSYS", "34", ""].map(|value| accept_signal(value).unwrap());
         assert_eq!(numbers, ["1", "15", "20", "31", "34", "0"]);
+        assert_eq!(["SIGRTMIN+3", "rtmax-2", "RTMAX"].map(|value| accept_signal(value).unwrap()), ["37", "62", "64"]);
     }
 
     #[test]

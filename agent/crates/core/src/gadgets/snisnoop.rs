@@ -9,7 +9,7 @@ crate::fields! {
     PID;
     COMM;
     PACKET_TYPE;
-    NAME: Text = "name", "The server name, up to 255 bytes", column(40);
+    NAME: Text = "name", "The server name, up to 255 bytes", column(40), domain();
     DST_ADDR;
     DST_PORT;
     SRC_ADDR, help("Local address"), wide_only();
@@ -28,7 +28,8 @@ pub static GADGET: Gadget = Gadget {
     name: "snisnoop",
     summary: "The server names in TLS handshakes, outgoing and incoming.",
     notes: "It reads ClientHellos over TCP on any port, so not QUIC. One that names no server has no `name`. One \
-        that is malformed, or whose name lies beyond its first packet or its first 4 KiB, is counted as omitted. \
+        may span several packets and TLS records. One that is malformed, or whose name lies beyond its first 16 KiB or a packet's first 4, or \
+        has not come after 10 seconds, is counted as omitted. \
         The process is the one that connected or, for an incoming handshake, that listens.",
     scope: Scope::Pod,
     fields: FIELDS,

@@ -9,12 +9,13 @@ pub const ONLY_PROTOCOL: &str = "protocol";
 
 crate::fields! {
     FIELDS:
-    PROTOCOL: Text = "protocol", "`TCP` or `UDP`", column(8);
+    PROTOCOL: Text = "protocol", "`TCP` or `UDP`", column(8), keyword();
     SRC_ADDR;
     SRC_PORT;
     DST_ADDR;
     DST_PORT;
-    STATUS: Text = "status", "A TCP state such as `LISTEN`; for UDP, `ACTIVE` (connected) or `INACTIVE`", column(12);
+    STATUS: Text = "status", "A TCP state such as `LISTEN`; for UDP, `ACTIVE` (connected) or `INACTIVE`", column(12),
+        keyword();
     INODE_NUMBER: Integer = "inodeNumber", "As in `/proc/<pid>/fd`; 0 when no process holds the socket";
     IP_VERSION;
     NETWORK_NAMESPACE;

@@ -6,7 +6,8 @@ use crate::event::network::{DST_ADDR, DST_PORT, IP_VERSION, NETWORK_NAMESPACE, S
 
 crate::fields! {
     FIELDS:
-    OPERATION: Text = "operation", "`connect` (once established), `connect-failed`, `accept` or `close`", column(14);
+    OPERATION: Text = "operation", "`connect` (once established), `connect-failed`, `accept` or `close`", column(14),
+        one_of(&["connect", "connect-failed", "accept", "close"]);
     PID;
     COMM;
     SRC_ADDR;
@@ -15,7 +16,8 @@ crate::fields! {
     DST_PORT;
     RESULT: Text = "result",
         "How the attempt ended: `connected`, `refused`, `timeout`, `unreachable`, `aborted` (by the \
-        process) or `failed`", column(11);
+        process) or `failed`", column(11),
+        one_of(&["connected", "refused", "timeout", "unreachable", "aborted", "failed", "pending"]);
     LATENCY: Nanoseconds = "latency", "Nanoseconds from the first SYN to the end of the attempt", column(10);
     ERR: Errno = "err", "0, or the attempt's errno as a positive number";
     IP_VERSION;

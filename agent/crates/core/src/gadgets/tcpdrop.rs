@@ -9,9 +9,9 @@ crate::fields! {
     SRC_PORT, help("Its source port"), column(5);
     DST_ADDR, help("The packet's destination"), column(15);
     DST_PORT, help("Its destination port"), column(5);
-    STATE: Text = "state", "The socket's state, such as `ESTABLISHED`", column(11);
+    STATE: Text = "state", "The socket's state, such as `ESTABLISHED`", column(11), keyword();
     TCP_FLAGS;
-    REASON: Text = "reason", "Such as `NO_SOCKET` or `NETFILTER_DROP`; a number if it has no name", column(20);
+    REASON: Text = "reason", "Such as `NO_SOCKET` or `NETFILTER_DROP`; a number if it has no name", column(20), keyword();
     IP_VERSION;
     NETWORK_NAMESPACE, help("Inode number of the network namespace that dropped it");
 }

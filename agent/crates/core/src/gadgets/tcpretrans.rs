@@ -9,7 +9,7 @@ crate::fields! {
     SRC_PORT;
     DST_ADDR;
     DST_PORT;
-    STATE: Text = "state", "The connection's state, such as `SYN_SENT` or `ESTABLISHED`", column(11);
+    STATE: Text = "state", "The connection's state, such as `SYN_SENT` or `ESTABLISHED`", column(11), keyword();
     TCP_FLAGS;
     BYTES: Bytes = "bytes", "The size of the segment's payload", column(5);
     IP_VERSION;

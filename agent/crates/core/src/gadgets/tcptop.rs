@@ -44,7 +44,7 @@ pub static GADGET: Gadget = Gadget {
     name: "tcptop",
     summary: "The TCP connections that carry the most, by process.",
     notes: top::notes!(
-        "A call counts in the interval in which it returns; `sendfile` and `splice` are included, peeking is not. \
+        "A call counts in the interval in which it returns; MPTCP, `sendfile` and `splice` are included, peeking is not. \
         A non-blocking sender offers the same bytes again when the socket is full, so `accepted` is the measure of \
         its traffic. The kernel holds 32,768 rows a second; calls beyond them count as lost."
     ),

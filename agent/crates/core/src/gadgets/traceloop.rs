@@ -27,10 +27,12 @@ crate::fields! {
     CPU: Integer = "cpu", "Where the call began", column(3);
     PID;
     COMM;
-    SYSCALL: Text = "syscall", "Its name, or `syscall_<hex>`", column(16);
+    SYSCALL: Text = "syscall", "Its name, or `syscall_<hex>`", column(16), keyword();
     RET: Text = "ret", "A number, `-1 (<error>)`, `X` for a call that never returns, or `unfinished`", column(12);
+    ERR: Errno = "err", "The errno as a positive number, for a call that failed";
     PARAMETERS: Objects = "parameters",
-        "Each has a `name` and a `value`. A path or buffer also has its `content`, quoted, and \
+        "Each has a `name` and a `value`, which is the whole register. `decoded` is what the kernel makes of it, where \
+        that reads differently, such as `AT_FDCWD`, `O_RDONLY|O_CLOEXEC` or `-1`. A path or buffer also has its `content`, quoted, and \
         `truncated` beyond 128 bytes. Those of a rare call are named `arg0` to `arg5`", column(48);
     TID;
     MOUNT_NAMESPACE;
@@ -40,6 +42,7 @@ crate::fields! {
     pub PARAMETER_FIELDS:
     PARAMETER_NAME: Text = "parameters"."name", "The parameter's name";
     PARAMETER_VALUE: Text = "parameters"."value", "Its number, in hex for a pointer";
+    PARAMETER_DECODED: Text = "parameters"."decoded", "Its name, its flags or its signed value";
     PARAMETER_CONTENT: Text = "parameters"."content", "What it points at, quoted";
     PARAMETER_TRUNCATED: Flag = "parameters"."truncated", "Set when the content was cut";
 }
@@ -67,8 +70,8 @@ pub static GADGET: Gadget = Gadget {
         place: `collect` in Stream mode, `delete` in Status mode.\n\n\
         It keeps the last 500 calls of each container, in 200 KiB, for up to 256 running cgroups and the 64 containers \
         that ended last. `status.events` is brought up to date by each operation and each container's end; calls that \
-        were overwritten count as omitted.\n\n\
-        `content` shows the first bytes that a pod reads and writes, secrets included. While it runs, every syscall on \
+        were overwritten, or that `collect` left out, count as omitted.\n\n\
+        `content` shows the first bytes that a pod reads and writes, secrets included, unless `redact` is on. While it runs, every syscall on \
         the node takes the kernel's slower, traced path.",
     operations: &[Operation::Start, Operation::Stop, Operation::Collect, Operation::Delete],
     output_modes: &[OutputMode::Status, OutputMode::Stream],
@@ -85,6 +88,7 @@ pub static GADGET: Gadget = Gadget {
     ],
     helper_parameter: Some(RECORDER_NAME),
     fields: FIELDS,
+    item_fields: PARAMETER_FIELDS,
     start_failure: START_FAILURE,
     merge: Merge::Calls,
     ..Gadget::EVENTS

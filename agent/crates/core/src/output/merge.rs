@@ -1,10 +1,13 @@
 //! Joins the outputs of a cluster-wide Trace's nodes.
 
+use super::groups::{self, Grouping};
 use super::lists::{Events, Framing, Items};
 use super::merger::{Merged, Merger};
+use super::policy::UntilPolicy;
 use super::top::Columns;
-use super::{histogram, network_policy, profile, seccomp, top};
+use super::{capabilities, histogram, network_policy, profile, seccomp, top};
 use crate::parameters::Params;
+use crate::query::Schema;
 
 /// How a gadget's outputs are joined.
 #[derive(Clone, Copy)]
@@ -18,6 +21,8 @@ pub enum Merge {
     Arrays,
     /// Interval by interval, with the rows ranked again.
     Top(&'static Columns),
+    /// Interval by interval, with the rows of each group added up.
+    Groups(Schema),
     /// The sums of the buckets.
     Histogram,
     /// Equal stacks are summed, and then the rarest are left out.
@@ -26,6 +31,8 @@ pub enum Merge {
     SeccompProfile,
     /// Events until `generate`, and then the united policies.
     NetworkPolicy,
+    /// Events until `generate`, and then the capabilities that a container used on any node.
+    Capabilities,
 }
 
 impl Merge {
@@ -36,10 +43,15 @@ impl Merge {
             Self::Calls => Box::new(Events::new(Framing::Array)),
             Self::Arrays => Box::new(Items::default()),
             Self::Top(columns) => Box::new(top::Intervals::new(columns, params)),
+            Self::Groups(schema) => match Grouping::of(schema, params) {
+                Ok(Some(grouping)) => Box::new(groups::Intervals::new(grouping, top::interval_nanoseconds(params))),
+                _ => Self::Events.begin(params),
+            },
+            Self::Capabilities => Box::new(UntilPolicy::<capabilities::Needs>::default()),
             Self::Histogram => Box::new(histogram::Sum::default()),
             Self::Profile => Box::new(profile::Sums::default()),
             Self::SeccompProfile => Box::new(seccomp::Union::default()),
-            Self::NetworkPolicy => Box::new(network_policy::Union::new()),
+            Self::NetworkPolicy => Box::new(UntilPolicy::<network_policy::Policies>::default()),
         }
     }
 

@@ -21,6 +21,8 @@ pub const ANNOTATION_PREFIX: &str = "seccomp.gadget.kinvolk.io/";
 pub struct Policy {
     default_action: String,
     architectures: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    flags: BTreeSet<String>,
     syscalls: [Allowed; 1],
 }
 
@@ -36,8 +38,14 @@ impl Policy {
         Self {
             default_action: "SCMP_ACT_ERRNO".into(),
             architectures: architectures.iter().map(|&name| name.into()).collect(),
+            flags: BTreeSet::new(),
             syscalls: [Allowed { names, action: "SCMP_ACT_ALLOW".into() }],
         }
+    }
+
+    /// Has the kernel log each call that the profile denies.
+    pub fn log_denials(&mut self) {
+        self.flags.insert("SECCOMP_FILTER_FLAG_LOG".into());
     }
 
     /// The profile as the `spec` of an object.
@@ -73,6 +81,7 @@ impl Policy {
     fn unite(mut self, other: Self) -> Self {
         let [allowed] = other.syscalls;
         self.syscalls[0].names.extend(allowed.names);
+        self.flags.extend(other.flags);
         for architecture in other.architectures {
             if !self.architectures.contains(&architecture) {
                 self.architectures.push(architecture);

@@ -14,10 +14,10 @@ use kube::ResourceExt;
 pub use naming::{MAX_STEM_BYTES, Naming};
 use serde::Deserialize;
 
-use crate::api::{Filter, LAST_APPLIED_ANNOTATION, Parameters, Trace, TraceSpec};
+use crate::api::{Filter, LAST_APPLIED_ANNOTATION, NULL_FILTER_MARK, Parameters, Trace, TraceSpec};
 use crate::config::Config;
 use crate::containers::Selector;
-use crate::gadgets::{Gadget, Operation, OutputMode, Scope, effective_parameters, find_gadget};
+use crate::gadgets::{Gadget, HOST, Operation, OutputMode, Scope, effective_parameters, enforce, find_gadget};
 use crate::messages::{at_most, quoted, refuse_unknown};
 use crate::parameters::Params;
 use crate::units::{format_duration, parse_duration};
@@ -49,16 +49,22 @@ pub struct ValidSpec {
     pub warnings: Vec<String>,
     /// The GadgetConfig's parameters for this gadget.
     defaults: Option<BTreeMap<String, String>>,
+    enforced: BTreeMap<String, String>,
     given: Option<Parameters>,
 }
 
 impl ValidSpec {
     /// The error is the text for `status.operationError`.
     pub fn new(trace: &Trace, config: &Config) -> Result<Self, String> {
-        let valid = Self::of(&trace.spec, trace, config)?;
+        let mut valid = Self::of(&trace.spec, trace, config)?;
         // `kubectl apply` drops nulls before the API server sees them, but records them here.
-        if let Some(applied) = last_applied_filter(trace) {
+        let applied: Option<Option<Filter>> = last_applied_filter(trace);
+        if let Some(Some(applied)) = &applied {
             applied.refuse_nulls_missing_from(trace.spec.filter.as_ref())?;
+        }
+        if trace.spec.filter.is_none() && (applied == Some(None) || trace.annotations().contains_key(NULL_FILTER_MARK))
+        {
+            valid.warnings.push("filter has no value, so every container is traced; check the lines below it".into());
         }
         Ok(valid)
     }
@@ -89,9 +95,10 @@ impl ValidSpec {
             tenant: None,
             duration: duration(spec, config)?,
             defaults: config.default_parameters.get(gadget.name).cloned(),
+            enforced: config.enforced_parameters(gadget),
             given: spec.parameters.clone(),
         };
-        valid.parameters(&Parameters::new())?;
+        effective_parameters(gadget, None, valid.given.as_ref(), &[])?;
         if !config.is_admin(&namespace) {
             valid.confine_to(&namespace)?;
         }
@@ -108,7 +115,9 @@ impl ValidSpec {
 
     /// The spec's parameters with those of an operation on top, as text.
     pub fn parameters(&self, overrides: &Parameters) -> Result<Option<BTreeMap<String, String>>, String> {
-        effective_parameters(self.gadget, self.defaults.as_ref(), self.given.as_ref(), &[overrides])
+        let mut effective =
+            effective_parameters(self.gadget, self.defaults.as_ref(), self.given.as_ref(), &[overrides])?;
+        enforce(self.gadget, &self.enforced, &mut effective).map(|_| effective)
     }
 
     /// The gadget's reading of [`ValidSpec::parameters`].
@@ -118,9 +127,22 @@ impl ValidSpec {
 
     /// For an operation on a run that `start` gave `overrides` to.
     pub fn params_of_operation(&self, overrides: &Parameters, own: &Parameters) -> Result<Params, String> {
-        let effective =
+        let mut effective =
             effective_parameters(self.gadget, self.defaults.as_ref(), self.given.as_ref(), &[overrides, own])?;
-        self.gadget.parse_parameters(effective.as_ref())
+        let overridden: Vec<String> = enforce(self.gadget, &self.enforced, &mut effective)?;
+        let mut params: Params = self.gadget.parse_parameters(effective.as_ref())?;
+        for key in overridden {
+            params.warn(format!("The GadgetConfig enforces another value of parameter {key:?}"));
+        }
+        if let Some(namespace) = self.tenant.as_ref().filter(|_| self.gadget.takes(HOST) && params.flag(HOST)) {
+            let typed = effective_parameters(self.gadget, None, self.given.as_ref(), &[overrides, own])?;
+            if typed.is_some_and(|typed| typed.contains_key(HOST)) {
+                return Err(format!("Parameter {HOST:?} sees the node, and {namespace:?} is not an admin namespace"));
+            }
+            // What the GadgetConfig sets for all Traces must not fail a tenant's.
+            params.set(HOST, "false");
+        }
+        Ok(params)
     }
 
     /// The operation of this name, if the gadget has it.
@@ -212,15 +234,8 @@ fn remarks(gadget: &Gadget, spec: &TraceSpec, selector: &Selector) -> Vec<String
     remarks
 }
 
-fn last_applied_filter(trace: &Trace) -> Option<Filter> {
-    #[derive(Deserialize)]
-    struct Manifest {
-        spec: Spec,
-    }
-    #[derive(Deserialize)]
-    struct Spec {
-        filter: Filter,
-    }
-    let manifest = trace.annotations().get(LAST_APPLIED_ANNOTATION)?;
-    serde_json::from_str::<Manifest>(manifest).ok().map(|manifest| manifest.spec.filter)
+/// `Some(None)` for one that is null.
+fn last_applied_filter(trace: &Trace) -> Option<Option<Filter>> {
+    let manifest: serde_json::Value = serde_json::from_str(trace.annotations().get(LAST_APPLIED_ANNOTATION)?).ok()?;
+    Option::deserialize(manifest.pointer("/spec/filter")?).ok()
 }

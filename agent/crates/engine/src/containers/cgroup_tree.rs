@@ -77,10 +77,14 @@ impl NodeRoot {
         });
     }
 
+    /// The path from the node's root, or `None` for a cgroup outside the node.
+    pub fn within<'a>(&self, machine_path: &'a str) -> Option<&'a str> {
+        machine_path.strip_prefix(self.prefix.as_deref()?)?.strip_prefix('/')
+    }
+
     /// `None` also for a cgroup outside the node.
     pub fn claim(&self, machine_path: &str) -> Option<Claim> {
-        let rest = machine_path.strip_prefix(self.prefix.as_deref()?)?;
-        cgroup_path::parse(rest.strip_prefix('/')?)
+        cgroup_path::parse(self.within(machine_path)?)
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Times here are the index's own clock, which stands still while the agent is frozen.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -10,6 +11,7 @@ use tracelet_core::containers::{Owner, Pod};
 
 use super::CgroupId;
 use super::cgroup_path::Claim;
+use super::commands::PodCommand;
 use super::cri::{ContainerInfo, Listing, Sandbox};
 use super::owners::{Lookup, LookupState};
 use super::pods::PodRecord;
@@ -206,6 +208,11 @@ impl Directory {
     pub fn facts_from_status(&self, claim: &Claim) -> Option<&ContainerInfo> {
         let containers = &self.known_pod(&claim.pod_uid)?.record.containers;
         containers.iter().find(|(id, _)| *id == claim.container_id).map(|(_, info)| info)
+    }
+
+    /// `None` for a pod without any.
+    pub fn commands(&self, pod_uid: &str) -> Option<Arc<[PodCommand]>> {
+        self.known_pod(pod_uid).map(|pod| &pod.record.commands).filter(|commands| !commands.is_empty()).cloned()
     }
 
     /// Neither source knows the pod, although the runtime was asked after `cgroup` was made.

@@ -9,11 +9,12 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
+use super::cgroup_path::Claim;
 use super::cgroup_tree::NodeRoot;
 use super::directory::{Directory, Update};
 use super::owners::Lookup;
 use super::table::{SavedTable, Table};
-use super::{Census, Discovery, cgroup_path, cgroup_tree, cri, owners, pods};
+use super::{Census, CgroupId, Details, Discovery, Scan, cgroup_path, cgroup_tree, cri, owners, pods};
 use crate::kernel::{CgroupEvent, CgroupEvents, Kernel, KernelError, Store};
 
 const TICK: Duration = Duration::from_millis(500);
@@ -83,7 +84,7 @@ pub enum IndexError {
 #[derive(Clone)]
 pub struct Index {
     census: watch::Receiver<Arc<Census>>,
-
+    details: Details,
     discovery: Discovery,
     _tasks: Arc<JoinSet<()>>,
 }
@@ -110,6 +111,8 @@ impl Index {
             folder: folder.clone(),
             table: Table::new(folder.clone(), runtime.runtime),
             directory: Directory::new(node.clone()),
+            node: node.clone(),
+            details: Details::default(),
             now: Duration::ZERO,
             repaired: Instant::now(),
             update,
@@ -128,18 +131,23 @@ impl Index {
 
         let discovery = Discovery::new(client.clone());
         let (census, mut synced) = (indexer.census.subscribe(), indexer.synced.subscribe());
-        let mut tasks = JoinSet::new();
+        let (details, mut tasks) = (indexer.details.clone(), JoinSet::new());
         tasks.spawn(cri::follow(runtime, indexer.demand.subscribe(), send_news.clone()));
         tasks.spawn(pods::follow(client.clone(), node, send_news.clone()));
         tasks.spawn(owners::serve(client, discovery.clone(), lookups, send_news));
         tasks.spawn(indexer.run());
         synced.wait_for(|synced| *synced).await.map_err(|_| IndexError::Stopped)?;
-        Ok(Self { census, discovery, _tasks: Arc::new(tasks) })
+        Ok(Self { census, details, discovery, _tasks: Arc::new(tasks) })
     }
 
     /// Always holds the newest census.
     pub fn census(&self) -> watch::Receiver<Arc<Census>> {
         self.census.clone()
+    }
+
+    /// What a tracer needs for the parameters `host` and `ancestry`.
+    pub fn details(&self) -> Details {
+        self.details.clone()
     }
 
     /// The cache of API discovery that the index uses, for others to share.
@@ -156,6 +164,8 @@ struct Indexer {
     folder: PathBuf,
     table: Table,
     directory: Directory,
+    node: String,
+    details: Details,
     /// The time for which the agent has been awake.
     now: Duration,
     repaired: Instant,
@@ -219,20 +229,36 @@ impl Indexer {
         }
         for event in events {
             match event {
-                CgroupEvent::Created { id, path } => self.table.created(id, self.root.claim(&path), self.now),
-                CgroupEvent::Removed { id } => self.table.removed(id, self.now),
+                CgroupEvent::Created { id, path } => {
+                    let claim: Option<Claim> = self.root.claim(&path);
+                    self.root.within(&path).filter(|_| claim.is_none()).inspect(|path| self.add_host(id, path));
+                    self.table.created(id, claim, self.now);
+                }
+                CgroupEvent::Removed { id } => {
+                    self.details.0.write().end_host(id);
+                    self.table.removed(id, self.now);
+                }
                 CgroupEvent::Lost => self.table.lost_records(),
             }
         }
     }
 
+    fn add_host(&self, id: CgroupId, path: &str) {
+        self.details.0.write().add_host(id, path, &self.folder, &self.node);
+    }
+
     async fn scan(&mut self) -> io::Result<()> {
         let folder = self.folder.clone();
-        let scan = tokio::task::spawn_blocking(move || {
-            cgroup_tree::scan(&folder, |path| cgroup_path::parse(&path.to_string_lossy()))
-        })
-        .await??;
-        self.table.scanned(scan, self.now);
+        let scan = move || cgroup_tree::scan(&folder, |path| path.to_string_lossy().into_owned());
+        let Scan { complete_up_to, cgroups } = tokio::task::spawn_blocking(scan).await??;
+        let claimed = |(id, path): (CgroupId, String)| {
+            let claim: Option<Claim> = cgroup_path::parse(&path);
+            if claim.is_none() {
+                self.add_host(id, &path);
+            }
+            (id, claim)
+        };
+        self.table.scanned(Scan { complete_up_to, cgroups: cgroups.into_iter().map(claimed).collect() }, self.now);
         // The watermark must not be seen to pass a cgroup that came and went during the scan.
         self.apply_waiting().await;
         Ok(())
@@ -262,8 +288,12 @@ impl Indexer {
 
     fn publish(&mut self) {
         let census = self.table.census(&mut self.directory, self.now);
+        let mut details = self.details.0.write();
+        details.follow(&census, |pod_uid| self.directory.commands(pod_uid));
+        let has_news: bool = std::mem::take(&mut details.has_news);
+        drop(details);
         let has_changed: bool = self.census.send_if_modified(|published| {
-            let changed = published.watermark != census.watermark || published.cgroups != census.cgroups;
+            let changed = has_news || published.watermark != census.watermark || published.cgroups != census.cgroups;
             if changed {
                 *published = Arc::new(census);
             }

@@ -8,7 +8,9 @@
 mod census;
 pub(crate) mod cgroup_path;
 mod cgroup_tree;
+pub(crate) mod commands;
 mod cri;
+mod details;
 mod directory;
 mod discovery;
 mod index;
@@ -21,5 +23,7 @@ mod tests;
 
 pub use census::{Census, CgroupId};
 pub use cgroup_tree::{Scan, scan as scan_cgroups};
+pub use details::Details;
+pub(crate) use details::host_cgroup;
 pub use discovery::{Catalog, Discovery, Kind};
 pub use index::{Index, IndexError, KEPT_AS, Options};

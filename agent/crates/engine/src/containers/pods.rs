@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
@@ -14,6 +15,7 @@ use tokio::sync::mpsc;
 use tracelet_core::apiserver::watch_objects;
 use tracelet_core::containers::Pod;
 
+use super::commands::{ContainerSpec, PodCommand};
 use super::cri::ContainerInfo;
 use super::directory::Update;
 use super::owners;
@@ -28,6 +30,7 @@ pub struct PodRecord {
     pub mirror_of: Option<String>,
     /// By container id: a second source, for containers that the runtime has forgotten.
     pub containers: Vec<(String, ContainerInfo)>,
+    pub commands: Arc<[PodCommand]>,
 }
 
 /// Reports pods until the index is gone. If the API server is away, it waits for it.
@@ -102,6 +105,8 @@ fn slim_metadata<'de, D: serde::Deserializer<'de>>(input: D) -> Result<ObjectMet
 struct Spec {
     node_name: String,
     host_network: bool,
+    init_containers: Vec<ContainerSpec>,
+    containers: Vec<ContainerSpec>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -174,6 +179,12 @@ impl From<SlimPod> for PodRecord {
             },
             mirror_of: metadata.annotations.and_then(|mut all| all.remove(MIRROR_OF)),
             containers,
+            commands: spec
+                .init_containers
+                .into_iter()
+                .chain(spec.containers)
+                .flat_map(|it| it.into_commands())
+                .collect(),
         }
     }
 }

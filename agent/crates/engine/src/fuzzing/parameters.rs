@@ -36,9 +36,9 @@ type Edit<'a> = (u8, u8, u8, &'a [u8]);
 
 fn words(gadget: &Gadget) -> Vec<&'static str> {
     let common = "namespace podname podName containerName labels workload kind name tracesPerNode excludedKinds \
-        File Stream ExternalResource Auto NotIn Exists true shop ../ Mi 1.5m 65536 openat SIGTERM execsnoop";
-    let own =
-        gadget.parameters.iter().map(|parameter| parameter.key).chain(gadget.fields.iter().map(|field| field.key));
+        File Stream ExternalResource Auto NotIn Exists true shop ../ Mi 1.5m 65536 openat SIGTERM execsnoop \
+        == != >= ^= !~ | , 10.0.0.0/8 ENOENT --password enforcedParameters";
+    let own = gadget.all_parameters().map(|parameter| parameter.key).chain(gadget.fields.iter().map(|field| field.key));
     own.chain(TraceSpec::FIELDS.iter().copied()).chain(common.split_whitespace()).collect()
 }
 
@@ -88,10 +88,23 @@ fn check_text(gadget: &Gadget, text: &str) {
             Err(refusal) => assert_plain(&refusal),
         }
     }
+    check_query(gadget, text);
     if let Ok(duration) = parse_duration(text) {
         assert_eq!(parse_duration(&format_duration(duration)), Ok(duration));
     }
     assert_ne!(labels::parse(text), Ok(labels::Labels::default()));
+}
+
+/// Any text is an expression or is refused, and can be masked.
+fn check_query(gadget: &Gadget, text: &str) {
+    let fields = gadget.fields.iter().map(|field| (field.key.to_owned(), json!([text, text])));
+    let event = tracelet_core::event::Value::from(Value::from_iter(fields));
+    for (key, value) in [("where", text), ("by", text), ("redact", text), ("redact", "true")] {
+        match gadget.parse_some_parameters(&[(key.into(), value.into())].into()) {
+            Ok(params) => _ = gadget.query(&params).unwrap().sift(&mut event.clone()),
+            Err(refusal) => assert_plain(&refusal),
+        }
+    }
 }
 
 fn check_trace(spec: &Value, namespace: &str) {

@@ -23,7 +23,8 @@ pub fn check(data: &[u8]) {
         record.iter().skip(1).copied().chain(std::iter::repeat(0)).take(size).collect()
     };
     let records: Vec<Vec<u8>> = records.iter().take(16).map(sized).collect();
-    let (params, mut output) = (gadget.parse_parameters(None).unwrap_or_default(), roomy_output());
+    let given = [("redact".into(), (records.len() % 2 == 1).to_string())].into();
+    let (params, mut output) = (gadget.parse_some_parameters(&given).unwrap_or_default(), roomy_output());
     replay(
         gadget,
         &params,

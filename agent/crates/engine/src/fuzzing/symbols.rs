@@ -1,8 +1,8 @@
 //! A pod's program, whatever it claims about itself, gives names in bounded memory or none.
 
 use super::{input, spelled};
-use crate::gadgets::summary::profile::symbols::elf::Symbols;
-use crate::gadgets::summary::profile::symbols::{demangle, process, samples};
+use crate::symbols::elf::Symbols;
+use crate::symbols::{demangle, process, samples};
 
 const TABLE_BYTES: usize = 4096;
 const WORDS: &[&str] =

@@ -4,13 +4,13 @@ use tracelet_core::event::Event;
 use tracelet_core::event::common::{COMM, GID, MOUNT_NAMESPACE, PID, TID, UID};
 use tracelet_core::event::json::Word;
 use tracelet_core::text::until_nul;
-use tracelet_records::{Header, Process};
+use tracelet_records::{Header, Process, WALK_CUT};
 
 /// Writes `mountnsid`, `pid`, `tid`, `comm`, `uid` and `gid`.
 #[inline]
 pub fn write_process(header: &Header, process: &Process, event: &mut Event<'_>) {
     event
-        .put_some(MOUNT_NAMESPACE, header.mount_namespace)
+        .put_some(MOUNT_NAMESPACE, header.mount_namespace_id())
         .put_some(PID, process.pid)
         .put_some(TID, process.tid)
         .put_some(COMM, until_nul(&process.comm))
@@ -33,6 +33,27 @@ pub fn walked_path(components: &[u8], cut: bool) -> Vec<u8> {
         path.extend_from_slice(component);
     }
     if path.is_empty() { b"/".into() } else { path }
+}
+
+/// The same for components that are followed by how their walk ended. `None` if there was no walk.
+pub fn appended_path(appendix: &[u8]) -> Option<Vec<u8>> {
+    let (walk, components) = appendix.split_last().filter(|(walk, _)| **walk != 0)?;
+    Some(walked_path(components, walk & WALK_CUT != 0))
+}
+
+/// Where `given` leads from the folder `start`. A `..` after one of its own names stays, since that may be a link.
+pub fn path_from(mut start: Vec<u8>, given: &[u8]) -> Vec<u8> {
+    let mut is_at_start: bool = true;
+    for name in given.split(|&byte| byte == b'/').filter(|name| !matches!(*name, b"" | b".")) {
+        match start.iter().rposition(|&byte| byte == b'/') {
+            Some(slash) if name == b".." && is_at_start => start.truncate(slash.max(1)),
+            _ => {
+                start.extend((start != b"/").then_some(b'/').iter().chain(name));
+                is_at_start = false;
+            }
+        }
+    }
+    start
 }
 
 /// `text` within `limit` bytes, and whether that cut it.
@@ -59,6 +80,20 @@ pub fn syscall_name(number: i64, is_32_bit: bool) -> Option<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_given_path_is_joined_to_its_start() {
+        for (start, given, whole) in [
+            ("/etc", "nope", "/etc/nope"),
+            ("/", "/etc//./a/", "/etc/a"),
+            ("/etc/ssl", "../../../var/x", "/var/x"),
+            ("/etc", "link/../x", "/etc/link/../x"),
+            ("/etc", "", "/etc"),
+            (".../a", "../../b", ".../../b"),
+        ] {
+            assert_eq!(path_from(start.into(), given.as_bytes()), whole.as_bytes(), "{start} {given}");
+        }
+    }
 
     #[test]
     fn walked_components_are_put_back_in_order() {

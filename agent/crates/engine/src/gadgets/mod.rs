@@ -5,6 +5,7 @@
 pub mod decode;
 pub(crate) mod network;
 mod objectsnoop;
+mod open_flags;
 mod process;
 #[cfg(test)]
 mod recorded;
@@ -58,7 +59,7 @@ mod tests {
 
     use super::*;
     use crate::kernel::Cpus;
-    use crate::tracer::footprint;
+    use crate::tracer::{footprint, query_footprint};
 
     #[test]
     fn each_description_has_one_implementation() {
@@ -91,5 +92,16 @@ mod tests {
             }
         }
         assert_eq!(wrong, []);
+    }
+
+    #[test]
+    fn the_manual_has_what_each_common_parameter_adds() {
+        let added = [("by", "comm"), ("ancestry", "true"), ("stack", "true")].map(|(key, value)| {
+            let gadget = &tracelet_core::gadgets::opensnoop::GADGET;
+            let query = gadget.query(&gadget.parse_parameters(Some(&[(key.into(), value.into())].into())).unwrap());
+            query_footprint(&query.unwrap(), Cpus { possible: 2, online: 2 }).unwrap().div_ceil(1 << 20)
+        });
+        let sentence = format!("`by` adds {} MiB, `ancestry` {} and `stack` {};", added[0], added[1], added[2]);
+        assert!(include_str!("../../../../../docs/configuration.md").contains(&sentence), "{sentence}");
     }
 }

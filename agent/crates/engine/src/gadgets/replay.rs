@@ -7,7 +7,7 @@ use std::task::Poll;
 use tracelet_core::gadgets::Gadget;
 use tracelet_core::parameters::Params;
 use tracelet_records::Header;
-use tracelet_records::summary::{DiskUse, FileUse, Traffic};
+use tracelet_records::summary::{DiskUse, FileTraffic, Traffic};
 use zerocopy::FromBytes;
 
 use super::summary::{biolatency, ebpftop, profile, top};
@@ -17,13 +17,14 @@ use crate::tracer::{Handler, Peer, PeerKind, PeerLookup};
 
 /// Writes what `gadget` makes of `records`, which all come from `source`.
 pub fn replay(gadget: &Gadget, params: &Params, records: &[&[u8]], source: &Source, output: &mut Output) {
+    output.ask(gadget.query(params).unwrap_or_default());
     match (super::implementation(gadget).ok().and_then(|found| found.decode), gadget.name) {
         (Some(decode), _) => records.iter().for_each(|record| output.record(source, 0, record, decode)),
         (_, "biolatency") => biolatency::replay(records, output),
         (_, "biotop") => top::replay::<DiskUse>(records, params, source, output),
         (_, "dns") => network::dns::replay(records, source, output),
         (_, "ebpftop") => ebpftop::replay(records, params, output),
-        (_, "filetop") => top::replay::<FileUse>(records, params, source, output),
+        (_, "filetop") => top::replay::<FileTraffic>(records, params, source, output),
         (_, "network-graph") => network::graph::replay(records, source, output),
         (_, "objectsnoop") => objectsnoop::replay(records, source, output),
         (_, "process-collector") => process::process_collector::replay(records, source, output),
@@ -36,6 +37,7 @@ pub fn replay(gadget: &Gadget, params: &Params, records: &[&[u8]], source: &Sour
         (_, "traceloop") => syscall::traceloop::events::replay(records, source, output),
         (_, other) => unreachable!("{other} has no decoder, and no way to replay its records"),
     }
+    output.finish();
 }
 
 /// The records that are long enough to be a `T`.

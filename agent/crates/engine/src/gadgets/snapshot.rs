@@ -3,15 +3,17 @@
 use tracelet_core::event::Event;
 use tracelet_core::event::identity::EVENT_TYPE;
 use tracelet_core::event::json::Word;
+use tracelet_core::gadgets::Query;
 use tracelet_core::output::Document;
 
-use crate::output::{Output, Source};
+use crate::output::{Output, RowSieve, Source};
 
 /// Bounds a snapshot that goes to a terminal. It is more than any status holds.
 const MAX_BYTES: usize = 32 << 20;
 
 pub struct Snapshot {
     items: Vec<Document>,
+    query: Query,
     with_values: bool,
     left_out: u64,
     room: usize,
@@ -21,6 +23,7 @@ impl Snapshot {
     pub fn sized_for(output: &Output) -> Self {
         Self {
             items: Vec::new(),
+            query: output.query().clone(),
             with_values: output.wants_values(),
             left_out: 0,
             room: output.budget().min(MAX_BYTES),
@@ -29,12 +32,16 @@ impl Snapshot {
 
     /// `fill` adds the item's own members.
     pub fn add(&mut self, source: &Source, fill: impl Fn(&mut Event<'_>)) {
+        let sieve = RowSieve { queries: std::slice::from_ref(&self.query), with_values: self.with_values };
+        let write = |event: &mut Event<'_>| fill(source.write(event).put(EVENT_TYPE, Word("normal")));
+        if !sieve.keeps(write) {
+            return;
+        }
         if self.room == 0 {
             self.left_out += 1;
             return;
         }
-        let item =
-            Document::of_event(self.with_values, |event| fill(source.write(event).put(EVENT_TYPE, Word("normal"))));
+        let item: Document = sieve.document(write);
         self.room = self.room.saturating_sub(item.text.len());
         self.items.push(item);
     }

@@ -189,7 +189,7 @@ mod tests {
         fit(&mut fitted, Cpus { possible: 240, online: 64 }, false).unwrap();
         let pairs = definitions(&declared).unwrap().into_iter().zip(definitions(&fitted).unwrap());
         let growth = pairs.map(|((_, before), (_, after))| (after.kind, after.entries - before.entries));
-        assert_eq!(growth.filter(|(_, more)| *more > 0).collect::<Vec<_>>(), [(LRU_HASH, 64 * 128)]);
+        assert_eq!(growth.filter(|(_, more)| *more > 0).collect::<Vec<_>>(), [(LRU_HASH, 64 * 128); 2]);
     }
 
     #[test]

@@ -4,9 +4,10 @@
 //! programs/<random>/   an instance: its programs, links and shared maps
 //! runs/<name>/probe/   a run's seat in an instance, and its own maps
 //! runs/<name>/         what the run has saved
+//! runs/<name>-second/  the same for a second probe of that run
 //! ```
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
@@ -27,6 +28,7 @@ const ROOT: &str = "tracelet";
 const PROGRAMS: &str = "programs";
 const RUNS: &str = "runs";
 const PROBE: &str = "probe";
+const SECOND: &str = "-second";
 /// An agent whose pod was deleted by force may still be writing its last results.
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 const LOCK_POLL: Duration = Duration::from_millis(100);
@@ -90,7 +92,13 @@ impl Pins {
 
     /// The runs that have a folder.
     pub fn runs(&self) -> Vec<String> {
-        names_in(&self.root.join(RUNS))
+        let names: Vec<String> = names_in(&self.root.join(RUNS));
+        Vec::from_iter(BTreeSet::from_iter(names.iter().map(|name| name.trim_end_matches(SECOND).to_owned())))
+    }
+
+    /// The name under which a run keeps a second probe. It is forgotten along with the run.
+    pub(crate) fn second_of(run: &str) -> String {
+        format!("{run}{SECOND}")
     }
 
     /// The probe that an earlier agent left for this run. Dropping it now detaches it.
@@ -108,8 +116,10 @@ impl Pins {
 
     /// Removes all that is kept for a run which is not going on in this agent. It may wait for the kernel.
     pub fn forget(&self, run: &str) {
-        drop(self.claim(run));
-        self.folder_of(run).iter().for_each(|folder| unpin_all(folder));
+        for name in [&Self::second_of(run), run] {
+            drop(self.claim(name));
+            self.folder_of(name).iter().for_each(|folder| unpin_all(folder));
+        }
     }
 
     /// From now on, a run that is suspended or dropped leaves its probe recording for the next agent.

@@ -2,18 +2,19 @@
 
 use std::fs::{self, File};
 use std::io::Read as _;
-use std::os::fd::AsFd as _;
+use std::os::fd::{AsFd as _, BorrowedFd};
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, bail};
+use anyhow::Context as _;
 use aya::maps::{Array, Map, MapData, MapError};
 use aya::programs::{CgroupSkbAttachType, Program as Code, ProgramError};
 use aya::{Ebpf, Pod};
 use aya_log::EbpfLogger;
 use serde::{Deserialize, Serialize};
+use tracelet_records::prefilter::Prefilter;
 use tracelet_records::selection::Mode;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -22,7 +23,7 @@ use super::hook::LoadedHook;
 use super::instance::{Attached, Instance, open_map};
 use super::link::{Link, unpin_all};
 use super::object::Build;
-use super::seat::{OwnMaps, Seat};
+use super::seat::{OwnMaps, STACKS, Seat};
 use super::store::Store;
 use super::{program, sys, wait_for_running_probes, without_preemption};
 
@@ -116,6 +117,24 @@ impl Probe {
         fs::create_dir_all(folder)?;
         Seat::pin(&self.own_maps, folder)?;
         Store::open(folder, TICKET).put(&ticket)
+    }
+
+    /// The map in which it keeps this Trace's stacks, which is made on the first call. `None` if it takes no stacks.
+    pub(crate) fn stacks(&mut self) -> anyhow::Result<Option<Map>> {
+        if let Some(seat) = self.seat.as_ref().filter(|_| !self.own_maps.contains_key(STACKS)) {
+            let added: OwnMaps = seat.add_map(STACKS)?;
+            if let Some(folder) = &self.folder {
+                let mut store = Store::open(folder, TICKET);
+                let mut ticket: Ticket = store.get().context("the probe has no seat")?;
+                ticket.maps.extend(added.keys().cloned());
+                // An agent that was killed just here has left a pin that its ticket does not list.
+                let _ = fs::remove_file(folder.join(STACKS));
+                Seat::pin(&added, folder)?;
+                store.put(&ticket)?;
+            }
+            self.own_maps.extend(added);
+        }
+        self.own_maps.get(STACKS).map(|map| open_map(map.as_fd())).transpose()
     }
 
     /// Whether a pinned probe goes on recording when it is dropped.
@@ -247,13 +266,23 @@ impl Probe {
 
     /// Replaces what the probe declared with `settings!` or `seat_settings!`; it takes effect from the next event.
     pub fn write_settings<T: FromBytes + IntoBytes + Copy + 'static>(&mut self, settings: T) -> anyhow::Result<()> {
-        let Some(map) = ["SETTINGS", ".data.settings"].into_iter().find_map(|name| self.instance.descriptor(name))
-        else {
-            bail!("the probe has no settings");
-        };
-        let mut map: Array<MapData, Plain<T>> = open_map(map)?.try_into()?;
+        let map = ["SETTINGS", ".data.settings"].into_iter().find_map(|name| self.instance.descriptor(name));
+        self.write_for_seat(map.context("the probe has no settings")?, settings).context("writing the probe's settings")
+    }
+
+    /// Replaces the tests of a probe that declares `prefilters!`.
+    pub(crate) fn write_prefilter(&mut self, prefilter: Prefilter) -> anyhow::Result<()> {
+        let map: BorrowedFd<'_> = self.instance.descriptor("WHERE").context("the probe has no prefilter")?;
+        self.write_for_seat(map, prefilter).context("writing the probe's prefilter")
+    }
+
+    fn write_for_seat<T>(&self, array: BorrowedFd<'_>, value: T) -> anyhow::Result<()>
+    where
+        T: FromBytes + IntoBytes + Copy + 'static,
+    {
+        let mut array: Array<MapData, Plain<T>> = open_map(array)?.try_into()?;
         let index: u32 = self.seat.as_ref().map_or(0, |seat| seat.index as u32);
-        without_preemption(|| map.set(index, Plain(settings), 0)).context("writing the probe's settings")
+        Ok(without_preemption(|| array.set(index, Plain(value), 0))?)
     }
 
     /// Runs an iterator program once, and gives what it wrote.

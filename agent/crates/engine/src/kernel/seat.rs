@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Context as _;
 use aya::maps::{HashMap, MapData, MapError};
 use rustc_hash::FxHashMap;
-use tracelet_records::seats::{BY_SEAT, LedgerKey, SEATS, SeatState};
+use tracelet_records::seats::{BY_SEAT, LedgerKey, Mark, SEATS, SeatState};
 use tracelet_records::selection::{LEDGER_ENTRIES, Ledger, Mode};
 
 use super::controls::{Controls, Totals};
@@ -18,6 +18,9 @@ use super::instance::{Instance, open_map};
 use super::maps::Definition;
 use super::seating::Seating;
 use super::{Plain, sys, without_preemption};
+
+/// The map that a seat gets only once its Trace asks for stacks.
+pub(super) const STACKS: &str = "STACKS";
 
 /// What tells the probes about one seat. It is valid for as long as the seat is taken.
 #[derive(Clone)]
@@ -52,21 +55,32 @@ impl Seat {
         state.ring_bytes.store(mode.ring_bytes.into(), Ordering::Relaxed);
         state.undecided_ring_bytes.store(mode.undecided_ring_bytes.into(), Ordering::Relaxed);
         state.run.store(fastrand::u64(1..), Ordering::Relaxed);
+        Mark::ALL.into_iter().for_each(|mark| self.set_mark(mark, false));
 
         let page = u32::try_from(rustix::param::page_size())?;
         let sized = |(name, definition): (String, Definition)| match (name.as_str(), mode) {
-            ("EVENTS" | "UNDECIDED", Mode { ring_bytes: 0, .. }) => None,
+            ("EVENTS" | "UNDECIDED", Mode { ring_bytes: 0, .. }) | (STACKS, _) => None,
             ("EVENTS", _) => Some((name, definition.with_entries(mode.ring_bytes.max(page)))),
             ("UNDECIDED", _) => Some((name, definition.with_entries(mode.undecided_ring_bytes.max(page)))),
             _ => Some((name, definition)),
         };
         let definitions = self.instance.attached.lock().facts.maps_by_seat.clone();
+        self.add_maps(definitions.into_iter().filter_map(sized))
+    }
+
+    /// Makes one of the maps that [`Self::furnish`] leaves out, if the probe has it.
+    pub(super) fn add_map(&self, name: &str) -> anyhow::Result<OwnMaps> {
+        let definition: Option<Definition> = self.instance.attached.lock().facts.maps_by_seat.get(name).copied();
+        self.add_maps(definition.map(|definition| (name.into(), definition)).into_iter())
+    }
+
+    fn add_maps(&self, definitions: impl Iterator<Item = (String, Definition)>) -> anyhow::Result<OwnMaps> {
         let create = |(name, definition): (String, Definition)| -> anyhow::Result<(String, OwnedFd)> {
             let map: OwnedFd =
                 sys::create_map(definition, &name, None).with_context(|| format!("creating map {name}"))?;
             Ok((name, map))
         };
-        let maps: OwnMaps = definitions.into_iter().filter_map(sized).map(create).collect::<Result<_, _>>()?;
+        let maps: OwnMaps = definitions.map(create).collect::<Result<_, _>>()?;
         self.in_each_array(&maps, |array, map| sys::put_descriptor(array, self.index as u32, map.as_fd()))?;
         Ok(maps)
     }
@@ -91,6 +105,10 @@ impl Seat {
 
     pub(super) fn set_active(&self, is_active: bool) {
         self.seating().set_active(self.index, is_active);
+    }
+
+    pub fn set_mark(&self, mark: Mark, is_set: bool) {
+        self.seating().set_mark(self.index, mark, is_set);
     }
 
     /// Removes all trace of the run from the instance, and closes that if no other is left.

@@ -11,7 +11,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_getres};
-use tracelet_records::seats::{Control, SEATS, VERDICT_BITS, VERDICT_MASK};
+use tracelet_records::seats::{Control, Mark, SEATS, VERDICT_BITS, VERDICT_MASK};
 use tracelet_records::selection::SELECTOR_ENTRIES;
 
 use super::instance::{Facts, open_map};
@@ -93,12 +93,12 @@ impl Seating {
     }
 
     pub fn set_active(&self, index: usize, is_active: bool) {
-        let (active, bits): (&AtomicU64, u64) = (&self.control().active, bits_of(index).into());
-        if is_active {
-            active.fetch_or(bits, Ordering::SeqCst)
-        } else {
-            active.fetch_and(!bits, Ordering::SeqCst)
-        };
+        set_bits(&self.control().active, bits_of(index).into(), is_active);
+    }
+
+    pub fn set_mark(&self, index: usize, mark: Mark, is_set: bool) {
+        let (word, half): (usize, usize) = (mark as usize / 2, mark as usize % 2);
+        set_bits(&self.control().marks[word], u64::from(bits_of(index)) << (32 * half), is_set);
     }
 
     /// The probes go by the lowest. A seat that is ahead of it gets records that it has rejected already, as undecided.
@@ -138,6 +138,14 @@ impl Seating {
         self.control().lease_term.store(jiffies.min(ENDLESS_TERM.into()) as u64, Ordering::Relaxed);
         self.control().lease_end.store(0, Ordering::Relaxed);
     }
+}
+
+fn set_bits(word: &AtomicU64, bits: u64, are_set: bool) {
+    if are_set {
+        word.fetch_or(bits, Ordering::SeqCst)
+    } else {
+        word.fetch_and(!bits, Ordering::SeqCst)
+    };
 }
 
 fn shift_of(index: usize) -> u32 {

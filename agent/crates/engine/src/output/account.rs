@@ -25,6 +25,12 @@ impl Account {
         self.seen = self.seen.saturating_add(events);
     }
 
+    pub fn unsee(&mut self, events: u64) {
+        if self.source_counts {
+            self.seen = self.seen.saturating_sub(events);
+        }
+    }
+
     pub fn see_unless_counted(&mut self, samples: u64) {
         if !self.source_counts {
             self.see(samples);

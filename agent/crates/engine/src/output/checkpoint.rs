@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tracelet_core::api::Counts;
 use tracelet_core::containers::Container;
+use tracelet_core::event::Value;
 
 use super::account::Account;
 use super::lines::{BATCH_BYTES, Batch};
@@ -21,6 +22,9 @@ struct Saved {
     warnings: BTreeMap<String, String>,
     resources: Vec<SavedResource>,
     has_status_lines: bool,
+    /// The current interval of a run with `by`.
+    #[serde(default)]
+    groups: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -95,13 +99,15 @@ impl Output {
             warnings: self.warnings.clone(),
             resources: self.resources.iter().map(resource).collect(),
             has_status_lines: self.is_status(),
+            groups: self.query().grouping.as_ref().map(|grouping| self.groups.saved(grouping)),
         })?;
         if let Sink::Status(lines) = &self.sink { lines.save(saver) } else { Ok(()) }
     }
 
     /// After an error it is as it was.
     pub(crate) fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
-        let Saved { account, skipped, answer, has_answer, warnings, resources, has_status_lines } = restorer.take()?;
+        let Saved { account, skipped, answer, has_answer, warnings, resources, has_status_lines, groups } =
+            restorer.take()?;
         anyhow::ensure!(has_status_lines == self.is_status(), "it is of another output mode");
         if let Sink::Status(lines) = &mut self.sink {
             lines.restore(restorer)?;
@@ -114,6 +120,7 @@ impl Output {
         self.resources = resources.into_iter().map(resource).collect();
         (self.account, self.skipped, self.warnings) = (account, skipped, warnings);
         (self.answer, self.has_answer) = (answer, has_answer);
+        groups.iter().flat_map(|line| Value::from_json(line)).for_each(|line| self.groups.add_line(&line));
         Ok(())
     }
 

@@ -5,13 +5,16 @@
 //! operations another meaning in each output mode.
 
 mod account;
+mod asking;
 mod checkpoint;
 mod encode;
 mod file;
+mod intervals;
 mod lines;
 mod recent;
 mod report;
 mod saving;
+mod sieve;
 mod sink;
 mod source;
 mod status;
@@ -22,9 +25,12 @@ use std::collections::BTreeMap;
 
 use account::Account;
 pub use encode::Decode;
+pub(crate) use intervals::Intervals;
 pub use lines::{Extent, LineSink, SinkError};
 pub use report::{Earlier, Report, Resource};
 pub use saving::{Raw, Restorer, Saver};
+use sieve::Sieve;
+pub(crate) use sieve::{Enricher, RowSieve, Subject};
 pub use sink::Destination;
 use sink::Sink;
 pub use source::Source;
@@ -32,7 +38,10 @@ use tracelet_core::api::Counts;
 use tracelet_core::event::Event;
 use tracelet_core::output::Document;
 use tracelet_core::output::budget::fit_array;
+use tracelet_core::output::groups::Groups;
+use tracelet_records::Header;
 pub use values::ValueSink;
+use zerocopy::{FromBytes as _, FromZeros as _};
 
 use crate::kernel::clock;
 
@@ -43,6 +52,10 @@ const WAITING_RESOURCES: usize = 256;
 pub struct Output {
     sink: Sink,
     account: Account,
+    sieve: Sieve,
+    /// With `by`: the events of the current interval.
+    groups: Groups,
+    intervals: Intervals,
     budget: usize,
     /// How often the kernel has skipped the run's probes.
     skipped: u64,
@@ -63,6 +76,9 @@ impl Output {
         Ok(Self {
             sink: Sink::open(destination, budget)?,
             account: Account::default(),
+            sieve: Sieve::default(),
+            groups: Groups::default(),
+            intervals: Intervals::begin(),
             budget,
             skipped: 0,
             answer: None,
@@ -123,16 +139,47 @@ impl Output {
     /// An event, as the probe's record. In Status mode it is decoded only if it gets published.
     #[inline]
     pub fn record(&mut self, source: &Source, time: u64, record: &[u8], decode: Decode) {
-        self.account.see(1);
-        if self.sink.record(source, time, record, decode).is_none() {
-            self.count_omitted(1);
+        self.offer_record(source, time, record, decode);
+    }
+
+    /// The same, and says whether `where` has kept it.
+    #[inline]
+    pub(crate) fn offer_record(&mut self, source: &Source, time: u64, record: &[u8], decode: Decode) -> bool {
+        if self.sieve.is_active {
+            let header: Header = Header::read_from_prefix(record).map_or(Header::new_zeroed(), |(header, _)| header);
+            let pass = |sink: &mut Sink| sink.record(source, time, record, decode);
+            return self.sift(source, &Header { time, ..header }, &|event| decode(record, event), &pass);
         }
+        let taken: Option<()> = self.sink.record(source, time, record, decode);
+        self.count(taken);
+        true
     }
 
     /// An event that a gadget put together; `fill` puts its own fields. `time` is a probe's.
-    pub fn event(&mut self, source: &Source, time: u64, fill: impl FnOnce(&mut Event<'_>)) {
+    pub fn event(&mut self, source: &Source, time: u64, fill: impl Fn(&mut Event<'_>)) {
+        self.offer_event(source, &Header { time, ..Header::new_zeroed() }, fill);
+    }
+
+    /// The same for an event with the time, cgroup and stack of `header`. It says whether `where` has kept it.
+    pub(crate) fn offer_event(&mut self, source: &Source, header: &Header, fill: impl Fn(&mut Event<'_>)) -> bool {
+        let pass = |sink: &mut Sink| sink.event(source, header.time, &fill);
+        if self.sieve.is_active {
+            let always = |event: &mut Event<'_>| {
+                fill(event);
+                Some(())
+            };
+            return self.sift(source, header, &always, &pass);
+        }
+        let taken: Option<()> = pass(&mut self.sink);
+        self.count(taken);
+        true
+    }
+
+    /// Counts an event that the sink has taken, or not.
+    #[inline]
+    fn count(&mut self, taken: Option<()>) {
         self.account.see(1);
-        if self.sink.event(source, time, fill).is_none() {
+        if taken.is_none() {
             self.count_omitted(1);
         }
     }

@@ -125,6 +125,11 @@ impl Recent {
         Self { budget, queues: FxHashMap::default(), weight: 0, dropped: 0 }
     }
 
+    /// Leaves it empty, with the same budget.
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::new(self.budget))
+    }
+
     pub fn set_budget(&mut self, budget: usize) {
         self.budget = budget;
     }

@@ -6,6 +6,7 @@ use tracelet_core::containers::{Container, Pod};
 use tracelet_core::event::json::{Object, Word};
 use tracelet_core::event::{Event, identity};
 
+use crate::containers::host_cgroup;
 use crate::kernel::clock;
 
 /// Cheap to clone.
@@ -71,6 +72,11 @@ impl Source {
 
 fn write_identity(container: &Container, event: &mut Event<'_>) {
     let pod = &container.pod;
+    if let Some(path) = host_cgroup(container) {
+        event.group(identity::RUNTIME, |_| {}).group(identity::K8S, |k8s| _ = k8s.put(identity::NODE, &pod.node));
+        event.put(identity::CGROUP, path);
+        return;
+    }
     event.group(identity::RUNTIME, |runtime| {
         runtime
             .put_some(identity::RUNTIME_NAME, &container.runtime)

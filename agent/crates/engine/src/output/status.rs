@@ -67,6 +67,18 @@ impl StatusLines {
         Ok(())
     }
 
+    /// Replaces each line for which `change` gives another. Those that do not fit now are dropped.
+    pub fn rewrite(&mut self, change: impl Fn(&[u8]) -> Option<String>) {
+        let earlier: Recent = self.recent.take();
+        let lines: Vec<Line<'_>> = earlier.chosen();
+        self.recent.add_dropped(earlier.omitted_beside(total(lines.iter().map(|line| line.events))));
+        for line in &lines {
+            let Some(text) = line.text.strip_suffix(b"\n") else { continue };
+            let changed: Option<String> = change(text);
+            self.push(line.source, line.time, changed.as_ref().map_or(text, String::as_bytes), Form::Line(line.events));
+        }
+    }
+
     pub fn set_budget(&mut self, budget: usize) {
         self.recent.set_budget(budget);
         self.changed |= !self.recent.is_empty();

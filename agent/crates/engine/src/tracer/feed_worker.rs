@@ -4,11 +4,13 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::Context as _;
+use tracelet_core::gadgets::Gadget;
+use tracelet_core::parameters::Params;
 
 use super::worker::Command;
 use super::{Feed, NodeContext, RunError, RunSpec, Suspended};
 use crate::kernel::clock;
-use crate::output::{Output, Source};
+use crate::output::{Output, Report, Source};
 
 const TICK: Duration = Duration::from_millis(100);
 /// More than the feed can queue, so that one turn empties it but cannot last for ever.
@@ -17,6 +19,8 @@ const CHANGES_PER_TURN: usize = 1 << 14;
 pub struct FeedWorker {
     feed: Feed,
     output: Output,
+    gadget: &'static Gadget,
+    params: Params,
     /// Names the node that watches.
     source: Source,
 }
@@ -28,7 +32,15 @@ impl FeedWorker {
         if let Some(earlier) = &spec.earlier {
             output.resume(earlier, true);
         }
-        Ok(Self { feed: objects.subscribe()?, output, source: Source::of_node(&node.name) })
+        let (gadget, params): (&Gadget, Params) = (spec.implementation.gadget, spec.settings.params);
+        output.ask(gadget.query(&params).map_err(anyhow::Error::msg)?);
+        Ok(Self { feed: objects.subscribe()?, output, gadget, params, source: Source::of_node(&node.name) })
+    }
+
+    fn finish(&mut self) -> Report {
+        self.output.finish();
+        self.output.flush();
+        self.output.report()
     }
 
     /// Runs until it is stopped or dropped.
@@ -36,19 +48,24 @@ impl FeedWorker {
         loop {
             let command = commands.recv_timeout(TICK);
             clock::synchronise();
+            self.output.tick(&self.params);
             self.feed.drain(&self.source, &mut self.output, CHANGES_PER_TURN);
             match command {
                 Ok(Command::Update(settings, reply)) => {
                     self.output.set_budget(settings.output_bytes);
-                    drop(reply.send(Ok(())));
+                    let query = self.gadget.query(&settings.params).map_err(RunError::Refused);
+                    drop(reply.send(query.map(|query| {
+                        self.output.ask(query);
+                        self.params = settings.params;
+                    })));
                 }
                 Ok(Command::Report(reply)) => drop(reply.send(Ok(self.output.report()))),
                 Ok(Command::Operate(operation, _, reply)) => {
                     drop(reply.send(Err(RunError::Refused(format!("Unsupported operation \"{operation}\"")))));
                 }
-                Ok(Command::Stop(reply)) => return drop(reply.send(Ok(self.output.report()))),
+                Ok(Command::Stop(reply)) => return drop(reply.send(Ok(self.finish()))),
                 Ok(Command::Suspend(reply)) => {
-                    return drop(reply.send(Ok(Suspended { report: self.output.report(), is_recording: false })));
+                    return drop(reply.send(Ok(Suspended { report: self.finish(), is_recording: false })));
                 }
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => {}

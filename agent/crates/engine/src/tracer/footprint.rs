@@ -1,8 +1,9 @@
 //! The most memory that a run can take, whatever its pods do.
 
-use tracelet_core::gadgets::{OutputMode, Scope};
+use tracelet_core::gadgets::{OutputMode, Query, Scope};
 
-use super::{Implementation, pending};
+use super::context::needs_lineage;
+use super::{Implementation, LINEAGE, pending};
 use crate::kernel::{Cpus, maps};
 use crate::output::stream::{BACKLOG_BYTES, MIRROR_BYTES};
 
@@ -12,6 +13,11 @@ const FIXED_BYTES: u64 = 768 << 10;
 const COPIES_OF_STATUS: u64 = 5;
 /// The last one stays while the next is written.
 const CHECKPOINTS: u64 = 2;
+/// The groups of an interval, their rows, and their checkpoints.
+const GROUPS_BYTES: u64 = 16 << 20;
+const ACCOUNTS_BYTES: u64 = 2 << 20;
+/// The symbols of the kernel and of files, and the named stacks.
+const STACKS_BYTES: u64 = 44 << 20;
 
 /// An upper bound in bytes on a run's maps, rings, handler, output and checkpoints together.
 pub fn footprint(
@@ -35,6 +41,17 @@ pub fn footprint(
     let checkpoints: u64 = if implementation.outlives_agent { CHECKPOINTS * saved } else { 0 };
     let rings: u64 = if implementation.uses_ring { rings } else { 0 };
     Ok(FIXED_BYTES + maps + rings + implementation.handler_bytes + output + checkpoints)
+}
+
+/// What `by`, `ancestry` and `stack` add to it.
+pub fn query_footprint(query: &Query, cpus: Cpus) -> anyhow::Result<u64> {
+    let lineage: u64 = if needs_lineage(query) { maps::bytes_when_full(LINEAGE.0, cpus)? } else { 0 };
+    let parts: [(bool, u64); 3] = [
+        (query.grouping.is_some(), GROUPS_BYTES),
+        (query.ancestry.is_some(), ACCOUNTS_BYTES),
+        (query.has_stack, STACKS_BYTES),
+    ];
+    Ok(lineage + parts.iter().filter(|(is_on, _)| *is_on).map(|(_, bytes)| bytes).sum::<u64>())
 }
 
 pub const fn undecided_ring_bytes(ring_bytes: u32) -> u32 {

@@ -2,7 +2,7 @@
 
 use tracelet_core::gadgets::{Gadget, Scope, Shape};
 
-use super::{Handler, Setup, plain_events};
+use super::{Handler, Setup, Testable, plain_events};
 use crate::kernel::Hook;
 use crate::output::Decode;
 
@@ -25,6 +25,10 @@ pub struct Implementation {
     pub outlives_agent: bool,
     /// Decodes a ring record that is one event by itself. Without it, records go to the handler.
     pub decode: Option<Decode>,
+    /// Whether records go to the handler even so, which then passes them on.
+    pub handler_reads_all: bool,
+    /// What its probe can test of a `where`.
+    pub testable: Testable,
     /// Called once the object is loaded, before its hooks are attached.
     pub handler: &'static NewHandler,
     /// The most that the handler keeps in the agent's memory, which is set aside when the run starts.
@@ -48,6 +52,8 @@ impl Implementation {
             shares_programs: is_lasting,
             outlives_agent: is_lasting,
             decode: None,
+            handler_reads_all: false,
+            testable: Testable::NOTHING,
             handler: IDLE,
             handler_bytes: 0,
             saved_bytes: 0,

@@ -1,6 +1,7 @@
 //! The tracer manager. The runs of one gadget share its programs, but each has its own rings and thread, so a flood in one
 //! starves no other and never blocks the reconciler. A [`Run`] is the handle to that thread.
 
+mod context;
 mod feed;
 mod feed_worker;
 mod footprint;
@@ -10,6 +11,7 @@ mod node;
 mod pace;
 mod pending;
 mod poller;
+mod prefilter;
 mod reader;
 mod selection;
 mod worker;
@@ -23,16 +25,18 @@ use tracelet_core::containers::Selector;
 use tracelet_core::gadgets::{Operation, Scope};
 use tracelet_core::parameters::Params;
 
-use crate::containers::Census;
+use crate::containers::{Census, Details};
 use crate::kernel::{Kernel, Pins};
 use crate::output::{Destination, Earlier, Report};
+pub use context::LINEAGE;
 pub use feed::{Change, Feed, FeedHealth, ObjectSource};
 use feed_worker::FeedWorker;
-pub use footprint::footprint;
+pub use footprint::{footprint, query_footprint};
 pub use handler::{Context, Departure, Handler, Setup, plain_events};
 pub use implementation::{Implementation, NewHandler};
 pub use node::{NodeContext, Peer, PeerKind, PeerLookup};
 use poller::Wakeup;
+pub use prefilter::Testable;
 pub use selection::{Attribution, Selection};
 use worker::{Command, Worker};
 
@@ -113,6 +117,7 @@ pub struct Tracer {
     kernel: Arc<Kernel>,
     population: Population,
     node: NodeContext,
+    details: Details,
 }
 
 impl Tracer {
@@ -123,7 +128,12 @@ impl Tracer {
 
     /// A tracer of any population, such as a whole machine.
     pub fn of(kernel: Arc<Kernel>, population: Population, node: NodeContext) -> Self {
-        Self { kernel, population, node }
+        Self { kernel, population, node, details: Details::default() }
+    }
+
+    /// Without them, `host` selects nothing, and `origin` tells no probe or hook from an exec.
+    pub fn with_details(self, details: Details) -> Self {
+        Self { details, ..self }
     }
 
     /// Where its runs outlive the agent, if they can.

@@ -32,11 +32,19 @@ pub(super) struct Criteria<'a> {
     pub also: FxHashSet<CgroupId>,
     /// How many entries the selector map can take.
     pub room: usize,
+    /// The node's own cgroups, for a Trace with `host`.
+    pub host: FxHashMap<CgroupId, Occupant>,
 }
 
 impl<'a> Criteria<'a> {
     pub fn new(selector: &'a Selector, scope: Scope) -> Self {
-        Self { selector, scope, also: FxHashSet::default(), room: SELECTOR_ENTRIES as usize }
+        Self {
+            selector,
+            scope,
+            also: FxHashSet::default(),
+            room: SELECTOR_ENTRIES as usize,
+            host: FxHashMap::default(),
+        }
     }
 }
 
@@ -69,7 +77,10 @@ impl Selection {
         let mut wanted: Vec<(CgroupId, &Occupant, Verdict)> = census
             .cgroups
             .iter()
-            .map(|(id, occupant)| (*id, occupant, verdict(id, occupant)))
+            .map(|(id, occupant)| match criteria.host.get(id) {
+                Some(own) => (*id, own, Verdict::Selected),
+                None => (*id, occupant, verdict(id, occupant)),
+            })
             .filter(|(_, _, verdict)| *verdict != Verdict::Rejected)
             .collect();
         // At the limits, what is live comes before what has ended, and a container's own cgroup before

@@ -59,3 +59,14 @@ fn a_null_sent_straight_to_the_api_server_is_kept_and_refused() {
     let trace = Trace::adopt(ADMIN_NAMESPACE, created["metadata"]["name"].as_str().unwrap());
     assert!(trace.wait_for_error().starts_with("filter.containerName has no value"));
 }
+
+#[test]
+fn a_node_is_found_as_it_was_typed_and_a_null_filter_gets_a_warning() {
+    let typed = json!({"node": format!(" {} ", any_node().name.to_uppercase()), "runMode": "Auto"});
+    let mut manifest = Trace::of("oomkill").spec(typed).into_json();
+    manifest["spec"]["filter"] = json!(null);
+    try_kubectl(&["apply", "-f", "-"], &manifest.to_string()).expect_success("applying the Trace");
+    let trace = Trace::adopt(ADMIN_NAMESPACE, manifest["metadata"]["name"].as_str().unwrap());
+    let status = trace.wait_for_status(json!({"state": "Started"}));
+    assert!(status["operationWarning"].to_string().contains("filter has no value"), "{status}");
+}

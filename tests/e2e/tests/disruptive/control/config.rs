@@ -106,3 +106,17 @@ fn the_output_cap_and_default_parameters_reach_traces() {
         assert!((cap / 2..=cap + 2).contains(&stored), "{stored} bytes under a cap of {cap}");
     }
 }
+
+#[test]
+fn enforced_redaction_holds_for_running_traces_and_cannot_be_turned_off() {
+    let (config, pod) = (ConfigChange::new(), any_node().neighbour());
+    let running = execs().param("redact", "false").start();
+    assert_includes(&config.set(json!({"enforcedParameters": {"*": {"redact": true}}})), json!({"error": null}));
+    running.wait_for("the warning", |status| status["operationWarning"].to_string().contains("enforces"));
+    let by_operation = execs().create();
+    by_operation.try_operate("start", &[("redact", "false")]);
+    pod.exec(&["/bin/true", "--token", "hunter2"]);
+    for trace in [running, by_operation] {
+        trace.wait_for_event(json!({"args": ["/bin/true", "--token", "***"]}));
+    }
+}

@@ -77,3 +77,21 @@ fn default_parameters_rank_the_rows_of_all_nodes_alike_in_the_stream_and_the_sta
         assert!(lines.iter().all(|line| names(line).len() <= 3), "{route}: {lines:?}");
     }
 }
+
+#[test]
+fn a_busy_node_is_awaited_until_the_timeout_and_a_detached_trace_is_kept() {
+    let leader = api::get(&format!("/apis/coordination.k8s.io/v1/namespaces/{ADMIN_NAMESPACE}/leases"));
+    let leader = leader["items"][0]["spec"]["holderIdentity"].as_str().unwrap();
+    let node = nodes().iter().find(|node| !leader.contains(&node.name)).expect("a second node");
+    let (pod, names) = (node.neighbour(), [unique("patient"), unique("hasty")]);
+    let run = |name: &str| format!("run execsnoop {} -n shared --detach {name}", pod.name);
+    let frozen = node.agent().freeze();
+    let patient = Session::start(plugin(&run(&names[0])));
+    let hasty = try_plugin(&(run(&names[1]) + " --timeout 5s"));
+    assert!(hasty.code == Some(1) && hasty.stderr.contains("is kept"), "{hasty:?}");
+    let traces = names.map(|name| Trace::adopt(SHARED_NAMESPACE, &name));
+    traces[0].wait_for_status(json!({"nodes": {"silent": [node.name]}}));
+    drop(frozen);
+    assert!(patient.finish().expect_success("the patient run").ends_with(" started\n"));
+    traces[1].wait_for_status(json!({"state": "Started"}));
+}

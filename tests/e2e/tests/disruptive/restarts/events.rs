@@ -110,3 +110,25 @@ fn an_upgrade_that_changes_the_layout_of_records_counts_what_it_cannot_read() {
         assert!(status["operationWarning"].as_str().unwrap().contains("gap"), "{status}");
     }
 }
+
+#[test]
+fn groups_and_the_ancestry_of_what_ended_meanwhile_outlast_a_killed_agent() {
+    let (node, namespace) = (any_node(), Namespace::new("asking"));
+    let pod = namespace.pod("web").on(node).crun().start();
+    let before = node.agent().bpf_ids("prog").len();
+    let parameters = json!({"where": "comm==true", "by": "origin,ancestors.comm", "interval": "1h"});
+    let trace = Trace::of("execsnoop").on(node).pod(&pod).spec(json!({"parameters": parameters})).start();
+    let act = || pod.sh("/bin/ash -c '/bin/true; true'; true");
+    act();
+    let away = node.agent().keep_away("KILL");
+    act();
+    drop(away);
+    resumed(&trace);
+    act();
+    assert_includes(&trace.stop(), json!({"events": {"seen": 3, "kept": 3}, "operationWarning": null}));
+    assert_eq!(trace.rows(), [json!({"origin": "exec", "ancestors": [{"comm": "ash"}, {"comm": "sh"}], "count": 3})]);
+    eventually("both probes to go", || {
+        let now = node.agent().bpf_ids("prog").len();
+        if now <= before { Ok(()) } else { Err(format!("{now} programs, and {before} before")) }
+    });
+}

@@ -56,3 +56,20 @@ fn dns_pairs_queries_with_responses_over_udp_tcp_ipv4_and_ipv6() {
         }
     });
 }
+
+#[test]
+fn a_query_is_unanswered_on_any_port_unless_it_went_to_a_group() {
+    on_each_site(|site| {
+        let (pod, server) = (site.node.neighbour(), site.server.ipv4());
+        let unanswered = || Trace::of("dns").on(site.node).pod(pod).param("where", "unanswered==true,name^=silent");
+        let (usual, chosen) =
+            (unanswered().param("timeout", "1s").start(), unanswered().param("ports", "8053").start());
+        let targets = [(&*server, 5353, "unicast"), ("224.0.0.251", 5353, "group"), (&server, 8053, "unusual")];
+        act(pod, &targets.map(|(address, port, name)| format!("query-at {address} {port} silent.{name}")).join(" + "));
+        usual.wait_for_event(json!({"name": "silent.unicast."}));
+        for (trace, name) in [(usual, "silent.unicast."), (chosen, "silent.unusual.")] {
+            assert_eq!(trace.stop()["events"]["seen"], 1, "{}", trace.output());
+            only(&trace.events(), json!({"name": name}));
+        }
+    });
+}

@@ -116,3 +116,36 @@ fn a_cluster_wide_network_graph_generates_the_policies_of_all_nodes() {
     }
     try_kubectl(&["apply", "--dry-run=server", "-f", "-"], &trace.output()).expect_success("applying the policies");
 }
+
+#[test]
+fn an_older_connection_to_a_listener_without_a_backlog_is_an_ingress_edge() {
+    on_each_node(|node| {
+        let shop = Namespace::new("backlog");
+        let start = |name: &str, action: &[&str]| {
+            let pod =
+                shop.pod(name).on(node).crun().command(&[&["/bin/workload", "network"], action].concat()).create();
+            wait_ready(&pod);
+            pod
+        };
+        let server = start("server", &["no-backlog", "7330"]);
+        start("client", &["chat", &server.ipv4(), "7330"]);
+        let trace = Trace::of("network-graph").on(node).pod(&server).start();
+        trace.wait_for_event(json!({"pktType": "HOST", "port": 7330, "dst": {"podname": "client"}}));
+        assert_eq!(trace.stop()["events"]["seen"], 1, "{}", trace.output());
+    });
+}
+
+#[test]
+fn a_pod_on_another_node_is_named_by_its_second_address() {
+    let (site, shop) = (site(any_node()), Namespace::new("second"));
+    let web = shop.pod("web").on(site.node).crun().start();
+    // Only the API server knows this pod. Its address is in the cluster's range, and no packet reaches it.
+    let network = web.ipv6().parse::<std::net::Ipv6Addr>().unwrap().segments();
+    let second = format!("{:x}:{:x}:fff::{:x}", network[0], network[1], fastrand::u16(1..));
+    let far = shop.pod("far").spec(json!({"nodeName": null, "schedulerName": "none"})).create();
+    let status = json!({"status": {"podIP": "10.246.0.9", "podIPs": [{"ip": "10.246.0.9"}, {"ip": second}]}});
+    api::patch(&format!("{}/status", far.path()), &status);
+    let trace = Trace::of("network-graph").on(site.node).pod(&web).start();
+    act(&web, &format!("abandon {second} 82"));
+    assert_includes(&trace.wait_for_event(json!({"port": 82}))["dst"], json!({"kind": "pod", "podname": "far"}));
+}

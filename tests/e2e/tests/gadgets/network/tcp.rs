@@ -143,3 +143,27 @@ fn snisnoop_names_the_server_and_the_process_and_counts_a_cut_hello() {
         assert!(status["operationWarning"].as_str().unwrap().contains("incomplete ClientHellos"));
     });
 }
+
+#[test]
+fn an_accept_that_was_blocked_before_the_trace_is_reported() {
+    on_each_site(|site| {
+        let server = Namespace::new("blocked");
+        let pod = server.pod("server").on(site.node).crun().command(&["/bin/workload", "network", "serve"]).create();
+        wait_ready(&pod);
+        let trace = Trace::of("tcptracer").on(site.node).pod(&pod).start();
+        let port = act(&site.client, &format!("connect {} {SINK}", pod.ipv4()))[0]["port"].clone();
+        trace.wait_for_event(json!({"operation": "accept", "comm": "workload", "dst": end(&site.client.ipv4(), port)}));
+    });
+}
+
+#[test]
+fn snisnoop_has_a_name_that_comes_in_the_second_segment() {
+    on_each_site(|site| {
+        // The other test of this gadget counts the client's hellos.
+        let (sender, name) = (site.node.neighbour(), unique("late"));
+        let trace = Trace::of("snisnoop").on(site.node).pod(sender).start();
+        act(sender, &format!("hello {} {SINK} {name} late", site.server.ipv4()));
+        assert_includes(&trace.stop()["events"], json!({"seen": 1, "kept": 1}));
+        only(&trace.events(), json!({"name": name, "comm": "workload"}));
+    });
+}

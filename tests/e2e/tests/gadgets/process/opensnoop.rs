@@ -56,3 +56,19 @@ fn paths_are_resolved_on_request_and_always_for_a_handle() {
         trace.wait_for_event(json!({"path": format!("../tmp/{tag}"), "fullPath": format!("/tmp/{tag}")}));
     });
 }
+
+#[test]
+fn the_path_of_a_failed_call_is_resolved_from_its_folder_or_descriptor() {
+    on_each_node(|node| {
+        let (pod, tag) = (node.target(), unique("nope"));
+        let [opens, execs] =
+            ["opensnoop", "execsnoop"].map(|it| Trace::of(it).on(node).pod(pod).param("paths", "true").start());
+        pod.sh(&format!("cd /etc; /bin/cat {tag}; ../tmp/{tag}; /bin/workload process relative {tag}"));
+        for folder in ["etc", "bin"] {
+            opens.wait_for_event(json!({"path": tag, "fullPath": format!("/{folder}/{tag}"), "err": 2}));
+        }
+        for folder in ["tmp", "bin"] {
+            execs.wait_for_event(json!({"fullPath": format!("/{folder}/{tag}"), "ret": -2}));
+        }
+    });
+}

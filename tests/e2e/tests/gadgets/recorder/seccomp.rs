@@ -87,3 +87,31 @@ fn each_of_two_streams_gets_the_profile_of_a_container_that_ends() {
         assert!(allowed(&profile["spec"]).contains(&"getsid"), "{yaml}");
     }
 }
+
+#[test]
+fn a_profile_covers_a_graceful_stop_and_logs_what_it_denies() {
+    let (node, tenant) = (any_node(), Namespace::new("seccomp"));
+    let stops_gracefully = |name: &str, at_first: &str| {
+        let script = format!("trap '/bin/sync; kill $!; exit 0' TERM; {at_first}; /bin/sleep 1000d & echo ready; wait");
+        let pod = tenant.pod(name).on(node).crun().spec(json!({"terminationGracePeriodSeconds": 60}));
+        pod.script(&script)
+    };
+    let recording = Trace::of("seccomp").on(node).in_namespace(&tenant.name).filter(json!({"podname": "app"}));
+    let trace = recording.param("log-denials", "true").start();
+    let app = stops_gracefully("app", "/bin/workload recorder other 2>/dev/null").start();
+    first_line(&app);
+    app.delete();
+    trace.wait_for("the end", |status| status["containers"].as_u64().unwrap_or(0) == 0);
+    assert!(!trace.operate("generate")["operationWarning"].to_string().contains("partial"));
+    let policy = trace.document();
+    assert!(["kill", "sync"].iter().all(|name| allowed(&policy).contains(name)), "{policy}");
+
+    let file = format!("/var/lib/kubelet/seccomp/{}", tenant.name);
+    node.sh(&format!("mkdir -p /var/lib/kubelet/seccomp; echo '{policy}' > {file}"));
+    let denials = Trace::of("audit-seccomp").on(node).in_namespace(&tenant.name).start();
+    let profile =
+        json!({"securityContext": {"seccompProfile": {"type": "Localhost", "localhostProfile": tenant.name}}});
+    stops_gracefully("confined", "/bin/workload recorder curious 2>/dev/null").container(profile).start();
+    denials.wait_for_event(json!({"syscall": "getsid", "code": "errno"}));
+    node.sh(&format!("rm {file}"));
+}

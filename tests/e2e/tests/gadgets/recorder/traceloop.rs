@@ -104,3 +104,18 @@ fn a_running_container_gives_the_chosen_calls_and_no_tenant_may_ask_for_them() {
         assert_includes(&recorder.operate("collect"), json!({"output": "[]", "events": {"kept": 0}}));
     });
 }
+
+#[test]
+fn arguments_are_decoded_and_where_decides_what_is_kept() {
+    let (node, tenant) = (any_node(), Namespace::new("traceloop"));
+    let recorder = Trace::of("traceloop").on(node).in_namespace(&tenant.name).start();
+    tenant.pod("job").on(node).crun().command(&["/bin/workload", "recorder", "crash"]).create().wait_ended();
+    recorder.wait_for("the end", |status| status["output"].as_str().is_some_and(|list| list.contains("ended")));
+    assert_eq!(recorder.operate("collect")["events"]["kept"], 500);
+    assert_eq!(calls_in(&recorder.output()).len(), 500);
+
+    assert_eq!(recorder.try_operate("collect", &[("where", "syscall==openat,err==ENOENT")])["events"]["kept"], 1);
+    let parameters = calls_in(&recorder.output())[0]["parameters"].clone();
+    assert_includes(&parameters[0], json!({"name": "dfd", "decoded": "AT_FDCWD"}));
+    assert_includes(&parameters[2], json!({"name": "flags", "value": "1", "decoded": "O_WRONLY"}));
+}

@@ -8,19 +8,12 @@ use tracelet_e2e::*;
 
 /// The rows of all intervals of a top that belong to the task named `comm`.
 fn rows(trace: &Trace, comm: &str) -> Vec<Value> {
-    let rows = trace.events().into_iter().flat_map(|line| line["stats"].as_array().cloned().unwrap_or_default());
-    rows.filter(|row| row["comm"] == comm).collect()
+    trace.rows().into_iter().filter(|row| row["comm"] == comm).collect()
 }
 
 /// The sum of each of `fields` over the rows that include `which`.
 fn sums<const N: usize>(rows: &[Value], which: Value, fields: [&str; N]) -> [u64; N] {
     fields.map(|field| rows.iter().filter(|row| includes(row, &which)).map(|row| row[field].as_u64().unwrap()).sum())
-}
-
-/// Edits a running Trace's parameters, and waits until they hold.
-fn edit(trace: &Trace, parameters: Value) {
-    let generation = trace.patch(json!({"spec": {"parameters": parameters}}))["metadata"]["generation"].clone();
-    trace.wait_for_status(json!({"observedGeneration": generation, "state": "Started"}));
 }
 
 /// A Trace without a filter, in a namespace that has no pods.

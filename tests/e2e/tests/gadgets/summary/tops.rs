@@ -1,6 +1,6 @@
 use tracelet_e2e::*;
 
-use super::{assert_saw_nothing, edit, rows, stranger, sums};
+use super::{assert_saw_nothing, rows, stranger, sums};
 
 /// Other tests use the same pods, so all rows are kept, in few lines.
 fn top(gadget: &str, node: &Node) -> TraceBuilder {
@@ -18,7 +18,7 @@ fn filetop_counts_every_call_and_byte_across_intervals() {
         node.neighbour().workload(&["summary", "files", &plain]);
         let writes = pod.sh(&format!("workload summary files {plain} && workload summary churn {busy} 3"));
         let writes: u64 = writes.trim().parse().unwrap();
-        edit(&trace, json!({"all-files": "true"}));
+        trace.edit(json!({"all-files": "true"}));
         pod.workload(&["summary", "files", &all]);
         let events = trace.stop()["events"].take();
 
@@ -54,9 +54,9 @@ fn tcptop_counts_each_route_once_and_filters_by_family_and_pid() {
         node.neighbour().workload(&["summary", "traffic", &four, "127.0.0.1"]);
         let ports = both(&four, &six);
         assert_saw_nothing(&stranger, "{}");
-        edit(&trace, json!({"family": "6"}));
+        trace.edit(json!({"family": "6"}));
         both(&filtered, &filtered);
-        edit(&trace, json!({"pid": "1"}));
+        trace.edit(json!({"pid": "1"}));
         both(&filtered, &filtered);
         trace.stop();
 
@@ -119,4 +119,27 @@ fn ebpftop_is_refused_to_a_tenant() {
     let trace = Trace::of("ebpftop").on(any_node()).in_namespace(&any_node().target().namespace).create();
     trace.annotate("start");
     assert!(trace.wait_for_error().contains("admin"), "{}", trace.status());
+}
+
+#[test]
+fn sendfile_between_deleted_files_counts_for_both() {
+    on_each_node(|node| {
+        let (pod, name) = (node.target(), unique("copy"));
+        let trace = Trace::of("filetop").on(node).pod(pod).param("where", &format!("fullPath^=/tmp/{name}")).start();
+        pod.workload(&["summary", "copy", &name]);
+        trace.stop();
+        let counted = |path: String| sums(&trace.rows(), json!({"fullPath": path}), ["bytesRead", "bytesWritten"]);
+        assert_eq!([format!("/tmp/{name}"), format!("/tmp/{name}.out")].map(counted), [[70_000, 0], [0, 70_000]]);
+    });
+}
+
+#[test]
+fn bytes_over_mptcp_are_counted_once() {
+    // Debian builds its 5.10 without MPTCP.
+    let node = nodes().iter().find(|node| node.kernel != "5.10").expect("a node with MPTCP");
+    let trace = Trace::of("tcptop").on(node).pod(node.target()).start();
+    node.target().workload(&["network", "multipath", "7320"]);
+    trace.stop();
+    let counted = |end: &str| sums(&trace.rows(), json!({end: {"port": 7320}}), ["sent", "received"]);
+    assert_eq!(["dst", "src"].map(counted), [[4321, 0], [0, 4321]]);
 }

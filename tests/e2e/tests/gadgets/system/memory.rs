@@ -24,3 +24,34 @@ fn oomkill_names_the_victim_and_its_limit() {
         assert!(events[0]["kpid"].is_u64() && events[0]["kpid"] == events[0]["tpid"], "{events:?}");
     });
 }
+
+#[test]
+fn a_kill_of_a_whole_container_names_each_victim_with_its_memory() {
+    on_each_node(|node| {
+        let tenant = Namespace::new("oom");
+        let trace = Trace::of("oomkill").on(node).in_namespace(&tenant.name).start();
+        let script =
+            "/bin/tail -f /dev/null & until pidof tail; do :; done; /bin/workload system exhaust glutton; true";
+        let limit = json!({"resources": {"limits": {"memory": "32Mi"}}});
+        let pod = tenant.pod("greedy").on(node).crun().container(limit).script(script).create();
+        pod.wait_ended();
+        let events = finish(&trace, &pod);
+
+        // The kernel's own log has each victim's memory, in three parts.
+        let log = node.sh("dmesg | grep 'Killed process'");
+        let logged = |event: &Value| -> u64 {
+            let line = log.lines().rfind(|line| line.contains(&format!("Killed process {} (", event["kpid"]))).unwrap();
+            let parts = line.split("-rss:").skip(1).map(|part| part.split('k').next().unwrap().parse::<u64>().unwrap());
+            parts.sum::<u64>() << 10
+        };
+        let mut victims =
+            Vec::from_iter(events.iter().map(|event| (event["kcomm"].as_str().unwrap(), event["chosen"] == true)));
+        victims.sort_unstable();
+        assert_eq!(victims, [("glutton", true), ("sh", false), ("tail", false)], "{log}");
+        for event in &events {
+            assert_includes(event, json!({"limit": 32 << 20, "tcomm": "glutton"}));
+            // A kernel may add what each CPU has not yet handed in.
+            assert!(event["rss"].as_u64().unwrap().abs_diff(logged(event)) <= 1 << 20, "{event}\n{log}");
+        }
+    });
+}

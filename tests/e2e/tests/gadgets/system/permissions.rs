@@ -47,3 +47,22 @@ fn audit_seccomp_reports_each_logged_verdict() {
         assert!(events.iter().all(|event| event["pid"].is_u64() && event["mountnsid"].is_u64()), "{events:?}");
     });
 }
+
+#[test]
+fn a_generated_security_context_is_enough_for_what_was_recorded() {
+    let (node, tenant) = (any_node(), Namespace::new("needs"));
+    let trace = Trace::of("capabilities").in_namespace(&tenant.name).start();
+    let job =
+        |name: &str| tenant.pod(name).on(node).crun().script(": >/tmp/a; ! /bin/hostname other && /bin/chown 5 /tmp/a");
+    assert_eq!(job("first").create().wait_ended()["status"]["phase"], "Succeeded");
+    trace.wait_for_event(json!({"capName": "CHOWN"}));
+    trace.operate("generate");
+    let needs = trace.document()["containers"][0].take();
+    let context = json!({"capabilities": {"drop": ["ALL"], "add": ["CHOWN"]}});
+    assert_includes(
+        &needs,
+        json!({"workload": "first", "name": "main", "securityContext": context, "denied": ["SYS_ADMIN"]}),
+    );
+    let confined = job("second").container(json!({"securityContext": needs["securityContext"]})).create();
+    assert_eq!(confined.wait_ended()["status"]["phase"], "Succeeded");
+}

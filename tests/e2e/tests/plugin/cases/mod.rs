@@ -3,5 +3,6 @@ mod lasting;
 mod legacy;
 mod live;
 mod pictures;
+mod questions;
 mod standalone;
 mod usage;

@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use tracelet_core::gadgets::{Gadget, Shape};
-use tracelet_core::output::top::merge_latest;
-use tracelet_core::output::{Document, Merge};
+use tracelet_core::output::Document;
 use tracelet_core::parameters::Params;
 
 /// How long an event waits for earlier ones that are on their way from other nodes.
@@ -41,6 +40,9 @@ struct Buffered {
 
 pub struct Interleaver {
     gadget: &'static Gadget,
+    shape: Shape,
+    /// Whether each node writes rows that are made to be merged, even if it is the only one.
+    has_parts: bool,
     /// What a top's rows are ranked by.
     pub params: Params,
     events: Vec<Buffered>,
@@ -54,10 +56,12 @@ pub struct Interleaver {
 }
 
 impl Interleaver {
-    pub fn new(gadget: &'static Gadget) -> Self {
+    pub fn new(gadget: &'static Gadget, shape: Shape, is_cluster_wide: bool) -> Self {
         let params: Params = gadget.parse_parameters(None).unwrap_or_default();
         Self {
             gadget,
+            shape,
+            has_parts: is_cluster_wide && shape != gadget.shape,
             params,
             events: Vec::new(),
             intervals: BTreeMap::new(),
@@ -80,7 +84,7 @@ impl Interleaver {
             _ => {}
         }
         self.held_bytes += line.len();
-        if self.gadget.shape == Shape::Top {
+        if self.shape == Shape::Top {
             self.intervals.entry(node.into()).or_default().push_back(line);
         } else {
             self.events.push(Buffered { time: stamp.timestamp, arrived: now, line });
@@ -122,11 +126,11 @@ impl Interleaver {
             let oldest: Vec<String> = longest.filter_map(VecDeque::pop_front).collect();
             self.intervals.retain(|_, waiting| !waiting.is_empty());
             self.held_bytes -= oldest.iter().map(String::len).sum::<usize>();
-            match (self.gadget.merge, &oldest.iter().map(String::as_str).collect::<Vec<_>>()[..]) {
-                (Merge::Top(columns), several @ [_, _, ..]) => {
-                    lines.extend(merge_latest(columns, &self.params, several))
-                }
-                _ => lines.extend(oldest.into_iter().map(Document::from)),
+            if oldest.len() > 1 || self.has_parts {
+                let parts: Vec<&str> = oldest.iter().map(String::as_str).collect();
+                lines.push(self.gadget.merged(&parts, &self.params, usize::MAX).output.trim_end().to_owned().into());
+            } else {
+                lines.extend(oldest.into_iter().map(Document::from));
             }
         }
         lines
@@ -146,7 +150,7 @@ mod tests {
 
     #[test]
     fn an_event_that_is_a_little_late_is_put_in_its_place() {
-        let (mut interleaver, start) = (Interleaver::new(&EVENTS), Instant::now());
+        let (mut interleaver, start) = (Interleaver::new(&EVENTS, EVENTS.shape, true), Instant::now());
         let event = |time: u8| format!(r#"{{"timestamp":{time},"type":"normal"}}"#);
         interleaver.add("a", event(2), start);
         assert!(interleaver.take(Some(start), 2).is_empty());
@@ -163,7 +167,7 @@ mod tests {
 
     #[test]
     fn an_interval_waits_for_every_node_but_not_for_ever() {
-        let (mut interleaver, now) = (Interleaver::new(&filetop::GADGET), Instant::now());
+        let (mut interleaver, now) = (Interleaver::new(&filetop::GADGET, filetop::GADGET.shape, true), Instant::now());
         let names = |line: String| {
             let interval = Value::from_json(&line).unwrap();
             interval.list(STATS).iter().map(|row| row.text(filetop::FILENAME).unwrap()).collect::<Vec<_>>().join("+")
@@ -179,7 +183,7 @@ mod tests {
 
     #[test]
     fn the_first_backlog_waits_for_the_others_but_not_for_ever() {
-        let (mut interleaver, start) = (Interleaver::new(&EVENTS), Instant::now());
+        let (mut interleaver, start) = (Interleaver::new(&EVENTS, EVENTS.shape, true), Instant::now());
         interleaver.note_opened("a", start);
         interleaver.add("a", "{}".into(), start);
         assert!(interleaver.take(Some(start + OPENING / 2), 2).is_empty());

@@ -3,7 +3,7 @@
 //! Both lead through one [`screen`], so a user without exec rights sees the same, only later.
 
 mod interleave;
-mod ranking;
+mod parameters;
 mod screen;
 mod streams;
 mod unseen;
@@ -13,7 +13,7 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use interleave::Interleaver;
-use ranking::RunParameters;
+pub use parameters::RunParameters;
 use screen::Screen;
 use streams::{Message, Streams};
 use tracelet_core::api::{Counts, Trace};
@@ -47,13 +47,14 @@ pub struct View {
 impl View {
     pub fn new(gadget: &'static Gadget, watched: &Watched, renderer: Renderer, start: Start) -> Self {
         let is_stream = watched.trace.spec.output_mode == "Stream";
+        let is_cluster_wide: bool = watched.trace.spec.node.is_empty();
         Self {
             shape: renderer.shape(),
+            parameters: (is_stream && renderer.shape() == Shape::Top && is_cluster_wide)
+                .then(|| RunParameters::new(gadget)),
+            interleaver: Interleaver::new(gadget, renderer.shape(), is_cluster_wide),
             screen: Screen::new(renderer),
             streams: is_stream.then(|| Streams::new(&watched.cluster, start)),
-            interleaver: Interleaver::new(gadget),
-            parameters: (is_stream && gadget.shape == Shape::Top && watched.trace.spec.node.is_empty())
-                .then(|| RunParameters::new(gadget)),
             fresh: UnseenLines::default(),
             said: BTreeSet::new(),
             lines_shown: 0,

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Labels, Party, Pods, Policies, Policy, Port, Rules};
 use crate::output::budget::stored_size;
-use crate::output::lists::{Events, Framing};
-use crate::output::{Merged, Merger};
+use crate::output::policy::Unite;
 
 /// A policy is never cut, so it has a limit of its own, below what a status can hold.
 const MAX_STORED_BYTES: usize = 768 << 10;
@@ -83,12 +82,15 @@ fn port_json((protocol, port): &Port) -> Value {
     json!({"protocol": protocol, "port": port.parse::<u16>().map_or_else(|_| json!(port), Value::from)})
 }
 
-/// `None` for anything that [`render`] did not write, such as events.
-fn parse(text: &str) -> Option<Vec<(Pods, Policy)>> {
-    let document: Value = serde_json::from_str(text).ok()?;
-    match document.get("kind")?.as_str()? {
-        "List" => document.get("items")?.as_array()?.iter().map(parse_policy).collect(),
-        _ => Some(vec![parse_policy(&document)?]),
+impl Policies {
+    /// `None` for anything that [`render`] did not write, such as events.
+    pub fn from_json(text: &str) -> Option<Self> {
+        let document: Value = serde_json::from_str(text).ok()?;
+        let subjects = match document.get("kind")?.as_str()? {
+            "List" => document.get("items")?.as_array()?.iter().map(parse_policy).collect::<Option<_>>()?,
+            _ => [parse_policy(&document)?].into(),
+        };
+        Some(Self { subjects, skipped_host_network: false })
     }
 }
 
@@ -124,41 +126,17 @@ fn parse_policy(item: &Value) -> Option<(Pods, Policy)> {
     Some((pods(namespace, spec)?, policy))
 }
 
-/// Events by time, until `generate`; then the nodes' policies, united and never cut.
-pub struct Union {
-    events: Events,
-    policies: Option<Policies>,
-}
-
-impl Union {
-    pub fn new() -> Self {
-        Self { events: Events::new(Framing::Lines), policies: None }
-    }
-}
-
-impl Merger for Union {
-    fn add(&mut self, output: &str) {
-        let Some(found) = parse(output) else { return self.events.add(output) };
-        let policies: &mut Policies = self.policies.get_or_insert_default();
-        found.into_iter().for_each(|(subject, policy)| policies.unite(subject, policy));
+impl Unite for Policies {
+    fn parse(text: &str) -> Option<Self> {
+        Self::from_json(text)
     }
 
-    fn compact(&mut self, budget: usize) -> usize {
-        if self.events.is_empty() { 0 } else { self.events.compact(budget) }
+    fn unite_with(&mut self, other: Self) {
+        other.subjects.into_iter().for_each(|(subject, policy)| self.unite(subject, policy));
     }
 
-    fn finish(self: Box<Self>, budget: usize) -> Merged {
-        const LATE_NODE: &str = "A node has not generated its part, so the policy may lack rules";
-        let Some(mut policies) = self.policies else { return Box::new(self.events).finish(budget) };
-        let mut warnings: Vec<String> = Vec::new();
-        if !self.events.is_empty() {
-            policies.warn_all(LATE_NODE);
-            warnings.push(LATE_NODE.into());
-        }
-        let output: String = render(&policies).unwrap_or_else(|too_large| {
-            warnings.push(too_large);
-            String::new()
-        });
-        Merged { output, omitted: 0, warnings }
+    fn render(mut self, warning: Option<&str>) -> Result<String, String> {
+        warning.inspect(|warning| self.warn_all(warning));
+        render(&self)
     }
 }

@@ -4,7 +4,6 @@ mod manifest;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(super) use manifest::Union;
 pub use manifest::render;
 use serde::{Deserialize, Serialize};
 

@@ -2,17 +2,15 @@
 //!
 //! No two nodes have the same row, so the cluster's first rows are among the nodes' first rows.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::ranking::SortKey;
-use super::{Columns, INTERVAL, MAX_ROWS, Ranking, Room, line};
+use super::{Columns, MAX_ROWS, Ranking, Room, Timed, by_age, interval_nanoseconds, line};
 use crate::api::total;
 use crate::event::Value;
 use crate::output::budget::stored_size;
-use crate::output::{Document, Merged, Merger};
+use crate::output::{Merged, Merger};
 use crate::parameters::Params;
 
 #[derive(Default, Deserialize)]
@@ -29,20 +27,13 @@ struct Row {
     key: SortKey,
 }
 
-#[derive(Default)]
-struct Interval {
-    rows: Vec<Row>,
-    /// When it ended. A line without rows does not say.
-    timestamp: Option<i64>,
-}
+type Interval = Timed<Vec<Row>>;
 
 impl Interval {
-    fn line(&self, budget: usize, with_values: bool) -> (Document, u64) {
-        let document = |row: &Row| Document {
-            text: row.json.clone(),
-            value: with_values.then(|| Value::from_json(&row.json).ok()).flatten(),
-        };
-        line(self.rows.iter().map(|row| (document(row), row.samples)), self.timestamp.unwrap_or_default(), budget)
+    /// With its newline.
+    fn line(&self) -> String {
+        let rows = self.rows.iter().map(|row| (row.json.clone().into(), row.samples));
+        line(rows, self.timestamp.unwrap_or_default(), usize::MAX).0.text + "\n"
     }
 
     /// Keeps its first rows, and gives the samples of the others.
@@ -64,19 +55,10 @@ pub struct Intervals {
     omitted: u64,
 }
 
-/// One line from the latest line of each node, for a live view. `None` if none of them can be read.
-pub fn merge_latest(columns: &'static Columns, params: &Params, lines: &[&str]) -> Option<Document> {
-    let mut intervals = Intervals::new(columns, params);
-    lines.iter().for_each(|line| intervals.add(line));
-    intervals.compact(usize::MAX);
-    Some(intervals.nodes.first()?.first()?.line(usize::MAX, true).0)
-}
-
 impl Intervals {
     pub fn new(columns: &'static Columns, params: &Params) -> Self {
-        let length: i64 = params.number::<i64>(INTERVAL).max(1).saturating_mul(1_000_000_000);
         let (ranking, max_rows) = (Ranking::of(columns, params), params.number(MAX_ROWS));
-        Self { columns, ranking, max_rows, length, nodes: Vec::new(), omitted: 0 }
+        Self { columns, ranking, max_rows, length: interval_nanoseconds(params), nodes: Vec::new(), omitted: 0 }
     }
 
     fn read_row(&self, json: &str) -> Row {
@@ -86,31 +68,6 @@ impl Intervals {
             fields => total(fields.iter().filter_map(|field| row.get(*field)?.as_integer())),
         };
         Row { json: json.into(), samples, key: self.ranking.key(&row) }
-    }
-
-    /// The nodes' rows by age, counted in intervals before the newest.
-    fn take_by_age(&mut self) -> BTreeMap<u64, Interval> {
-        let (nodes, length) = (std::mem::take(&mut self.nodes), self.length);
-        // When a node's newest interval ended.
-        let end = |intervals: &Vec<Interval>| {
-            (0_i64..)
-                .zip(intervals)
-                .find_map(|(age, interval)| Some(interval.timestamp?.saturating_add(age.saturating_mul(length))))
-        };
-        // When each node has given a single line, they are merged whatever their times.
-        let newest = nodes.iter().filter_map(end).max().filter(|_| nodes.iter().any(|intervals| intervals.len() > 1));
-
-        let mut by_age = BTreeMap::<u64, Interval>::new();
-        for intervals in nodes {
-            let behind: u64 =
-                newest.zip(end(&intervals)).map_or(0, |(newest, end)| newest.abs_diff(end) / length.unsigned_abs());
-            for (age, interval) in (behind..).zip(intervals) {
-                let joined: &mut Interval = by_age.entry(age).or_default();
-                joined.rows.extend(interval.rows);
-                joined.timestamp = joined.timestamp.max(interval.timestamp);
-            }
-        }
-        by_age
     }
 }
 
@@ -126,7 +83,7 @@ impl Merger for Intervals {
 
     fn compact(&mut self, budget: usize) -> usize {
         let (mut kept, mut room, mut is_full) = (Vec::<Interval>::new(), budget, false);
-        for mut interval in self.take_by_age().into_values() {
+        for mut interval in by_age(std::mem::take(&mut self.nodes), self.length, |rows, more| rows.extend(more)) {
             interval.rows.sort_by(|a, b| a.key.cmp(&b.key));
             // Only the newest line is cut to fit. An older one is whole or absent.
             let mut in_line =
@@ -134,11 +91,7 @@ impl Merger for Intervals {
             let fitting: usize =
                 interval.rows.iter().take(self.max_rows).take_while(|row| in_line.take(&row.json)).count();
             self.omitted = self.omitted.saturating_add(interval.truncate(fitting));
-            let size: usize = stored_size(interval.line(usize::MAX, false).0.as_ref())
-                + stored_size(
-                    b"
-",
-                );
+            let size: usize = stored_size(interval.line().as_bytes());
             is_full |= size > room;
             if is_full {
                 self.omitted = self.omitted.saturating_add(interval.truncate(0));
@@ -153,11 +106,7 @@ impl Merger for Intervals {
 
     fn finish(mut self: Box<Self>, budget: usize) -> Merged {
         self.compact(budget);
-        let lines = self.nodes.iter().flatten().rev().map(|interval| {
-            interval.line(usize::MAX, false).0.text
-                + "
-"
-        });
+        let lines = self.nodes.iter().flatten().rev().map(Interval::line);
         Merged { output: lines.collect(), omitted: self.omitted, warnings: Vec::new() }
     }
 }

@@ -2,17 +2,20 @@
 
 mod merge;
 mod ranking;
+mod timeline;
+
+use std::time::Duration;
 
 pub(super) use merge::Intervals;
-pub use merge::merge_latest;
 pub use ranking::{Columns, Ranking};
+pub(super) use timeline::{Timed, by_age};
 
 use super::Document;
 use super::budget::stored_size;
 use crate::api::total;
 use crate::event::identity::TIMESTAMP;
 use crate::event::{Scalar as _, Value};
-use crate::parameters::{Kind, Parameter, Refusal};
+use crate::parameters::{Kind, Parameter, Params, Refusal, accept_duration};
 
 crate::fields! {
     pub ENVELOPE:
@@ -29,9 +32,15 @@ pub const MAX_ROWS: &str = "max_rows";
 pub const SORT_BY: &str = "sort_by";
 
 pub(crate) const fn interval(refusal: Refusal) -> Parameter {
-    Parameter::new(INTERVAL, Kind::Integer { min: 1, max: 86_400 }, "Seconds that each line covers")
-        .default("1")
-        .refusal(refusal)
+    let kind = Kind::Custom {
+        values: "whole seconds from 1 to 86400, such as 5, 5s or 1m",
+        accept: |value| accept_duration(value, Duration::from_secs(1), 1..=86_400),
+    };
+    Parameter::new(INTERVAL, kind, "The time that each line covers").default("1").refusal(refusal)
+}
+
+pub(super) fn interval_nanoseconds(params: &Params) -> i64 {
+    params.number::<i64>(INTERVAL).max(1).saturating_mul(1_000_000_000)
 }
 
 pub(crate) const fn max_rows(refusal: Refusal) -> Parameter {
@@ -85,15 +94,15 @@ fn frame(timestamp: i64) -> [String; 2] {
 }
 
 /// The stored bytes that a line has left for rows.
-struct Room(usize);
+pub(super) struct Room(usize);
 
 impl Room {
-    fn new(timestamp: i64, budget: usize) -> Self {
+    pub fn new(timestamp: i64, budget: usize) -> Self {
         Self(budget.saturating_sub(stored_size((frame(timestamp).concat() + "\n").as_bytes())))
     }
 
     /// False if `row` does not fit.
-    fn take(&mut self, row: &str) -> bool {
+    pub fn take(&mut self, row: &str) -> bool {
         self.0.checked_sub(stored_size(row.as_bytes()) + ",".len()).map(|left| self.0 = left).is_some()
     }
 }

@@ -80,7 +80,7 @@ enum Directed {
 
 /// Rows are in rank when their keys ascend.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct SortKey(Vec<Directed>);
+pub(in crate::output) struct SortKey(Vec<Directed>);
 
 /// The order that `sort_by` gives to a top's rows.
 pub struct Ranking {
@@ -97,12 +97,18 @@ impl Ranking {
         Self { fields, downwards }
     }
 
+    /// Each field comes with whether it sorts downwards.
+    pub(in crate::output) fn by(order: &[(Field, bool)]) -> Self {
+        let (fields, downwards) = order.iter().copied().unzip();
+        Self { fields, downwards }
+    }
+
     /// `write` puts a row's fields, of which only those that are sorted by are read. Equal rows keep their order.
     pub fn sort<T>(&self, rows: &mut [T], write: impl Fn(&T, &mut Event<'_>)) {
         rows.sort_by_cached_key(|row| self.key(&Event::pick(&self.fields, |event| write(row, event))));
     }
 
-    pub(super) fn key(&self, row: &Value) -> SortKey {
+    pub(in crate::output) fn key(&self, row: &Value) -> SortKey {
         let part = |(field, downwards): (&Field, &bool)| {
             let value = Ordered::of(row, *field);
             if *downwards { Directed::Downwards(Reverse(value)) } else { Directed::Upwards(value) }

@@ -1,4 +1,5 @@
 use tracelet_core::event::Event;
+use tracelet_core::event::common::PID;
 use tracelet_core::event::json::Word;
 use tracelet_core::event::network::NETWORK_NAMESPACE;
 use tracelet_core::gadgets::bindsnoop::{
@@ -9,28 +10,29 @@ use tracelet_core::text::until_nul;
 use tracelet_records::network::{Bind, BindSettings};
 use zerocopy::FromBytes as _;
 
-use super::endpoint::address;
+use super::endpoint::{address, port_bits};
 use crate::gadgets::decode::write_process;
 use crate::kernel::{Hook, Probe};
 use crate::probe_object;
-use crate::tracer::{Implementation, plain_events};
+use crate::tracer::{Implementation, Testable, plain_events};
 
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("bindsnoop"),
     hooks: &[Hook::new("bound4", &["inet_bind"]), Hook::new("bound6", &["inet6_bind"]).optional()],
     decode: Some(decode),
+    testable: Testable {
+        numbers: &[RET.field(), PORT.field()],
+        addresses: &[ADDR.field()],
+        process: Some(PID.field()),
+        ..Testable::NOTHING
+    },
     handler: &|_| Ok(plain_events(configure)),
     ..Implementation::of(&GADGET)
 };
 
 fn configure(probe: &mut Probe, params: &Params) -> anyhow::Result<()> {
-    let ports: Vec<u16> = params.list(PORTS).filter_map(|port| port.parse().ok()).collect();
-    let mut hidden_ports = [if ports.is_empty() { 0 } else { u8::MAX }; _];
-    for port in ports {
-        if let Some(byte) = hidden_ports.get_mut(usize::from(port / 8)) {
-            *byte &= !(1 << (port % 8));
-        }
-    }
+    let has_ports: bool = params.list(PORTS).next().is_some();
+    let hidden_ports = port_bits(params.list(PORTS)).map(|byte| if has_ports { !byte } else { 0 });
     let ignore_errors = params.flag(IGNORE_ERRORS).into();
     probe.write_settings(BindSettings { pid: params.number(ONLY_PID), ignore_errors, hidden_ports })
 }

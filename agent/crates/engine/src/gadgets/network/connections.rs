@@ -5,7 +5,9 @@ use std::time::Duration;
 use aya::maps::{HashMap, MapData};
 use rustc_hash::FxHashSet;
 use tracelet_core::event::Event;
+use tracelet_core::event::common::PID;
 use tracelet_core::event::json::Word;
+use tracelet_core::event::network::{DST_ADDR, DST_PORT, SRC_ADDR, SRC_PORT};
 use tracelet_core::gadgets::tcp_connections;
 use tracelet_core::gadgets::tcp_connections::{ERR, LATENCY, OPERATION, RESULT};
 use tracelet_records::network::{ATTEMPTS, Connection, step};
@@ -17,16 +19,17 @@ use crate::gadgets::decode::write_process;
 use crate::kernel::{Hook, Plain, clock, without_preemption};
 use crate::output::{Restorer, Saver};
 use crate::probe_object;
-use crate::tracer::{Attribution, Context, Handler, Implementation};
+use crate::tracer::{Attribution, Context, Handler, Implementation, Testable};
 
 /// An attempt that is this old has had its SYN sent again twice.
 const PATIENCE: u64 = 5 * SECOND;
 
 const OBJECT: &[u8] = probe_object!("tcp_connections");
-/// What ends an attempt is attached before what begins one. `tcpconnect` leaves out the first two.
+/// What ends an attempt is attached before what begins one. `tcpconnect` leaves out the first three.
 const HOOKS: &[Hook] = &[
     Hook::new("closing", &["tcp_close"]),
-    Hook::new("accepted", &["inet_csk_accept"]),
+    Hook::new("mptcp_closing", &["mptcp_close"]).optional(),
+    Hook::new("grafted", &["security_sock_graft"]).or(&Hook::new("accepted", &["inet_csk_accept"])),
     Hook::new("state_changed", &["inet_sock_set_state"]),
     Hook::new("connect4_ended", &["tcp_v4_connect"]),
     Hook::new("connect6_ended", &["tcp_v6_connect"]).optional(),
@@ -34,10 +37,18 @@ const HOOKS: &[Hook] = &[
     Hook::new("syn_sending", &["tcp_connect"]),
 ];
 
+const TESTABLE: Testable = Testable {
+    numbers: &[SRC_PORT.field(), DST_PORT.field(), ERR.field(), LATENCY.field()],
+    addresses: &[SRC_ADDR.field(), DST_ADDR.field()],
+    process: Some(PID.field()),
+    text: None,
+};
+
 pub static TCPCONNECT: Implementation = Implementation {
     object: OBJECT,
-    hooks: HOOKS.split_at(2).1,
+    hooks: HOOKS.split_at(3).1,
     decode: Some(decode_attempt),
+    testable: TESTABLE,
     handler: &|setup| {
         Ok(Box::new(Attempts { open: setup.probe.take_map("ATTEMPTS")?, reported: FxHashSet::default(), next_look: 0 }))
     },
@@ -48,6 +59,7 @@ pub static TCPTRACER: Implementation = Implementation {
     object: OBJECT,
     hooks: HOOKS,
     decode: Some(decode_step),
+    testable: TESTABLE,
     ..Implementation::of(&tcp_connections::TCPTRACER)
 };
 

@@ -22,6 +22,15 @@ pub fn words(address: IpAddr) -> Address {
     }
 }
 
+/// A bit for each port, which is set for these.
+pub(crate) fn port_bits<'a>(ports: impl Iterator<Item = &'a str>) -> [u8; 8192] {
+    let mut bits: [u8; 8192] = [0; _];
+    for port in ports.filter_map(|port| port.parse::<u16>().ok()) {
+        bits[usize::from(port / 8)] |= 1 << (port % 8);
+    }
+    bits
+}
+
 /// 4 or 6.
 pub fn version(address: IpAddr) -> u8 {
     if address.is_ipv4() { 4 } else { 6 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Context as _;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tracelet_core::containers::Pod;
+use tracelet_core::event::Event;
 use tracelet_core::event::json::Word;
 use tracelet_core::gadgets::Operation;
 use tracelet_core::gadgets::socket_collector::{GADGET, INODE_NUMBER, ONLY_PROTOCOL, PROTOCOL, STATUS};
@@ -15,6 +16,7 @@ use zerocopy::FromBytes as _;
 use super::endpoint::write_ends;
 use super::namespaces::Namespace;
 use super::tcp;
+use crate::containers::host_cgroup;
 use crate::gadgets::snapshot::Snapshot;
 use crate::kernel::{Hook, Probe};
 use crate::output::Source;
@@ -47,6 +49,9 @@ impl Handler for Collector {
                 for socket in records.filter_map(|record| LiveSocket::read_from_bytes(record).ok()) {
                     match (&owner, context.attribute(socket.cgroup)) {
                         (Some(pod), _) => listing.add(pod, &socket),
+                        (None, Attribution::Selected(source)) if host_cgroup(source.container()).is_some() => {
+                            listing.snapshot.add(source, |event| write_socket(&socket, event));
+                        }
                         (None, Attribution::Selected(source)) => listing.add(&source.container().pod, &socket),
                         (None, _) => {}
                     }
@@ -96,16 +101,18 @@ impl Listing {
     fn add(&mut self, pod: &Pod, socket: &LiveSocket) {
         let without_labels = || Source::of_pod(Arc::new(Pod { labels: BTreeMap::new(), ..pod.clone() }));
         let source = self.sources.entry(pod.uid.clone()).or_insert_with(without_labels);
-        let (protocol, status) = if socket.protocol == u32::from(TCP) {
-            ("TCP", tcp::state_name(socket.state))
-        } else {
-            ("UDP", Word(if socket.state == u32::from(state::ESTABLISHED) { "ACTIVE" } else { "INACTIVE" }))
-        };
-        self.snapshot.add(source, |event| {
-            write_ends(&socket.ends, event.put(PROTOCOL, Word(protocol)));
-            event.put(STATUS, status).put(INODE_NUMBER, socket.inode);
-        });
+        self.snapshot.add(source, |event| write_socket(socket, event));
     }
+}
+
+fn write_socket(socket: &LiveSocket, event: &mut Event<'_>) {
+    let (protocol, status) = if socket.protocol == u32::from(TCP) {
+        ("TCP", tcp::state_name(socket.state))
+    } else {
+        ("UDP", Word(if socket.state == u32::from(state::ESTABLISHED) { "ACTIVE" } else { "INACTIVE" }))
+    };
+    write_ends(&socket.ends, event.put(PROTOCOL, Word(protocol)));
+    event.put(STATUS, status).put(INODE_NUMBER, socket.inode);
 }
 
 #[cfg(any(test, feature = "fuzzing"))]

@@ -5,6 +5,7 @@ use anyhow::Context as _;
 use aya::maps::{HashMap, MapData};
 use rustc_hash::FxHashMap;
 use tracelet_core::event::Event;
+use tracelet_core::event::network::{DST_ADDR, DST_PORT, SRC_ADDR, SRC_PORT};
 use tracelet_core::gadgets::tcpdrop::{GADGET, REASON, STATE};
 use tracelet_records::Header;
 use tracelet_records::network::{Address, DropSettings, Dropped, NO_DROP_REASON};
@@ -18,7 +19,7 @@ use crate::kernel::btf::Types;
 use crate::kernel::{Hook, clock, without_preemption};
 use crate::output::{Output, Source};
 use crate::probe_object;
-use crate::tracer::{Context, Departure, Handler, Implementation, Setup};
+use crate::tracer::{Context, Departure, Handler, Implementation, Setup, Testable};
 
 const REASONS: &str = "skb_drop_reason";
 /// This came with Linux 5.18. Before that, TCP freed a discarded packet as if it had been read.
@@ -28,6 +29,11 @@ pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("tcpdrop"),
     hooks: &[Hook::new("segment_arrived", &["tcp_probe"]).optional(), Hook::new("packet_freed", &["kfree_skb"])],
     handler: &|setup| Ok(Box::new(Drops::new(setup)?)),
+    testable: Testable {
+        numbers: &[SRC_PORT.field(), DST_PORT.field()],
+        addresses: &[SRC_ADDR.field(), DST_ADDR.field()],
+        ..Testable::NOTHING
+    },
     ..Implementation::of(&GADGET)
 };
 
@@ -124,7 +130,7 @@ impl Handler for Drops {
             }
             _ => source,
         };
-        output.event(source, header.time, |event| write_drop(&dropped, &self.reasons, event));
+        output.offer_event(source, header, |event| write_drop(&dropped, &self.reasons, event));
     }
 
     fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {

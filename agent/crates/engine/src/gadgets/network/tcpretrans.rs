@@ -1,4 +1,5 @@
 use tracelet_core::event::Event;
+use tracelet_core::event::network::{DST_ADDR, DST_PORT, SRC_ADDR, SRC_PORT};
 use tracelet_core::gadgets::tcpretrans::{BYTES, GADGET, STATE};
 use tracelet_records::network::Retransmission;
 use zerocopy::FromBytes as _;
@@ -7,7 +8,7 @@ use super::endpoint::write_ends;
 use super::tcp;
 use crate::kernel::Hook;
 use crate::probe_object;
-use crate::tracer::Implementation;
+use crate::tracer::{Implementation, Testable};
 
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("tcpretrans"),
@@ -16,6 +17,11 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("synack_resent", &["tcp_retransmit_synack"]),
     ],
     decode: Some(decode),
+    testable: Testable {
+        numbers: &[SRC_PORT.field(), DST_PORT.field(), BYTES.field()],
+        addresses: &[SRC_ADDR.field(), DST_ADDR.field()],
+        ..Testable::NOTHING
+    },
     ..Implementation::of(&GADGET)
 };
 

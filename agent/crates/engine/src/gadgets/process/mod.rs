@@ -14,6 +14,6 @@ use crate::tracer::Implementation;
 pub const GADGETS: &[&Implementation] =
     &[&execsnoop::IMPLEMENTATION, &opensnoop::IMPLEMENTATION, &process_collector::IMPLEMENTATION];
 
-fn configure_paths(probe: &mut Probe, params: &Params) -> anyhow::Result<()> {
+pub(super) fn configure_paths(probe: &mut Probe, params: &Params) -> anyhow::Result<()> {
     probe.write_settings(PathSettings { resolve: params.flag(PATHS).into() })
 }

@@ -1,16 +1,19 @@
 use tracelet_core::event::Event;
+use tracelet_core::event::common::PID;
 use tracelet_core::event::json::Word;
 use tracelet_core::gadgets::opensnoop::{
     ERR, FD, FLAGS, FLAGS_RAW, FULL_PATH, GADGET, MODE, MODE_RAW, PATH, TRUNCATED,
 };
 use tracelet_records::process::{OPEN_PATH_LIMIT, Open};
+use tracelet_records::{WALK_CUT, WALK_FROM_START};
 use zerocopy::FromBytes as _;
 
 use super::configure_paths;
-use crate::gadgets::decode::{flag_names, limited, walked_path, write_process};
+use crate::gadgets::decode::{limited, path_from, walked_path, write_process};
+use crate::gadgets::open_flags;
 use crate::kernel::Hook;
 use crate::probe_object;
-use crate::tracer::{Implementation, plain_events};
+use crate::tracer::{Implementation, Testable, plain_events};
 
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("opensnoop"),
@@ -23,34 +26,15 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("ring_open_ended", &["io_openat2"]).optional(),
     ],
     decode: Some(decode),
+    testable: Testable {
+        numbers: &[ERR.field()],
+        process: Some(PID.field()),
+        text: Some(PATH.field()),
+        ..Testable::NOTHING
+    },
     handler: &|_| Ok(plain_events(configure_paths)),
     ..Implementation::of(&GADGET)
 };
-
-/// The C library defines it as 0 on 64-bit machines, where the kernel sets it on every open.
-const O_LARGEFILE: u64 = if cfg!(target_arch = "aarch64") { 0o400_000 } else { 0o100_000 };
-/// Each of these flags is a bit of its own combined with an older flag.
-const O_SYNC_BIT: u64 = (libc::O_SYNC & !libc::O_DSYNC) as u64;
-const O_TMPFILE_BIT: u64 = (libc::O_TMPFILE & !libc::O_DIRECTORY) as u64;
-
-const FLAG_NAMES: &[(u64, &str)] = &[
-    (libc::O_CREAT as u64, "O_CREAT"),
-    (libc::O_EXCL as u64, "O_EXCL"),
-    (libc::O_NOCTTY as u64, "O_NOCTTY"),
-    (libc::O_TRUNC as u64, "O_TRUNC"),
-    (libc::O_APPEND as u64, "O_APPEND"),
-    (libc::O_NONBLOCK as u64, "O_NONBLOCK"),
-    (libc::O_DSYNC as u64, "O_DSYNC"),
-    (libc::O_ASYNC as u64, "O_FASYNC"),
-    (libc::O_DIRECT as u64, "O_DIRECT"),
-    (libc::O_DIRECTORY as u64, "O_DIRECTORY"),
-    (libc::O_NOFOLLOW as u64, "O_NOFOLLOW"),
-    (libc::O_NOATIME as u64, "O_NOATIME"),
-    (libc::O_CLOEXEC as u64, "O_CLOEXEC"),
-    (O_SYNC_BIT, "O_SYNC"),
-    (libc::O_PATH as u64, "O_PATH"),
-    (O_TMPFILE_BIT, "O_TMPFILE"),
-];
 
 fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     let (open, tail) = Open::read_from_prefix(record).ok()?;
@@ -63,13 +47,11 @@ fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     event.put(ERR, open.result.min(0).unsigned_abs()).put_some(PATH, path);
     event.put_some(TRUNCATED, cut || open.path_unreadable != 0);
     if open.walk != 0 {
-        event.put(FULL_PATH, walked_path(walked, open.walk == tracelet_records::WALK_CUT));
+        let walked: Vec<u8> = walked_path(walked, open.walk & WALK_CUT != 0);
+        event.put(FULL_PATH, if open.walk & WALK_FROM_START != 0 { path_from(walked, path) } else { walked });
     }
-    // The kernel has added O_LARGEFILE, whether or not the caller passed it.
-    let flags = u64::from(open.flags) & !O_LARGEFILE;
-    let access = ["O_RDONLY", "O_WRONLY", "O_RDWR", "O_RDWR"][flags as usize & 3];
-    let named = if flags > 3 { FLAG_NAMES } else { &[] };
-    event.list(FLAGS, [Word(access)].into_iter().chain(flag_names(flags, named))).put_some(FLAGS_RAW, flags);
+    let flags: u64 = open_flags::as_passed(open.flags.into());
+    event.list(FLAGS, open_flags::names(flags)).put_some(FLAGS_RAW, flags);
     match open.mode {
         0 => event.put(MODE, Word("----------")),
         mode => event.put(MODE, &permissions(mode)[..]).put(MODE_RAW, mode),

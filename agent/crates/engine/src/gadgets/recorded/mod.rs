@@ -1,4 +1,5 @@
-//! Each gadget's JSON for fixed records. Programs read it, so it must stay as `agent/tests/recorded` has it.
+//! Each gadget's JSON for fixed records. Programs read it, so what `agent/tests/recorded` has must stay, and can
+//! only gain keys.
 //!
 //! The files hold the names and numbers of x86-64.
 #![cfg(target_arch = "x86_64")]

@@ -63,13 +63,10 @@ pub fn of(gadget: &str) -> Vec<Vec<u8>> {
         "mountsnoop" => mountsnoop(),
         "network-graph" => network_graph(),
         "objectsnoop" => vec![b"apps/v1 Deployment shop web 3 kubectl,helm".into(), b"v1 Node  node-1".into()],
-        "oomkill" => with_zeroes(
-            [bytes(
-                OomKill { header: HEADER, victim: PROCESS, trigger: Process { pid: 7, ..PROCESS }, pages: 8192 },
-                b"",
-            )],
-            size_of::<OomKill>(),
-        ),
+        "oomkill" => {
+            let kill = OomKill { header: HEADER, victim: PROCESS, trigger: Process { pid: 7, ..PROCESS }, pages: 8192 };
+            with_zeroes([bytes(OomVictim { kill, resident_pages: 8000, was_chosen: 1 }, b"")], size_of::<OomVictim>())
+        }
         "opensnoop" => opensnoop(),
         "process-collector" => with_zeroes(
             [bytes(LiveTask { header: HEADER, process: PROCESS, parent_pid: 1 }, b"")],
@@ -238,11 +235,12 @@ fn filetop() -> Vec<Vec<u8>> {
     let row = |inode, counters, mode, name| {
         bytes(
             FileKey { slot: Slot::default(), inode, device: 1, tid: 4322, name_hash: 0 },
-            FileUse { counters, actor: ACTOR, mode, name: padded(name) }.as_bytes(),
+            FileTraffic { moved: [7, 0], usage: FileUse { counters, actor: ACTOR, mode, name: padded(name) } }
+                .as_bytes(),
         )
     };
     vec![
-        row(1, [1, 9, 512, 3 << 30], 0o100_644, b"z.log"),
+        row(1, [1, 9, 512, 3 << 30], 0o100_644 | 16 << 32, &b"z.log\0z.log\0var\0"[..]),
         row(2, [30, 0, 122_880, 0], 0o140_000, AWKWARD),
         row(3, [1, 0, 1, 0], 0o010_000, b""),
         row(1, [1, 0, 512, 0], 0o100_644, b"z.log"),
@@ -261,7 +259,7 @@ fn fsslower() -> Vec<Vec<u8>> {
                 result,
                 operation: operation.into(),
             },
-            b"data.db\0",
+            if operation == b'O' { b"data.db\0data.db\0srv\0\x01" } else { b"data.db\0" },
         )
     };
     with_zeroes(
@@ -272,7 +270,8 @@ fn fsslower() -> Vec<Vec<u8>> {
 
 fn mountsnoop() -> Vec<Vec<u8>> {
     let call = |call, result, texts: [&str; 5]| {
-        let tail: String = texts.iter().map(|text| format!("{text}\0")).collect();
+        let start: &str = if call == mount_call::MOUNT { "mnt\0\x01" } else { "" };
+        let tail: String = texts.iter().map(|text| format!("{text}\0")).collect::<String>() + start;
         let (text_lens, text_unreadable) = (texts.map(|text| text.len() as u16 + 1), (result < 0).into());
         bytes(
             MountCall {
@@ -335,9 +334,11 @@ fn profile() -> Vec<Vec<u8>> {
 
 fn sigsnoop() -> Vec<Vec<u8>> {
     let signal = |(signal, target, result, route)| {
-        bytes(Signal { header: HEADER, sender: PROCESS, signal, target, result, route }, b"")
+        bytes(Signal { header: HEADER, sender: PROCESS, signal, target, result, route }, &PROCESS.comm)
     };
-    with_zeroes([(15, 77, 0, 0), (11, 4322, 0, 1), (9, -5, -3, 2), (40, 4, -1, 5)].map(signal), size_of::<Signal>())
+    let signals =
+        [(15, 77, 0, 0), (11, 4322, 0, 1), (9, -5, -3, 2), (40, 4, -1, 5), (15, 9, 0, signal_route::RECEIVED)];
+    with_zeroes(signals.map(signal), size_of::<Signal>())
 }
 
 fn snisnoop() -> Vec<Vec<u8>> {

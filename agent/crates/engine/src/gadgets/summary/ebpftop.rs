@@ -15,6 +15,7 @@ use tracelet_core::gadgets::ebpftop::{
     TYPE,
 };
 use tracelet_core::output::Document;
+use tracelet_core::output::top::MAX_ROWS;
 use tracelet_core::output::top::Ranking;
 use tracelet_core::parameters::Params;
 use tracelet_core::text::until_nul;
@@ -22,10 +23,9 @@ use tracelet_records::summary::Holder;
 use zerocopy::FromBytes as _;
 
 use super::top;
-use super::top::Intervals;
 use crate::kernel::maps::online_cpus;
 use crate::kernel::{Hook, Probe};
-use crate::output::{Output, Source};
+use crate::output::{Intervals, Output, Source};
 use crate::probe_object;
 use crate::tracer::{Context, Handler, Implementation, Setup};
 
@@ -179,9 +179,12 @@ impl Handler for ProgramTop {
 }
 
 fn write_rows(rows: &[Reading<'_>], node: &Source, intervals: &mut Intervals, params: &Params, output: &mut Output) {
-    let with_values: bool = output.wants_values();
-    let documents = rows.iter().map(|row| (Document::of_event(with_values, |event| row.describe(node, event)), 1));
-    intervals.write(documents, rows.len() as u64, params, output);
+    let sieve = output.row_sieve();
+    let kept: Vec<&Reading<'_>> = rows.iter().filter(|row| sieve.keeps(|event| row.describe(node, event))).collect();
+    let shown = kept.iter().take(params.number(MAX_ROWS));
+    let documents: Vec<(Document, u64)> =
+        shown.map(|row| (sieve.document(|event| row.describe(node, event)), 1)).collect();
+    intervals.write(documents.into_iter(), kept.len() as u64, params, output);
 }
 
 /// One program at the end of an interval.

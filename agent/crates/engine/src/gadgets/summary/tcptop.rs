@@ -19,6 +19,9 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("tcptop_page", &["tcp_sendpage"]).optional(),
         Hook::new("tcptop_read", &["tcp_recvmsg"]),
         Hook::new("tcptop_spliced", &["tcp_splice_read"]),
+        Hook::new("mptcp_sent", &["mptcp_sendmsg"]).optional(),
+        Hook::new("mptcp_read", &["mptcp_recvmsg"]).optional(),
+        Hook::new("mptcp_spliced", &["mptcp_splice_read"]).optional(),
     ],
     handler: &top::handler::<Traffic>,
     ..top::implementation(&GADGET)

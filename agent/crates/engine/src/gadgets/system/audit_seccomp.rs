@@ -9,12 +9,13 @@ use super::write_syscall;
 use crate::gadgets::decode::write_process;
 use crate::kernel::Hook;
 use crate::probe_object;
-use crate::tracer::Implementation;
+use crate::tracer::{Implementation, Testable};
 
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("audit_seccomp"),
     hooks: &[Hook::new("verdict_logged", &["audit_seccomp"])],
     decode: Some(decode),
+    testable: Testable { process: Some(PROCESS_ID.field()), ..Testable::NOTHING },
     ..Implementation::of(&GADGET)
 };
 

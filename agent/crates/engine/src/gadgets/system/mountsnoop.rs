@@ -1,8 +1,9 @@
+use tracelet_core::event::common::PID;
 use tracelet_core::event::json::Word;
 use tracelet_core::event::{Event, Key, class};
 use tracelet_core::gadgets::mountsnoop::{
-    ATTRIBUTES, CLEARED_ATTRIBUTES, COMMAND, DATA, FD, FLAGS, FLAGS_RAW, FROM_FD, FS, GADGET, LATENCY, OPERATION, RET,
-    SOURCE, TARGET, TRUNCATED,
+    ATTRIBUTES, CLEARED_ATTRIBUTES, COMMAND, DATA, FD, FLAGS, FLAGS_RAW, FROM_FD, FS, FULL_PATH, GADGET, LATENCY,
+    OPERATION, RET, SOURCE, TARGET, TRUNCATED,
 };
 use tracelet_core::text::until_nul;
 use tracelet_records::system::{MOUNT_TEXT_LIMIT, MountCall, mount_call as call};
@@ -10,9 +11,10 @@ use zerocopy::FromBytes as _;
 
 use super::mount_flags as flags;
 use super::mount_flags::Names;
-use crate::gadgets::decode::{flag_names, limited, write_process};
+use crate::gadgets::decode::{appended_path, flag_names, limited, path_from, write_process};
+use crate::gadgets::process::configure_paths;
 use crate::kernel::Hook;
-use crate::tracer::Implementation;
+use crate::tracer::{Implementation, Testable, plain_events};
 use crate::{probe_object, syscall_wrappers};
 
 pub static IMPLEMENTATION: Implementation = Implementation {
@@ -44,6 +46,8 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("umount32_ended", &["__ia32_sys_umount"]).optional(),
     ],
     decode: Some(decode),
+    testable: Testable { numbers: &[RET.field()], process: Some(PID.field()), ..Testable::NOTHING },
+    handler: &|_| Ok(plain_events(configure_paths)),
     ..Implementation::of(&GADGET)
 };
 
@@ -58,6 +62,9 @@ fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     }
     write_process(&mount.header, &mount.process, event);
     let operation = write_arguments(&mount, texts, event);
+    if let Some((start, (_, place))) = appended_path(tail).zip(call::path_places(mount.call)) {
+        event.put(FULL_PATH, path_from(start, texts[place]));
+    }
     if !matches!(mount.call, call::MOUNT | call::UMOUNT | call::FSOPEN) && mount.arguments[0] as i32 >= 0 {
         event.put(FROM_FD, mount.arguments[0] as i32);
     }

@@ -13,7 +13,7 @@ use tracelet_core::gadgets::Gadget;
 use tracelet_records::seats::FORMAT;
 
 use super::Worker;
-use crate::kernel::{Pins, Seat, Store};
+use crate::kernel::{Pins, Probe, Seat, Store};
 use crate::output::{Extent, Output, Restorer, Saver};
 
 const NAME: &str = "checkpoint";
@@ -88,6 +88,8 @@ impl Worker {
         folder.map_or(Ok(()), std::fs::create_dir_all)?;
         if self.implementation.outlives_agent {
             pins.keep(run, &mut self.probe).inspect_err(|_| checkpoints.discard())?;
+            self.kept_as = Some(run.into());
+            self.keep_lineage();
         }
         self.checkpoints = Some(checkpoints);
         self.commit()
@@ -150,18 +152,19 @@ impl Worker {
 
     /// Leaves the probe recording if the next agent can take it over, and says whether it has.
     pub(super) fn hand_over(&mut self) -> anyhow::Result<bool> {
-        if !self.implementation.outlives_agent || !self.kernel.pins().is_ok_and(Pins::is_handing_over) {
+        if !self.implementation.outlives_agent || !self.tracer.kernel.pins().is_ok_and(Pins::is_handing_over) {
             return Ok(false);
         }
         self.drain()?;
         self.tick()?;
         self.commit()?;
-        self.probe.set_stays(self.checkpoints.is_some());
+        self.lineage.iter_mut().chain([&mut self.probe]).for_each(|probe| probe.set_stays(self.checkpoints.is_some()));
         Ok(self.checkpoints.is_some())
     }
 
     /// It can run out under a living agent too, if that is frozen.
     pub(super) fn renew_lease(&mut self) {
+        self.lineage.iter().filter_map(Probe::seat).for_each(Seat::renew_lease);
         let Some(seat) = self.probe.seat() else { return };
         seat.renew_lease();
         if std::mem::replace(&mut self.last_lapse, seat.last_lapse()) != self.last_lapse {

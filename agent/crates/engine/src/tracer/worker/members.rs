@@ -20,7 +20,9 @@ impl Worker {
     fn next_selection(&mut self, also: FxHashSet<CgroupId>) -> Option<Selection> {
         let census = Arc::clone(&self.census.as_mut()?.borrow_and_update());
         let by_filter = Criteria::new(&self.settings.selector, self.implementation.gadget.scope);
-        Some(self.selection.next(census, &Criteria { also, room: self.reader.room(), ..by_filter }))
+        let host =
+            if self.output.query().has_host { self.tracer.details.0.read().host.clone() } else { by_filter.host };
+        Some(self.selection.next(census, &Criteria { also, room: self.reader.room(), host, ..by_filter }))
     }
 
     /// The selection of a probe that does not record yet. Containers that have ended already have nothing for it.
@@ -54,6 +56,7 @@ impl Worker {
             self.selection.containers().filter(|(source, ended)| !ended && next.has_ended(source).is_none())
         {
             self.handler.container_left(source, Departure::Deselected, context!(self))?;
+            self.output.container_left(source);
             self.checkpoints.iter_mut().for_each(|checkpoints| checkpoints.is_stale = true);
         }
         self.reader.widen(&next)?;
@@ -86,6 +89,7 @@ impl Worker {
         }
         for source in ended {
             self.handler.container_left(&source, Departure::Ended, context!(self))?;
+            self.output.container_left(&source);
             self.members.insert(source.container().id.clone(), true);
         }
         Ok(())

@@ -19,6 +19,7 @@ macro_rules! context {
 
 mod checkpoint;
 mod members;
+mod query;
 mod start;
 
 use std::sync::Arc;
@@ -37,10 +38,10 @@ use super::pace::{Pace, TICK};
 use super::poller::Poller;
 use super::reader::{Delivery, RingReader};
 use super::selection::MAX_CONTAINERS;
-use super::{Handler, Implementation, RunError, Selection, Settings, Suspended};
-use crate::containers::Census;
-use crate::kernel::{Kernel, Probe, clock};
-use crate::output::{Output, Report};
+use super::{Handler, Implementation, RunError, Selection, Settings, Suspended, Tracer};
+use crate::containers::{Census, host_cgroup};
+use crate::kernel::{Probe, clock};
+use crate::output::{Decode, Output, Report};
 
 /// How long `stop` waits for containers to be identified whose events it holds.
 const LAST_WAIT: Duration = Duration::from_secs(3);
@@ -58,10 +59,14 @@ pub enum Command {
 }
 
 pub struct Worker {
-    kernel: Arc<Kernel>,
+    tracer: Tracer,
     implementation: &'static Implementation,
     settings: Settings,
     probe: Probe,
+    /// For `ancestry` and `stack`.
+    lineage: Option<Probe>,
+    /// The name under which its probes outlive the agent, if they do.
+    kept_as: Option<String>,
     handler: Box<dyn Handler>,
     reader: RingReader,
     output: Output,
@@ -154,7 +159,8 @@ impl Worker {
         // The record that woke the thread may lie behind one that another CPU is still writing.
         let has_work: bool = self.reader.has_unread() || self.output.has_waiting_lines();
         let is_busy: bool = std::mem::take(&mut self.has_reselected) || has_progressed || has_work;
-        let idle_for: Duration = self.handler.idle_for();
+        let idle_for: Duration =
+            if self.output.query().grouping.is_some() { Duration::ZERO } else { self.handler.idle_for() };
         self.pace = self.pace.after_tick(is_busy, idle_for);
         match self.pace {
             Pace::Busy => self.set_unreported(true),
@@ -169,7 +175,8 @@ impl Worker {
 
     fn with_reader<T>(&mut self, step: impl FnOnce(&mut RingReader, &mut Delivery<'_>) -> T) -> T {
         let Self { implementation, handler, output, selection, reader, .. } = self;
-        step(reader, &mut Delivery { decode: implementation.decode, handler: handler.as_mut(), output, selection })
+        let decode: Option<Decode> = implementation.decode.filter(|_| !implementation.handler_reads_all);
+        step(reader, &mut Delivery { decode, handler: handler.as_mut(), output, selection })
     }
 
     /// Repeats a step of the reader until it is done, with a commit wherever it stops for one.
@@ -202,15 +209,16 @@ impl Worker {
         self.with_reader(|reader, delivery| reader.count_losses(delivery, false))?;
         self.follow_census()?;
         self.handler.tick(context!(self))?;
+        self.output.tick(&self.settings.params);
         self.probe.flush_log();
         self.commit_if_due()
     }
 
     fn update(&mut self, settings: Settings) -> anyhow::Result<Result<(), RunError>> {
         if settings.params != self.settings.params
-            && let Err(error) = self.handler.configure(context!(self, &settings.params))
+            && let Err(error) = self.configure(&settings.params)
         {
-            self.handler.configure(context!(self))?;
+            self.configure(&self.settings.params.clone())?;
             return Ok(Err(RunError::Refused(format!("{error:#}"))));
         }
         self.output.set_budget(settings.output_bytes);
@@ -218,10 +226,18 @@ impl Worker {
         self.reselect().map(Ok)
     }
 
+    fn configure(&mut self, params: &Params) -> anyhow::Result<()> {
+        self.ask_anew(params)?;
+        self.handler.configure(context!(self, params))
+    }
+
     fn operate(&mut self, operation: Operation, params: &Params) -> anyhow::Result<Result<Report, RunError>> {
         self.drain()?;
         self.tick()?;
         self.count_skipped_runs();
+        if self.output.query().grouping.is_some() {
+            return Ok(Err(RunError::Refused(format!("\"{operation}\" does not work on a Trace with \"by\""))));
+        }
         if let Err(error) = self.handler.operate(operation, context!(self, params)) {
             return Ok(Err(RunError::Refused(format!("{error:#}"))));
         }
@@ -247,6 +263,8 @@ impl Worker {
         self.with_reader(|reader, delivery| reader.count_losses(delivery, true))?;
         self.output.lose(self.reader.unaccounted()?);
         self.handler.finish(context!(self))?;
+        self.output.tick(&self.settings.params);
+        self.output.finish();
         // The result must last until it is in the status.
         self.commit()?;
         self.report()
@@ -262,10 +280,11 @@ impl Worker {
             self.commit()?;
         }
         let mut report = self.output.report();
-        let containers = self.selection.running().count();
-        report.containers = u32::try_from(containers).unwrap_or(u32::MAX);
+        let containers = self.selection.running().filter(|source| host_cgroup(source.container()).is_none());
+        report.containers = u32::try_from(containers.count()).unwrap_or(u32::MAX);
+        let is_empty: bool = self.selection.running().next().is_none();
         // A run that recorded pods which have since ended did match.
-        if containers == 0 && report.events.seen == 0 && self.implementation.gadget.scope != Scope::Node {
+        if is_empty && report.events.seen == 0 && self.implementation.gadget.scope != Scope::Node {
             report.warnings.push(NO_MATCH.into());
         }
         if let left_out @ 1.. = self.selection.left_out() + self.reader.crowded_out() {

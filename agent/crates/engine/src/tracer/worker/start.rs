@@ -10,8 +10,9 @@ use tracelet_records::selection::Mode;
 
 use super::Worker;
 use super::checkpoint::{Checkpoints, Head};
+use super::query::{lineage_for, query_of};
 use crate::containers::Census;
-use crate::kernel::{self, Probe, Recipe, Seat};
+use crate::kernel::{self, Pins, Probe, Recipe, Seat};
 use crate::output::{Output, Restorer, Source};
 use crate::tracer::footprint::undecided_ring_bytes;
 use crate::tracer::pace::Pace;
@@ -61,6 +62,9 @@ impl Worker {
             Ok((pins, run, Checkpoints::open(&pins.folder_of(run).ok_or("the run's name is not fit for a folder")?)))
         });
         let left: Option<Probe> = pins.as_ref().ok().and_then(|(pins, run, _)| pins.claim(run));
+        // It comes first, so that it knows the process of the run's first event.
+        let left_lineage = pins.as_ref().ok().and_then(|(pins, run, _)| pins.claim(&Pins::second_of(run)));
+        let lineage: Option<Probe> = lineage_for(&query_of(implementation, &settings.params)?, tracer, left_lineage)?;
         let seed = Selection::default();
         let mut plan = Plan { tracer, implementation, settings, tenant, census, wake, unreported, seed, saved: None };
 
@@ -77,6 +81,8 @@ impl Worker {
             Some(probe) if probe.is_readable() => plan.adopt(probe, mode, output)?,
             outdated => plan.begin(mode, output, earlier.is_some(), outdated)?,
         };
+        worker.lineage = lineage;
+        worker.give_context()?;
         match worker.probe.shortfalls().as_slice() {
             [] => worker.output.clear_warning(SHORTFALLS),
             shortfalls => worker.output.warn(SHORTFALLS, shortfalls.join("; ")),
@@ -90,11 +96,10 @@ impl Worker {
 }
 
 fn population(tracer: &Tracer, ring_bytes: u32) -> (Mode, Option<watch::Receiver<Arc<Census>>>) {
-    let mode = Mode { ring_bytes, undecided_ring_bytes: undecided_ring_bytes(ring_bytes), ..Mode::default() };
+    let (undecided_ring_bytes, node_pid_level) = (undecided_ring_bytes(ring_bytes), kernel::own_pid_level());
+    let mode = Mode { ring_bytes, undecided_ring_bytes, node_pid_level, ..Mode::default() };
     match &tracer.population {
-        Population::Containers(census) => {
-            (Mode { hide_runtime: 1, node_pid_level: kernel::own_pid_level(), ..mode }, Some(census.clone()))
-        }
+        Population::Containers(census) => (Mode { hide_runtime: 1, ..mode }, Some(census.clone())),
         Population::Cgroups(census) => (mode, Some(census.clone())),
         Population::Host => (Mode { all_but_pid: std::process::id(), undecided_ring_bytes: 0, ..mode }, None),
     }
@@ -188,7 +193,9 @@ impl Plan<'_> {
         let ended = self.saved.iter().flat_map(|(head, _)| &head.ended);
         let host = Container { cgroup_folder: self.tracer.node.cgroup_root.clone(), ..Container::default() };
         let mut worker = Worker {
-            kernel: Arc::clone(&self.tracer.kernel),
+            tracer: self.tracer.clone(),
+            lineage: None,
+            kept_as: None,
             implementation: self.implementation,
             settings: self.settings.clone(),
             last_lapse: probe.seat().map_or(0, Seat::last_lapse),
@@ -206,6 +213,7 @@ impl Plan<'_> {
             has_reselected: false,
             unreported: self.unreported.clone(),
         };
+        worker.ask(query_of(self.implementation, &self.settings.params)?)?;
         worker.handler.configure(context!(worker))?;
         if let Some(host) = worker.selection.running().next().filter(|_| self.census.is_none()) {
             worker.handler.container_joined(host, context!(worker))?;

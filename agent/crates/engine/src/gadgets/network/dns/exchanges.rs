@@ -9,8 +9,8 @@ use tracelet_core::gadgets::dns::{
     QTYPE, RCODE, SRC_IP, SRC_PORT, TRUNCATED, UNANSWERED,
 };
 use tracelet_core::text::until_nul;
-use tracelet_records::WALK_CUT;
-use tracelet_records::network::{Address, MULTICAST_DNS_PORT, OwnerPaths, PACKET_OUTGOING, Packet};
+use tracelet_records::network::{Address, OwnerPaths, PACKET_OUTGOING, Packet};
+use tracelet_records::{Header, WALK_CUT};
 
 use super::message::Message;
 use crate::gadgets::decode::walked_path;
@@ -108,13 +108,16 @@ impl Exchanges {
     pub fn report(&mut self, source: &Source, packet: &Packet, message: Message, output: &mut Output) {
         let key = Key::of(packet, &message);
         let query = if message.is_response() { self.waiting.remove(&key) } else { None };
-        output.event(source, packet.header.time, |event| {
+        output.offer_event(source, &packet.header, |event| {
             self.write(packet, &message, event);
-            if let Some(query) = query {
+            if let Some(query) = &query {
                 event.put(LATENCY, packet.header.time.saturating_sub(query.packet.header.time));
             }
         });
-        if message.is_response() || [packet.ends.local_port, packet.ends.remote_port].contains(&MULTICAST_DNS_PORT) {
+        // Nobody has to answer a question to a group.
+        let is_to_group: bool =
+            [packet.ends.local, packet.ends.remote].into_iter().any(|end| address(end).is_multicast());
+        if message.is_response() || is_to_group {
             return;
         }
         if self.waiting.len() < WAITING_QUERIES {
@@ -132,7 +135,7 @@ impl Exchanges {
         let mut overdue: Vec<_> = self.waiting.extract_if(|_, query| waited(query) >= timeout).collect();
         overdue.sort_unstable_by_key(|(_, query)| query.packet.header.time);
         for (_, query) in overdue {
-            output.event(&query.source, now, |event| {
+            output.offer_event(&query.source, &Header { time: now, ..query.packet.header }, |event| {
                 self.write(&query.packet, &query.message, event);
                 event.put(UNANSWERED, true).put(LATENCY, waited(&query));
             });

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 use simple_dns::rdata::RData;
 use simple_dns::{Packet, QTYPE, TYPE};
+use tracelet_core::gadgets::dns::RESPONSE_CODES;
 
 const HEADER_BYTES: usize = 12;
 const RESPONSE: u16 = 0x8000;
@@ -71,20 +72,9 @@ impl Message {
     }
 
     pub fn response_code(&self) -> Cow<'static, str> {
-        Cow::Borrowed(match self.flags & 15 {
-            0 => "No Error",
-            1 => "Format Error",
-            2 => "Server Failure",
-            3 => "Non-Existent Domain",
-            4 => "Not Implemented",
-            5 => "Query Refused",
-            6 => "Name Exists",
-            7 => "RR Set Exists",
-            8 => "RR Set Does Not Exist",
-            9 => "Not Authoritative",
-            10 => "Not In Zone",
-            other => return format!("Unknown ({other})").into(),
-        })
+        let code: usize = (self.flags & 15).into();
+        let name: Option<&str> = RESPONSE_CODES.get(code).and_then(|spellings| spellings.split('|').next());
+        name.map_or_else(|| format!("Unknown ({code})").into(), Cow::Borrowed)
     }
 }
 

@@ -7,12 +7,12 @@ mod streams;
 use std::time::Duration;
 
 use tracelet_core::gadgets::PATHS;
-use tracelet_core::gadgets::dns::{GADGET, TIMEOUT};
+use tracelet_core::gadgets::dns::{GADGET, PORTS, TIMEOUT};
 use tracelet_records::Header;
-use tracelet_records::network::{OwnerPaths, Packet, TCP};
-use tracelet_records::process::PathSettings;
+use tracelet_records::network::{DnsSettings, OwnerPaths, Packet, TCP};
 use zerocopy::FromBytes as _;
 
+use super::endpoint::port_bits;
 use super::packets::Tap;
 use super::{SECOND, packets};
 use crate::output::{Output, Restorer, Saver, Source};
@@ -44,7 +44,8 @@ impl Handler for Dns {
         if !context.params.flag(PATHS) {
             self.exchanges.forget_paths();
         }
-        context.probe.write_settings(PathSettings { resolve: context.params.flag(PATHS).into() })
+        let ports = port_bits(context.params.list(PORTS));
+        context.probe.write_settings(DnsSettings { resolve: context.params.flag(PATHS).into(), ports })
     }
 
     fn record(&mut self, source: &Source, _: &Header, record: &[u8], output: &mut Output) {

@@ -28,6 +28,7 @@ use zerocopy::FromBytes as _;
 use super::endpoint::{address, version};
 use super::packets::{Tap, protocol_name, write_origin};
 use super::{SECOND, packets};
+use crate::containers::host_cgroup;
 use crate::kernel::clock;
 use crate::output::{Output, Raw, Restorer, Saver, Source};
 use crate::probe_object;
@@ -211,11 +212,13 @@ impl Edges {
             }
         };
         let (edge, pod) = (Edge::of(packet), &source.container().pod);
-        output.event(source, packet.header.time, |event| {
+        let is_kept: bool = output.offer_event(source, &packet.header, |event| {
             write_origin(packet, event);
             write_edge(&edge, pod, peer.as_deref(), event);
         });
-        rules::allow(&mut self.policies, pod, &edge, peer.as_deref());
+        if is_kept && host_cgroup(source.container()).is_none() {
+            rules::allow(&mut self.policies, pod, &edge, peer.as_deref());
+        }
     }
 
     fn generate(&mut self, output: &mut Output) -> anyhow::Result<()> {

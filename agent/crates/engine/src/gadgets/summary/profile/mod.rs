@@ -1,27 +1,21 @@
-//! The CPU profiler. The probe counts raw stacks; several times a second they are named ([`symbols`]),
+//! The CPU profiler. The probe counts raw stacks; several times a second they are named,
 //! while their processes still live, and summed ([`stacks`]). `stop` writes the document.
 
 mod stacks;
-pub(crate) mod symbols;
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt as _;
-use std::path::PathBuf;
 use std::time::Duration;
 
-use aya::maps::{HashMap, MapData};
 use stacks::Stacks;
-use symbols::{KernelSymbols, Request, UserSymbols};
 use tracelet_core::gadgets::profile::{FREQUENCY, GADGET, KERNEL, USER};
 use tracelet_core::output::profile::Format;
-use tracelet_records::summary::{ProfileSettings, ProgramKey, ProgramPath, Stack, StackKey};
+use tracelet_records::summary::{ProfileSettings, Stack, StackKey};
 
 use super::draining;
 use super::draining::Summary;
 use super::table::{Row, Tally};
-use crate::gadgets::decode::walked_path;
-use crate::kernel::{Hook, Plain};
+use crate::kernel::Hook;
 use crate::output::{Restorer, Saver, Source};
+use crate::symbols::{KernelSymbols, Programs, Request, UNKNOWN, UserSymbols, addresses};
 use crate::tracer::{Context, Handler, Implementation, Setup};
 use crate::{kernel, probe_object};
 
@@ -47,19 +41,8 @@ impl Tally for Stack {
     }
 }
 
-/// Where each frame is executing. An outer frame holds the address after its call, which may lie in
-/// the next function.
-fn addresses(frames: &[u64]) -> impl Iterator<Item = u64> {
-    frames
-        .iter()
-        .take_while(|&&address| address != 0)
-        .enumerate()
-        .map(|(depth, address)| address - u64::from(depth > 0))
-}
-
 struct Profiler {
-    programs: HashMap<MapData, Plain<ProgramKey>, Plain<ProgramPath>>,
-
+    programs: Programs,
     kernel_symbols: Option<KernelSymbols>,
     user_symbols: UserSymbols,
     stacks: Stacks,
@@ -69,21 +52,13 @@ struct Profiler {
 impl Profiler {
     fn start(setup: &mut Setup<'_>) -> anyhow::Result<Box<dyn Handler>> {
         let profiler = Self {
-            programs: setup.probe.take_map("PROGRAMS")?,
-
+            programs: Programs::of(setup.probe)?,
             kernel_symbols: None,
             user_symbols: UserSymbols::start()?,
             stacks: Stacks::default(),
             resumed: setup.resumed,
         };
         draining::handler(setup, profiler)
-    }
-
-    fn program_path(&self, row: &Row<Stack>) -> Option<PathBuf> {
-        let key = ProgramKey { cgroup: row.key.slot.cgroup, inode: row.value.image.program_inode };
-        let Plain(path) = kernel::without_preemption(|| self.programs.get(&Plain(key), 0)).ok()?;
-        let components = path.components.get(..usize::try_from(path.len).ok()?)?;
-        Some(OsString::from_vec(walked_path(components, false)).into())
     }
 
     fn keep_timers(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
@@ -101,17 +76,16 @@ impl Summary for Profiler {
         let request = |row: &Row<Stack>| Request {
             container: row.source.container().clone(),
             image: row.value.image,
-            program: self.program_path(row),
+            program: self.programs.path(row.key.slot.cgroup, &row.value.image),
             addresses: addresses(&row.value.user).collect(),
         };
         let user_stacks = self.user_symbols.name(rows.iter().map(request).collect());
-        if self.user_symbols.has_stalled() {
-            let warning = "Some user frames have no names, because a container's files could not be read in time";
+        if let Some(warning) = self.user_symbols.shortfall() {
             context.output.warn("user symbols", warning.into());
         }
         for (row, user) in rows.iter().zip(user_stacks) {
             let name = |address| self.kernel_symbols.as_ref().and_then(|symbols| symbols.name(address));
-            let kernel = addresses(&row.value.kernel).map(|address| name(address).unwrap_or(symbols::UNKNOWN));
+            let kernel = addresses(&row.value.kernel).map(|address| name(address).unwrap_or(UNKNOWN));
             self.stacks.add(&row.source, &row.value.actor, user.iter().map(|name| &**name), kernel, row.value.count);
         }
         context.output.summarise(self.stacks.kept(), self.stacks.omitted());

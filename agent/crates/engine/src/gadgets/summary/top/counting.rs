@@ -6,18 +6,17 @@ use tracelet_core::api::total;
 use tracelet_core::event::common::{COMM, MOUNT_NAMESPACE, PID};
 use tracelet_core::event::{Event, Key, class};
 use tracelet_core::output::Document;
-use tracelet_core::output::top::{Columns, Ranking};
+use tracelet_core::output::top::{Columns, MAX_ROWS, Ranking};
 use tracelet_core::parameters::Params;
 use tracelet_core::text::until_nul;
 use tracelet_records::summary::{Actor, Slot};
 use zerocopy::IntoBytes as _;
 
-use super::Intervals;
 use crate::gadgets::summary::draining;
 use crate::gadgets::summary::draining::Summary;
 use crate::gadgets::summary::table::{Row, Tally};
 use crate::kernel::Probe;
-use crate::output::{Output, Raw, Restorer, Saver};
+use crate::output::{Intervals, Output, Raw, Restorer, RowSieve, Saver};
 use crate::tracer::{Context, Handler, Setup};
 
 /// At this many rows in one interval, the lower-ranked half is omitted.
@@ -65,15 +64,19 @@ impl<V: Counted> Gathered<V> {
         }
     }
 
-    fn take_ranked(&mut self, params: &Params) -> Vec<Row<V>> {
+    /// The rows that `where` keeps, in order, and the others.
+    fn take_ranked(&mut self, params: &Params, sieve: RowSieve<'_>) -> (Vec<Row<V>>, Vec<Row<V>>) {
         let mut rows: Vec<Row<V>> = std::mem::take(&mut self.0).into_values().collect();
         Ranking::of(V::COLUMNS, params).sort(&mut rows, write_row);
-        rows
+        let rejected: Vec<Row<V>> = rows.extract_if(.., |row| !sieve.keeps(|event| write_row(row, event))).collect();
+        (rows, rejected)
     }
 
-    /// Keeps the first `keep` rows in rank, and gives the samples of the others.
-    fn trim(&mut self, keep: usize, params: &Params) -> u64 {
-        let mut rows = self.take_ranked(params).into_iter();
+    /// Keeps the first `keep` rows in rank, and gives the samples of the others. A row that `where` rejects now may
+    /// still grow into one that it keeps.
+    fn trim(&mut self, keep: usize, params: &Params, sieve: RowSieve<'_>) -> u64 {
+        let (kept, rejected) = self.take_ranked(params, sieve);
+        let mut rows = kept.into_iter().chain(rejected);
         rows.by_ref().take(keep).for_each(|row| self.add(row));
         total(rows.map(|row| row.value.samples()))
     }
@@ -99,13 +102,13 @@ impl<V: Counted> Top<V> {
     }
 
     fn write_interval(&mut self, params: &Params, output: &mut Output) {
-        let rows = self.gathered.take_ranked(params);
-        let samples = total(rows.iter().map(|row| row.value.samples()));
-        let with_values: bool = output.wants_values();
-        let rows = rows
-            .iter()
-            .map(|row| (Document::of_event(with_values, |event| write_row(row, event)), row.value.samples()));
-        self.intervals.write(rows, samples, params, output);
+        let samples = |rows: &[Row<V>]| total(rows.iter().map(|row| row.value.samples()));
+        let sieve: RowSieve<'_> = output.row_sieve();
+        let (rows, rejected) = self.gathered.take_ranked(params, sieve);
+        let document = |row: &Row<V>| (sieve.document(|event| write_row(row, event)), row.value.samples());
+        let documents: Vec<(Document, u64)> = rows.iter().take(params.number(MAX_ROWS)).map(document).collect();
+        output.unsee(samples(&rejected));
+        self.intervals.write(documents.into_iter(), samples(&rows), params, output);
         output.omit(std::mem::take(&mut self.trimmed));
     }
 }
@@ -122,7 +125,8 @@ impl<V: Counted> Summary for Top<V> {
     fn add(&mut self, rows: Vec<Row<V>>, context: &mut Context<'_>) {
         rows.into_iter().for_each(|row| self.gathered.add(row));
         if self.gathered.0.len() > MAX_GATHERED {
-            self.trimmed = self.trimmed.saturating_add(self.gathered.trim(MAX_GATHERED / 2, context.params));
+            let trimmed: u64 = self.gathered.trim(MAX_GATHERED / 2, context.params, context.output.row_sieve());
+            self.trimmed = self.trimmed.saturating_add(trimmed);
         }
     }
 
@@ -135,7 +139,7 @@ impl<V: Counted> Summary for Top<V> {
     }
 
     fn finish(&mut self, context: &mut Context<'_>) {
-        if !self.gathered.0.is_empty() || !self.intervals.has_written() {
+        if !self.gathered.0.is_empty() || !self.intervals.has_written {
             self.end_interval(context);
         }
     }
@@ -191,13 +195,15 @@ mod tests {
         }
     }
 
+    const ALL: RowSieve<'_> = RowSieve { queries: &[], with_values: false };
+
     #[test]
     fn a_containers_epochs_and_nested_cgroups_make_one_row() {
         let mut gathered = Gathered(BTreeMap::new());
         gathered.add(row("a", Slot { cgroup: 1, epoch: 1 }, 7, 1));
         gathered.add(row("a", Slot { cgroup: 2, epoch: 2 }, 7, 2));
         gathered.add(row("b", Slot { cgroup: 3, epoch: 2 }, 7, 4));
-        let rows = gathered.take_ranked(&params(&biotop::GADGET, &[]).unwrap());
+        let rows = gathered.take_ranked(&params(&biotop::GADGET, &[]).unwrap(), ALL).0;
         let counters: Vec<_> = rows.iter().map(|row| row.value.counters).collect();
         assert_eq!(counters, [[4, 512, u64::MAX], [3, 1024, u64::MAX]]);
     }
@@ -206,7 +212,21 @@ mod tests {
     fn trimming_keeps_the_highest_ranked_and_counts_the_rest() {
         let (mut gathered, params) = (Gathered(BTreeMap::new()), params(&biotop::GADGET, &[]).unwrap());
         (1..=4).for_each(|pid| gathered.add(row("a", Slot::default(), pid, pid.into())));
-        assert_eq!(gathered.trim(2, &params), 1 + 2);
-        assert_eq!(gathered.take_ranked(&params).iter().map(|row| row.key.pid).collect::<Vec<_>>(), [4, 3]);
+        assert_eq!(gathered.trim(2, &params, ALL), 1 + 2);
+        assert_eq!(gathered.take_ranked(&params, ALL).0.iter().map(|row| row.key.pid).collect::<Vec<_>>(), [4, 3]);
+    }
+
+    #[test]
+    fn where_chooses_the_rows_before_max_rows_does() {
+        let params = params(&biotop::GADGET, &[("where", "ops<3"), ("max_rows", "1")]).unwrap();
+        let (mut top, mut output) = (Top::new(), Output::open(crate::output::Destination::Status, 4096).unwrap());
+        output.ask(biotop::GADGET.query(&params).unwrap());
+        output.leave_counting_to_source();
+        output.see(1 + 2 + 3 + 4);
+        (1..=4).for_each(|pid| top.gathered.add(row("a", Slot::default(), pid, pid.into())));
+        top.write_interval(&params, &mut output);
+        let report = output.report();
+        assert_eq!(report.events, tracelet_core::api::Counts::new(2, 1, 0));
+        assert!(report.output.unwrap().contains(r#""ops":2"#));
     }
 }

@@ -2,7 +2,7 @@
 
 mod target;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use target::Target;
 use tracelet_core::containers::Container;
 use tracelet_core::gadgets::Operation;
-use tracelet_core::gadgets::seccomp::GADGET;
+use tracelet_core::gadgets::seccomp::{GADGET, LOG_DENIALS};
 use tracelet_core::output::Document;
 use tracelet_core::output::seccomp::{ANNOTATION_PREFIX, GROUP, KIND, Policy};
 use tracelet_records::Header;
@@ -41,6 +41,9 @@ pub static IMPLEMENTATION: Implementation = Implementation {
 const OCCASIONAL: &str = "epoll_pwait exit exit_group futex getpid gettid madvise mmap munmap nanosleep \
     restart_syscall rt_sigprocmask rt_sigreturn sched_yield tgkill";
 
+/// How many containers' records outlast them in Status mode.
+const ENDED_CONTAINERS: usize = 256;
+
 // Topics of warnings.
 const ABSENT: &str = "absent";
 const PARTIAL: &str = "partial";
@@ -51,6 +54,9 @@ struct Seccomp {
     resumed: bool,
     /// By container id.
     recordings: FxHashMap<String, Recording>,
+    /// The containers among them that have ended, oldest first.
+    ended: VecDeque<Source>,
+    logs_denials: bool,
     /// Distinct syscalls, summed over all containers so far.
     uses: u64,
     epoch: u32,
@@ -63,6 +69,7 @@ struct Recording {
     /// The number, and whether it is one of the 32-bit mode.
     syscalls: BTreeSet<(u32, bool)>,
     saw_creation: bool,
+    has_ended: bool,
 }
 
 impl Recording {
@@ -85,9 +92,52 @@ impl Seccomp {
         })
     }
 
+    fn keep_ended(&mut self, source: &Source, recording: Recording) {
+        self.recordings.insert(source.container().id.clone(), Recording { has_ended: true, ..recording });
+        self.ended.push_back(source.clone());
+        if self.ended.len() > ENDED_CONTAINERS
+            && let Some(oldest) = self.ended.pop_front()
+        {
+            self.recordings.remove(&oldest.container().id);
+        }
+    }
+
+    fn generate(&self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        let output = &mut *context.output;
+        output.clear_warning(ABSENT);
+        let running = context.selection.running();
+        let ended = self.ended.iter().filter(|source| context.selector.matches(source.container()));
+        let containers = match self.standalone {
+            true => running.chain(ended).collect(),
+            false => match target::find(context.selector, running, ended)? {
+                Target::Containers(containers) => containers,
+                Target::Absent(_) if self.has_profiled_an_end => return Ok(()),
+                Target::Absent(warning) => {
+                    output.warn(ABSENT, warning);
+                    return Ok(());
+                }
+            },
+        };
+        ensure!(output.is_status() || output.is_resource() || self.standalone, "OutputMode not supported: Stream");
+        let recordings: Vec<&Recording> =
+            containers.iter().filter_map(|source| self.recordings.get(&source.container().id)).collect();
+        let Some(first) = containers.first().filter(|_| recordings.iter().any(|found| !found.syscalls.is_empty()))
+        else {
+            let namespace = containers.first().and_then(|source| mount_namespace(source.container()));
+            bail!("peeking syscalls for mntns {}: no syscall found", namespace.unwrap_or_default());
+        };
+        if output.is_status() {
+            output.clear_warning(PARTIAL);
+        }
+        self.deliver(first.container(), &recordings, output)
+    }
+
     /// Why a profile of these recordings may lack calls, if it may.
     fn shortfall(&self, recordings: &[&Recording], lost: u64, skipped: u64) -> Option<String> {
-        let late = match (recordings.iter().all(|recording| recording.saw_creation), self.resumed) {
+        // A container whose start was missed is made up for by the one that has replaced it.
+        let has_whole: bool = recordings.iter().any(|recording| recording.saw_creation);
+        let is_enough = |recording: &&Recording| recording.saw_creation || (recording.has_ended && has_whole);
+        let late = match (recordings.iter().all(is_enough), self.resumed) {
             (true, _) => None,
             (false, true) => Some("the agent restarted, leaving a gap; restart the pod to record it whole".into()),
             (false, false) if self.standalone => Some("it lacks what was called before the recording began".into()),
@@ -106,8 +156,11 @@ impl Seccomp {
         recordings: &[&Recording],
         output: &mut Output,
     ) -> anyhow::Result<()> {
-        let policy =
+        let mut policy =
             Policy::allowing(recordings.iter().flat_map(|recording| recording.names()).collect(), ARCHITECTURES);
+        if self.logs_denials {
+            policy.log_denials();
+        }
         let shortfall = self.shortfall(recordings, output.lost(), output.skipped());
         if output.is_resource() {
             output.resource(Resource {
@@ -135,6 +188,7 @@ impl Seccomp {
 
 impl Handler for Seccomp {
     fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        self.logs_denials = context.params.flag(LOG_DENIALS);
         self.begin_epoch(context)
     }
 
@@ -162,12 +216,14 @@ impl Handler for Seccomp {
     }
 
     fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
-        saver.put(&(&self.recordings, self.uses, self.epoch, self.has_profiled_an_end))
+        saver.put(&(&self.recordings, self.uses, self.epoch, self.has_profiled_an_end))?;
+        saver.put_by_source(self.ended.iter().map(|source| (source, ())))
     }
 
     fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
         (self.recordings, self.uses, self.epoch, self.has_profiled_an_end) = restorer.take()?;
-        self.recordings.values_mut().for_each(|recording| recording.saw_creation &= !self.resumed);
+        self.ended = restorer.take_by_source()?.into_iter().map(|(source, ())| source).collect();
+        self.recordings.values_mut().for_each(|it| it.saw_creation &= it.has_ended || !self.resumed);
         Ok(())
     }
 
@@ -182,7 +238,11 @@ impl Handler for Seccomp {
         match why {
             // The container may be selected again later.
             Departure::Deselected => self.begin_epoch(context),
-            Departure::Ended if context.output.is_status() || recording.syscalls.is_empty() => Ok(()),
+            Departure::Ended if recording.syscalls.is_empty() => Ok(()),
+            Departure::Ended if context.output.is_status() => {
+                self.keep_ended(source, recording);
+                Ok(())
+            }
             Departure::Ended => {
                 self.has_profiled_an_end = true;
                 self.deliver(source.container(), &[&recording], context.output)
@@ -191,32 +251,10 @@ impl Handler for Seccomp {
     }
 
     fn operate(&mut self, _: Operation, context: &mut Context<'_>) -> anyhow::Result<()> {
-        let output = &mut *context.output;
-        output.clear_warning(ABSENT);
-        let running = context.selection.running();
-        let containers = match self.standalone {
-            true => running.collect(),
-            false => match target::find(context.selector, running)? {
-                Target::Containers(containers) => containers,
-                Target::Absent(_) if self.has_profiled_an_end => return Ok(()),
-                Target::Absent(warning) => {
-                    output.warn(ABSENT, warning);
-                    return Ok(());
-                }
-            },
-        };
-        ensure!(output.is_status() || output.is_resource() || self.standalone, "OutputMode not supported: Stream");
-        let recordings: Vec<&Recording> =
-            containers.iter().filter_map(|source| self.recordings.get(&source.container().id)).collect();
-        let Some(first) = containers.first().filter(|_| recordings.iter().any(|found| !found.syscalls.is_empty()))
-        else {
-            let namespace = containers.first().and_then(|source| mount_namespace(source.container()));
-            bail!("peeking syscalls for mntns {}: no syscall found", namespace.unwrap_or_default());
-        };
-        if output.is_status() {
-            output.clear_warning(PARTIAL);
-        }
-        self.deliver(first.container(), &recordings, output)
+        let of_run: bool = std::mem::replace(&mut self.logs_denials, context.params.flag(LOG_DENIALS));
+        let generated: anyhow::Result<()> = self.generate(context);
+        self.logs_denials = of_run;
+        generated
     }
 }
 
@@ -258,6 +296,11 @@ mod tests {
         assert_eq!(resumed.shortfall(&[&whole], 0, 0), None);
         assert!(fresh.shortfall(&[&whole, &late], 0, 0).unwrap().contains("began after the container"));
         assert!(resumed.shortfall(&[&late], 0, 0).unwrap().contains("gap"));
+        let replaced = Recording { has_ended: true, ..Recording::default() };
+        assert_eq!(
+            [&[&whole, &replaced][..], &[&replaced]].map(|it| fresh.shortfall(it, 0, 0).is_some()),
+            [false, true]
+        );
         assert_eq!(fresh.shortfall(&[&whole], 3, 0).unwrap(), "3 events were lost");
         assert_eq!(fresh.shortfall(&[&whole], 0, 2).unwrap(), "the kernel skipped the probe 2 times");
     }

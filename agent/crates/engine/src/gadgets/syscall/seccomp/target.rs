@@ -14,8 +14,12 @@ pub enum Target<'a> {
     Absent(String),
 }
 
-/// `running` are the containers that `selector` matches. Errors are in the words of the Trace API.
-pub fn find<'a>(selector: &Selector, running: impl Iterator<Item = &'a Source>) -> anyhow::Result<Target<'a>> {
+/// `running` and `ended` are the containers that `selector` matches. Errors are in the words of the Trace API.
+pub fn find<'a>(
+    selector: &Selector,
+    running: impl Iterator<Item = &'a Source>,
+    ended: impl Iterator<Item = &'a Source>,
+) -> anyhow::Result<Target<'a>> {
     let namespace = selector.namespaces.join(",");
     let (kind, name) = match (&selector.pod_name, &selector.workload) {
         (Some(pod), _) if !namespace.is_empty() => ("Pod", pod),
@@ -26,6 +30,9 @@ pub fn find<'a>(selector: &Selector, running: impl Iterator<Item = &'a Source>) 
     ensure!(!has_labels, "Seccomp gadget does not support filtering by labels");
 
     let mut containers: Vec<&Source> = running.collect();
+    // Beside running ones, an init container is not meant.
+    let meant: BTreeSet<&str> = containers.iter().map(|source| source.container().name.as_str()).collect();
+    containers.extend(ended.filter(|source| meant.is_empty() || meant.contains(source.container().name.as_str())));
     containers.sort_by_key(|source| (&source.container().pod.name, &source.container().id));
     let names: BTreeSet<&str> = containers.iter().map(|source| source.container().name.as_str()).collect();
     match (names.len(), &selector.container_name) {
@@ -44,10 +51,13 @@ mod tests {
 
     use super::*;
 
+    /// A dash marks a container that has ended.
     fn outcome(selector: &Selector, names: &[&str]) -> String {
         let source = |name: &&str| Source::new(Arc::new(Container { name: (*name).into(), ..Container::default() }));
-        let running: Vec<Source> = names.iter().map(source).collect();
-        match find(selector, running.iter()) {
+        let (ended, running): (Vec<&str>, Vec<&str>) = names.iter().partition(|name| name.starts_with('-'));
+        let ended: Vec<Source> = ended.iter().map(|name| source(&&name[1..])).collect();
+        let running: Vec<Source> = running.iter().map(source).collect();
+        match find(selector, running.iter(), ended.iter()) {
             Ok(Target::Containers(containers)) => containers.len().to_string(),
             Ok(Target::Absent(warning)) => format!("warning: {warning}"),
             Err(error) => error.to_string(),
@@ -64,6 +74,7 @@ mod tests {
         selector.labels.clear();
         assert_eq!(outcome(&selector, &[]), "warning: Pod shop/web not found");
         assert_eq!(outcome(&selector, &["proxy", "app"]), "Pod shop/web has several containers: [app proxy]");
+        assert_eq!([outcome(&selector, &["-init", "-app", "app"]), outcome(&selector, &["-app"])], ["2", "1"]);
         selector.container_name = Some("app".into());
         assert_eq!(outcome(&selector, &[]), "warning: Container shop/web/app not found");
         assert_eq!(outcome(&selector, &["app", "app"]), "2");

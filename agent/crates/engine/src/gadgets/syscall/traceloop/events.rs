@@ -3,36 +3,41 @@
 use tracelet_core::event::Event;
 use tracelet_core::event::common::{COMM, MOUNT_NAMESPACE, PID, TID};
 use tracelet_core::gadgets::traceloop::{
-    CPU, PARAMETER_CONTENT, PARAMETER_NAME, PARAMETER_TRUNCATED, PARAMETER_VALUE, PARAMETERS, RET, SYSCALL,
+    CPU, ERR, PARAMETER_CONTENT, PARAMETER_DECODED, PARAMETER_NAME, PARAMETER_TRUNCATED, PARAMETER_VALUE, PARAMETERS,
+    RET, SYSCALL,
 };
 use tracelet_core::output::Document;
 use tracelet_core::output::budget::stored_size;
+use tracelet_core::query::MASK;
 use tracelet_core::text::{quoted, until_nul};
-use tracelet_records::syscall::{CONTENT_LIMIT, Call, Content};
+use tracelet_records::syscall::{CONTENT_LIMIT, Call, Content, capture};
 use zerocopy::IntoBytes as _;
 
-use super::signatures;
+use super::{arguments, signatures};
 use crate::gadgets::decode::{limited, syscall_name};
-use crate::output::Source;
+use crate::output::{RowSieve, Source};
 
 /// An array of several containers' calls in order of time. Each gets an equal share of the room that is
 /// left when its turn comes, and fills it with its newest.
-pub struct Answer {
+pub struct Answer<'a> {
     events: Vec<(u64, Document)>,
-    with_values: bool,
+    sieve: RowSieve<'a>,
     room: usize,
     containers_left: usize,
     pub left_out: usize,
+    /// The calls that `where` has rejected.
+    pub rejected: usize,
 }
 
-impl Answer {
-    pub fn new(budget: usize, containers: usize, with_values: bool) -> Self {
+impl<'a> Answer<'a> {
+    pub fn new(budget: usize, containers: usize, sieve: RowSieve<'a>) -> Self {
         Self {
             events: Vec::new(),
-            with_values,
+            sieve,
             room: budget.saturating_sub("[]".len()),
             containers_left: containers,
             left_out: 0,
+            rejected: 0,
         }
     }
 
@@ -40,14 +45,21 @@ impl Answer {
     pub fn add(&mut self, source: &Source, calls: &[Call]) {
         let mut share = self.room / self.containers_left.max(1);
         self.containers_left = self.containers_left.saturating_sub(1);
-        self.left_out += calls.len();
-        for call in calls {
-            let event = Document::of_event(self.with_values, |event| write_call(source, call, event));
+        let (sieve, masks): (RowSieve<'_>, bool) = (self.sieve, self.sieve.is_masking());
+        let kept =
+            Vec::from_iter(calls.iter().filter(|call| sieve.keeps(|event| write_call(source, call, masks, event))));
+        (self.left_out, self.rejected) = (self.left_out + kept.len(), self.rejected + calls.len() - kept.len());
+        for call in kept {
+            let event: Document = sieve.document(|event| write_call(source, call, masks, event));
             let size = stored_size(event.text.as_bytes()) + ",".len();
             let Some(rest) = share.checked_sub(size) else { break };
             (share, self.room, self.left_out) = (rest, self.room - size, self.left_out - 1);
             self.events.push((call.time, event));
         }
+    }
+
+    pub fn len(&self) -> usize {
+        self.events.len()
     }
 
     /// One line.
@@ -61,7 +73,7 @@ impl Answer {
     }
 }
 
-fn write_call(source: &Source, call: &Call, event: &mut Event<'_>) {
+fn write_call(source: &Source, call: &Call, masks_buffers: bool, event: &mut Event<'_>) {
     let name = syscall_name(call.number.into(), call.is_32_bit != 0);
     source.write_at(call.time, event);
     event
@@ -74,15 +86,32 @@ fn write_call(source: &Source, call: &Call, event: &mut Event<'_>) {
     let mut arguments = signatures::arguments(name.unwrap_or_default()).zip(call.arguments).peekable();
     let mut contents = call.contents.iter();
     if arguments.peek().is_some() {
-        event.objects(PARAMETERS, arguments, |(argument, value), event| {
-            let value = if argument.is_pointer { format!("{value:#x}") } else { value.to_string() };
+        event.objects(PARAMETERS, arguments, |(argument, register), event| {
+            let value = if argument.is_pointer { format!("{register:#x}") } else { register.to_string() };
             event.put(PARAMETER_NAME, argument.name).put(PARAMETER_VALUE, value);
+            if !argument.is_pointer
+                && let Some(text) =
+                    arguments::decoded(name.unwrap_or_default(), argument.name, register, call.is_32_bit != 0)
+            {
+                event.put(PARAMETER_DECODED, text);
+            }
             if let Some((bytes, cut)) = argument.capture.and_then(|_| contents.next()).and_then(content) {
+                let is_masked: bool =
+                    masks_buffers && argument.capture != Some(capture::STRING) && holds_data(name, call);
+                let bytes: &[u8] = if is_masked && !bytes.is_empty() { MASK.as_bytes() } else { bytes };
                 event.put(PARAMETER_CONTENT, quoted_bytes(bytes)).put_some(PARAMETER_TRUNCATED, cut);
             }
         });
     }
     event.put(RET, result(name, call));
+    event.put_some(ERR, if call.finished != 0 && (-4095..0).contains(&call.result) { -call.result } else { 0 });
+}
+
+/// No pattern could find the secret in what a program reads from a key file. A path or an error message says more
+/// about a crash than it is likely to give away, so those are masked like any other text.
+fn holds_data(name: Option<&str>, call: &Call) -> bool {
+    let is_error_message: bool = name == Some("write") && call.arguments[0] as i32 == libc::STDERR_FILENO;
+    !is_error_message && !matches!(name, Some("getcwd" | "readlink" | "readlinkat"))
 }
 
 fn content(content: &Content) -> Option<(&[u8], bool)> {
@@ -125,9 +154,10 @@ fn error_text(errno: i32) -> String {
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub fn replay(records: &[&[u8]], source: &Source, output: &mut crate::output::Output) {
-    let mut answer = Answer::new(usize::MAX, 1, output.wants_values());
+    let mut answer = Answer::new(usize::MAX, 1, output.row_sieve());
     answer.add(source, &crate::gadgets::replay::each(records).collect::<Vec<Call>>());
-    output.answer(answer.into_document());
+    let document: Document = answer.into_document();
+    output.answer(document);
 }
 
 #[cfg(test)]
@@ -140,13 +170,15 @@ mod tests {
 
     use super::*;
 
+    const PLAIN: RowSieve<'_> = RowSieve { queries: &[], with_values: false };
+
     fn times(json: &str) -> Vec<i64> {
         let events: Vec<Value> = serde_json::from_str(json).unwrap();
         events.iter().map(|event| event["pid"].as_i64().or(event["timestamp"].as_i64()).unwrap()).collect()
     }
 
     fn answer(budget: usize, containers: &[&[u32]]) -> (String, usize) {
-        let mut answer = Answer::new(budget, containers.len(), false);
+        let mut answer = Answer::new(budget, containers.len(), PLAIN);
         for times in containers {
             let call = |&time: &u32| Call { time: time.into(), pid: time, ..Call::new_zeroed() };
             answer.add(&Source::new(Arc::default()), &times.iter().map(call).collect::<Vec<_>>());
@@ -181,7 +213,7 @@ mod tests {
         ) {
             let mut call = Call { number, ..Call::read_from_bytes(&bytes).unwrap() };
             call.contents[0].len = len;
-            let mut answer = Answer::new(budget, 1, false);
+            let mut answer = Answer::new(budget, 1, PLAIN);
             answer.add(&Source::new(Arc::default()), &[call, call]);
             let json = answer.into_document().text;
             prop_assert!(stored_size(json.as_bytes()) <= budget && !json.contains('\n'));

@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 use tracelet_core::event::Event;
-use tracelet_core::gadgets::Operation;
 use tracelet_core::gadgets::traceloop::{
-    CONTAINER_ID, FILTERS, LISTED_CONTAINER, LISTED_ENDED, LISTED_ID, LISTED_NAMESPACE, LISTED_NODE, LISTED_POD,
-    POD_NAME, RECORDER_NAME,
+    CONTAINER_ID, FILTERS, GADGET, LISTED_CONTAINER, LISTED_ENDED, LISTED_ID, LISTED_NAMESPACE, LISTED_NODE,
+    LISTED_POD, POD_NAME, RECORDER_NAME,
 };
+use tracelet_core::gadgets::{Operation, Query};
 use tracelet_core::output::budget::fit_array;
 use tracelet_core::parameters::Params;
 use tracelet_core::text::quoted;
@@ -20,7 +21,7 @@ use super::events::Answer;
 use super::loops::Loops;
 use super::signatures;
 use crate::containers::CgroupId;
-use crate::output::{Output, Raw, Restorer, Saver, Source};
+use crate::output::{Output, Raw, Restorer, RowSieve, Saver, Source};
 use crate::tracer::{Attribution, Context, Departure, Handler, Setup};
 
 const ENDED_CONTAINERS: usize = 64;
@@ -44,9 +45,16 @@ pub struct Traceloop {
     retired: u64,
     standalone: bool,
     list_changed: bool,
-    /// The status shows the answer to `collect`, which the list must not replace.
-    shows_calls: bool,
+    /// Set while the status shows the answer to `collect`, which the list must not replace.
+    shown: Option<Shown>,
     next_sweep: Instant,
+}
+
+/// How many calls an answer has, and how many `where` has kept out of it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Shown {
+    calls: u64,
+    rejected: u64,
 }
 
 struct Recording {
@@ -74,7 +82,7 @@ impl Traceloop {
             retired: 0,
             standalone: setup.node.name.is_empty(),
             list_changed: true,
-            shows_calls: false,
+            shown: None,
             next_sweep: Instant::now(),
         })
     }
@@ -141,12 +149,15 @@ impl Traceloop {
             seen += recorded;
             kept += CALLS_PER_LOOP.min(recorded + recording.saved.len() as u64);
         }
+        if let Some(shown) = self.shown {
+            (seen, kept) = (seen.saturating_sub(shown.rejected), shown.calls);
+        }
         context.output.summarise(kept, seen.saturating_sub(kept));
         Ok(())
     }
 
     fn publish_list(&mut self, output: &mut Output) {
-        if self.shows_calls || !output.is_status() || !std::mem::take(&mut self.list_changed) {
+        if self.shown.is_some() || !output.is_status() || !std::mem::take(&mut self.list_changed) {
             return;
         }
         let items = self.recordings.iter().map(|recording| {
@@ -194,13 +205,16 @@ impl Traceloop {
         let is_helper = context.params.text(RECORDER_NAME).is_some();
         // A helper's answer goes to a stream, and one container's calls have a bound of their own.
         let budget = if is_helper && chosen.len() == 1 { usize::MAX } else { context.output.budget() };
-        let (owners, mut answer) =
-            (self.owners(context), Answer::new(budget, chosen.len(), context.output.wants_values()));
+        // An operation, or a helper, can ask for less than the run does, but never for more.
+        let queries: [Query; 2] =
+            [context.output.query().clone(), GADGET.query(context.params).map_err(anyhow::Error::msg)?];
+        let sieve = RowSieve { queries: &queries, with_values: context.output.wants_values() };
+        let (owners, mut answer) = (self.owners(context), Answer::new(budget, chosen.len(), sieve));
         for recording in chosen.iter().filter_map(|&at| self.recordings.get(at)) {
             answer.add(&recording.source, &self.calls(recording, &owners)?);
         }
         if !is_helper {
-            self.shows_calls = true;
+            self.shown = Some(Shown { calls: answer.len() as u64, rejected: answer.rejected as u64 });
             warn_of_cut(answer.left_out, "older calls", context.output);
         }
         context.output.answer(answer.into_document());
@@ -215,7 +229,7 @@ impl Traceloop {
             self.deleted.extend(recording.running.then(|| recording.id().into()));
         }
         self.sweep(context)?;
-        (self.list_changed, self.shows_calls) = (true, false);
+        (self.list_changed, self.shown) = (true, None);
         // Anything written now would be taken for the helper Trace's result.
         if context.params.text(RECORDER_NAME).is_none() {
             self.publish_list(context.output);
@@ -290,14 +304,14 @@ impl Handler for Traceloop {
     }
 
     fn save(&self, saver: &mut Saver<'_>) -> anyhow::Result<()> {
-        saver.put(&(self.retired, self.shows_calls, &self.loops.retired, &self.deleted))?;
+        saver.put(&(self.retired, self.shown, &self.loops.retired, &self.deleted))?;
         saver.put_by_source(self.recordings.iter().map(|Recording { source, saved, running }| {
             (source, (saved.iter().copied().map(Raw).collect::<Vec<_>>(), running))
         }))
     }
 
     fn restore(&mut self, restorer: &mut Restorer<'_>) -> anyhow::Result<()> {
-        (self.retired, self.shows_calls, self.loops.retired, self.deleted) = restorer.take()?;
+        (self.retired, self.shown, self.loops.retired, self.deleted) = restorer.take()?;
         for (source, (saved, running)) in restorer.take_by_source::<(Vec<Raw<Call>>, bool)>()? {
             self.recordings.push(Recording { source, saved: saved.into_iter().map(|call| call.0).collect(), running });
         }

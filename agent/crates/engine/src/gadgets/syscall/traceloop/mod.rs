@@ -1,6 +1,7 @@
 //! A flight recorder. The probe keeps a loop of calls for each cgroup; [`handler`] knows whose each is, and
 //! saves a container's calls when it ends.
 
+mod arguments;
 pub(crate) mod events;
 mod handler;
 mod loops;

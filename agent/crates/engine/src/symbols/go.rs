@@ -46,8 +46,8 @@ pub fn functions(file: &File, table: u64, text: u64, code: &Code, limit: usize) 
 #[cfg(test)]
 mod tests {
     use super::elf::tests::name_at;
-    use crate::gadgets::summary::profile::symbols::elf::Symbols;
-    use crate::gadgets::summary::profile::symbols::samples::{file_with, stripped_go};
+    use crate::symbols::elf::Symbols;
+    use crate::symbols::samples::{file_with, stripped_go};
 
     #[test]
     fn a_stripped_go_program_has_names() {

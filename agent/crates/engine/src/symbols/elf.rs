@@ -162,7 +162,7 @@ pub(super) mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::gadgets::summary::profile::symbols::samples::{file_with, stripped_go, with_symbols};
+    use crate::symbols::samples::{file_with, stripped_go, with_symbols};
 
     pub fn name_at(symbols: &Symbols, offset: u64) -> String {
         symbols.function_at(offset).and_then(|function| symbols.name(function)).unwrap_or_default()

@@ -1,4 +1,4 @@
-//! Opens a container's mapped files, and nothing else.
+//! Opens a container's regular files, and nothing else.
 //!
 //! The kernel resolves each path inside the container's root, and follows no link in it. What it finds
 //! is only opened for reading once it has proved to be a regular file, since opening a device or a pipe
@@ -7,7 +7,7 @@
 use std::fs::File;
 use std::io::{BufRead as _, BufReader};
 use std::os::fd::{AsRawFd as _, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 
@@ -27,17 +27,22 @@ pub fn of_process(pid: u64, mapping: &Mapping) -> Option<File> {
 
 /// For a process that has ended: the same file, through the root of another process in its container.
 pub fn of_container(cgroup_folder: &Path, mapping: &Mapping) -> Option<File> {
+    witnesses(cgroup_folder).find_map(|process| within(&process.join("root"), &mapping.path, Some(mapping.inode)))
+}
+
+/// The folders in /proc of a few of a container's processes.
+pub fn witnesses(cgroup_folder: &Path) -> impl Iterator<Item = PathBuf> {
     // crun puts the processes one level down.
     let lists =
         ["cgroup.procs", "container/cgroup.procs"].into_iter().flat_map(|list| File::open(cgroup_folder.join(list)));
     let pids = lists.flat_map(|list| BufReader::new(list).lines().map_while(Result::ok));
-    pids.take(WITNESSES).find_map(|pid| within(Path::new(&format!("/proc/{pid}/root")), &mapping.path, mapping.inode))
+    pids.take(WITNESSES).map(|pid| Path::new("/proc").join(pid))
 }
 
-pub fn within(root: &Path, path: &Path, inode: u64) -> Option<File> {
+pub fn within(root: &Path, path: &Path, inode: Option<u64>) -> Option<File> {
     let root = rustix::fs::open(root, LOCATE | OFlags::DIRECTORY, Mode::empty()).ok()?;
     let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
-    open_regular(&rustix::fs::openat2(root, path, LOCATE, Mode::empty(), confined).ok()?, Some(inode))
+    open_regular(&rustix::fs::openat2(root, path, LOCATE, Mode::empty(), confined).ok()?, inode)
 }
 
 fn open_regular(place: &OwnedFd, inode: Option<u64>) -> Option<File> {
@@ -67,7 +72,8 @@ mod tests {
         symlink(&outside, root.join("link")).unwrap();
         symlink("..", root.join("up")).unwrap();
         rustix::fs::mknodat(rustix::fs::CWD, root.join("pipe"), FileType::Fifo, Mode::RWXU, 0).unwrap();
-        let opens = |path: &str, like: &Path| within(&root, Path::new(path), like.metadata().unwrap().ino()).is_some();
+        let opens =
+            |path: &str, like: &Path| within(&root, Path::new(path), Some(like.metadata().unwrap().ino())).is_some();
 
         assert!(opens("/app", &root.join("app")));
         for way_out in ["/link", "/up/outside", "/../outside", outside.to_str().unwrap(), "/app"] {

@@ -1,0 +1,68 @@
+//! The part of a Trace's `where` that its probe tests. All zeroes let every event pass.
+//!
+//! It may let too many pass, since the agent tests each event again, but it never rejects one that `where` keeps.
+
+/// How many numbers and addresses of its own a gadget can offer.
+pub const NUMBERS: usize = 4;
+pub const ADDRESSES: usize = 2;
+/// How many gaps, or patterns, one test has.
+pub const ALTERNATIVES: usize = 2;
+/// How much of a text is read, its NUL included.
+pub const TEXT_WORDS: usize = 4;
+
+crate::shared! {
+    /// The `len` numbers from `start` up, which go on at the lowest after the highest.
+    #[derive(Default)]
+    pub struct Gap {
+        pub start: u64,
+        pub len: u64,
+    }
+
+    #[derive(Default)]
+    pub struct NumberTest {
+        pub gaps: [Gap; ALTERNATIVES],
+    }
+
+    #[derive(Default)]
+    pub struct Pattern {
+        pub mask: [u64; TEXT_WORDS],
+        pub bits: [u64; TEXT_WORDS],
+    }
+
+    /// For a text or an address, as its bytes lie in memory.
+    #[derive(Default)]
+    pub struct BytesTest {
+        pub patterns: [Pattern; ALTERNATIVES],
+        pub is_negated: u64,
+    }
+
+    #[derive(Default)]
+    pub struct Prefilter {
+        pub numbers: [NumberTest; NUMBERS],
+        pub addresses: [BytesTest; ADDRESSES],
+        pub pid: NumberTest,
+        pub uid: NumberTest,
+        pub gid: NumberTest,
+        pub comm: BytesTest,
+        pub text: BytesTest,
+    }
+}
+
+impl NumberTest {
+    #[inline(always)]
+    pub fn passes(&self, number: i64) -> bool {
+        let is_outside = |gap: &Gap| (number as u64).wrapping_sub(gap.start) >= gap.len;
+        is_outside(&self.gaps[0]) && is_outside(&self.gaps[1])
+    }
+}
+
+impl BytesTest {
+    #[inline(always)]
+    pub fn passes<const WORDS: usize>(&self, words: &[u64; WORDS]) -> bool {
+        let matches = |Pattern { mask, bits }: &Pattern| {
+            words.iter().zip(mask).zip(bits).fold(0, |differing, ((word, mask), bits)| differing | (word ^ bits) & mask)
+                == 0
+        };
+        (matches(&self.patterns[0]) || matches(&self.patterns[1])) != (self.is_negated != 0)
+    }
+}
