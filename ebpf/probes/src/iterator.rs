@@ -1,7 +1,16 @@
-//! How an iterator program hands over its results.
+//! What an iterator program is given, and how it hands over its results.
 
 use aya_ebpf::bindings::seq_file;
 use aya_ebpf::helpers::generated::bpf_seq_write;
+
+use crate::Object;
+
+/// `struct bpf_iter__task`, a stable interface: what an iterator over tasks is given for each.
+#[repr(C)]
+pub struct TaskVisit {
+    pub meta: &'static IteratorMeta,
+    pub task: Object,
+}
 
 /// How `struct bpf_iter_meta` begins, a stable interface.
 #[repr(C)]

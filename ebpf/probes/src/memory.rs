@@ -140,6 +140,14 @@ impl<'a, const N: usize> Tail<'a, N> {
         self.len
     }
 
+    /// The length, of which the verifier then knows nothing. That of Linux 5.10 follows a branch that a known range
+    /// rules out, and refuses what it finds there.
+    #[inline(always)]
+    pub fn used_unbounded(&mut self) -> usize {
+        self.len = unbounded(self.len);
+        self.len
+    }
+
     /// Appends a C string of at most `ROOM - 1` bytes and its NUL, and gives the length without the NUL.
     /// `None`, and nothing appended, when it cannot be read or the tail is full.
     #[inline(always)]

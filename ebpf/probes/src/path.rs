@@ -63,7 +63,7 @@ impl Appendix {
 /// Appends the components, innermost first, and says how the walk ended.
 #[inline(always)]
 pub fn push_path<const N: usize>(tail: &mut Tail<'_, N>, path: Object) -> u8 {
-    let start = tail.used();
+    let start: usize = tail.used_unbounded();
     let mut entry = path.read_pointer(field!("path.dentry"));
     let mut mount = path.read_pointer(field!("path.mnt")).container(field!("mount.mnt"));
     for _ in 0..MAX_STEPS {

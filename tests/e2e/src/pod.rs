@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::{IMAGE, Node, Outcome, any_node, api, merge, try_kubectl};
+use crate::{IMAGE, Node, Outcome, any_node, api, eventually, merge, try_kubectl};
 
 /// Describes a pod with one container, `main`, that sleeps. It is never restarted, and ends at once when deleted.
 #[must_use]
@@ -172,6 +172,16 @@ impl Pod {
         let pod = self.get();
         let id = pod["status"]["containerStatuses"][0]["containerID"].as_str();
         id.and_then(|id| id.split_once("://")).expect("the pod has no container").1.into()
+    }
+
+    /// Gives the log once it has `text`.
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) -> String {
+        self.wait_running();
+        eventually(&format!("{text:?} in the log of {}", self.name), || {
+            let log: String = self.logs();
+            if log.contains(text) { Ok(log) } else { Err(log) }
+        })
     }
 
     pub fn logs(&self) -> String {

@@ -6,7 +6,7 @@
 use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{HashMap, LruHashMap};
-use tracelet_probes::iterator::IteratorMeta;
+use tracelet_probes::iterator::TaskVisit;
 use tracelet_probes::memory::{From, Scratch, Tail};
 use tracelet_probes::records::lineage::{ANCESTORS, Ancestor, COMMAND_BYTES, Command, Lineage, Root};
 use tracelet_probes::records::summary::{ProgramKey, ProgramPath};
@@ -193,17 +193,10 @@ fn process_freed(call: Call) {
     }
 }
 
-/// `struct bpf_iter__task`, a stable interface.
-#[repr(C)]
-struct Visit {
-    meta: &'static IteratorMeta,
-    task: Object,
-}
-
 /// Enters the processes that are older than the probe.
 #[unsafe(link_section = "iter/task")]
 #[unsafe(no_mangle)]
-extern "C" fn find_processes(visit: &Visit) -> i32 {
+extern "C" fn find_processes(visit: &TaskVisit) -> i32 {
     if let Some(task) = visit.task.non_null().map(Task)
         && task.pid() == task.tid()
         && let Some(lineage) = NEW_LINEAGE.take(BY_ITERATOR)

@@ -6,10 +6,14 @@ use std::ops::Range;
 
 use anyhow::{Context as _, ensure};
 
+use super::{UNKNOWN, addresses};
+
 const KALLSYMS: &str = "/proc/kallsyms";
 /// The list has no sizes. Further from any function, an address is in code that was loaded later.
 const LONGEST_FUNCTION: u64 = 64 << 10;
 
+/// By default it knows no function.
+#[derive(Default)]
 pub struct KernelSymbols {
     /// In order of address, each with its place in `names`.
     functions: Vec<(u64, Range<u32>)>,
@@ -38,7 +42,15 @@ impl KernelSymbols {
         Ok(Self { functions, names })
     }
 
-    pub fn name(&self, address: u64) -> Option<&str> {
+    /// The function of each frame. A return probe replaces a return address with its trampoline's very first byte.
+    pub fn names<'a>(&'a self, frames: &[u64]) -> impl Iterator<Item = &'a str> {
+        frames.iter().zip(addresses(frames)).map(|(&returns_to, executing)| {
+            let trampoline: Option<&str> = self.name(returns_to).filter(|name| name.ends_with("_trampoline"));
+            trampoline.or_else(|| self.name(executing)).unwrap_or(UNKNOWN)
+        })
+    }
+
+    fn name(&self, address: u64) -> Option<&str> {
         let after = self.functions.partition_point(|(start, _)| *start <= address);
         let (_, name) = self.functions.get(after.checked_sub(1)?).filter(|(at, _)| address - at < LONGEST_FUNCTION)?;
         self.names.get(name.start as usize..name.end as usize)
@@ -66,6 +78,13 @@ mod tests {
             [0xff0ff, 0xff100, 0xff1ff, 0xff200, 0xff301, 0xfff_ffff].map(|address| symbols.name(address)),
             [None, Some("first"), Some("first"), Some("second"), Some("in_module"), None]
         );
+    }
+
+    #[test]
+    fn a_return_address_at_the_start_of_a_function_is_the_one_befores_unless_a_probe_put_it_there() {
+        let symbols = KernelSymbols::parse(&b"100 T first\n200 T second\n300 t kretprobe_trampoline\n"[..]).unwrap();
+        let names = Vec::from_iter(symbols.names(&[0x200, 0x200, 0x300, 0x10, 0, 0x100]));
+        assert_eq!(names, ["second", "first", "kretprobe_trampoline", UNKNOWN]);
     }
 
     #[test]

@@ -74,11 +74,7 @@ fn act(pod: &Pod, actions: &str) -> Vec<Value> {
 
 /// Gives what the pod's command has printed.
 fn wait_ready(pod: &Pod) -> Vec<Value> {
-    pod.wait_running();
-    eventually("the pod to be ready", || {
-        let log = pod.logs();
-        if log.contains("ready") { Ok(json_lines(&log)) } else { Err(log) }
-    })
+    json_lines(&pod.wait_for_log("ready"))
 }
 
 fn matching(events: &[Value], wanted: Value) -> Vec<&Value> {

@@ -41,7 +41,9 @@ fn a_mistake_names_its_place_and_never_widens_a_trace() {
 #[test]
 fn where_tests_addresses_and_durations() {
     on_each_node(|node| {
-        let (tenant, pod) = own_pod(node);
+        let tenant = Namespace::new("ask");
+        let may_filter = json!({"securityContext": {"capabilities": {"add": ["NET_ADMIN"]}}});
+        let pod = tenant.pod("web").on(node).crun().container(may_filter).start();
         let connects = |conditions| tenant_trace("tcpconnect", node, &tenant).param("where", conditions).start();
         let (near, slow) = (connects("dst.addr==127.0.1.0/24|::1,dst.port>=7300"), connects("latency>1s"));
         let actions = "connect 127.0.1.9 7300 + connect 127.0.1.9 7299 + connect 127.0.2.9 7301 + connect ::1 7302 \

@@ -55,7 +55,7 @@ fn stack_names_the_functions_behind_an_event() {
     on_each_node(|node| {
         let (tenant, pod) = own_pod(node);
         let trace = tenant_trace("execsnoop", node, &tenant).param("where", "ret!=0").param("stack", "true").start();
-        let by_function = tenant_trace("opensnoop", node, &tenant).param("where", "userStack~opens::relative,err!=0");
+        let by_function = tenant_trace("opensnoop", node, &tenant).param("where", "userStack~process::run,err!=0");
         let by_function = by_function.start();
         let connects = tenant_trace("tcpconnect", node, &tenant).param("stack", "true").start();
         pod.sh("/bin/workload process relative absent; /bin/workload network connect ::1 7310; /bin/cat /other; true");
@@ -65,7 +65,10 @@ fn stack_names_the_functions_behind_an_event() {
         let failed = trace.wait_for_event(json!({"ret": -2}));
         assert!(has(&failed["userStack"], "workload::process::run"), "{failed}");
         let connect = connects.wait_for_event(json!({"dst": {"port": 7310}}));
-        assert!(has(&connect["kernelStack"], "tcp_v6_connect") && !has(&connect["kernelStack"], "bpf_"), "{connect}");
+        // A kprobe that awaits the return of the second function hides its callers.
+        let callers = ["tcp_connect", "tcp_v6_connect", "__inet_stream_connect"];
+        let frames = connect["kernelStack"].as_array().unwrap();
+        assert_eq!(frames[..frames.len().min(3)], callers[..if node.kernel == "5.10" { 2 } else { 3 }]);
         by_function.stop();
         assert_eq!(each(&by_function.events(), "path"), ["absent"]);
     });

@@ -9,11 +9,7 @@ fn by_merges_the_counts_and_percentiles_of_all_nodes() {
     let tenant = Namespace::new("groups");
     let serve = |node: &Node| tenant.pod(&node.name).on(node).crun().command(&["/bin/workload", "network", "serve"]);
     let pods = Vec::from_iter(nodes().iter().map(|node| serve(node).create()));
-    for pod in &pods {
-        eventually("the server", || {
-            Some(()).filter(|()| pod.try_exec(&["/bin/nc", "-z", "::1", "53"]).succeeded()).ok_or_else(String::new)
-        });
-    }
+    pods.iter().for_each(|pod| drop(pod.wait_for_log("ready")));
     let responses = || Trace::of("dns").in_namespace(&tenant.name).param("where", "qr==R,pktType==HOST");
     let (grouped, single) =
         (responses().param("by", "name, RCODE").param("interval", "1h").start(), responses().start());

@@ -33,7 +33,7 @@ fn assert_last_calls(calls: &[Value], pod: &Pod) {
     assert_includes(open, json!({"syscall": "openat", "ret": "-1 (no such file or directory)"}));
     assert_includes(&open["parameters"][1], json!({"name": "filename", "content": r#""/absent/config""#}));
     assert!(open["parameters"][1]["value"].as_str().unwrap().starts_with("0x"));
-    assert_eq!(open["parameters"][2], json!({"name": "flags", "value": "1"}));
+    assert_eq!(open["parameters"][2], json!({"name": "flags", "value": "1", "decoded": "O_WRONLY"}));
     assert_eq!([0, 2].map(|at| &link["parameters"][at]["content"]), [r#""old""#, r#""/absent/new""#]);
     for (call, syscall) in [(write, "write"), (read, "read")] {
         assert_includes(call, json!({"syscall": syscall, "ret": "14"}));

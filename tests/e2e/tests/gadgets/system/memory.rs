@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use tracelet_e2e::*;
 
 use super::{assert_sequence, finish};
@@ -37,21 +39,24 @@ fn a_kill_of_a_whole_container_names_each_victim_with_its_memory() {
         pod.wait_ended();
         let events = finish(&trace, &pod);
 
-        // The kernel's own log has each victim's memory, in three parts.
-        let log = node.sh("dmesg | grep 'Killed process'");
-        let logged = |event: &Value| -> u64 {
-            let line = log.lines().rfind(|line| line.contains(&format!("Killed process {} (", event["kpid"]))).unwrap();
-            let parts = line.split("-rss:").skip(1).map(|part| part.split('k').next().unwrap().parse::<u64>().unwrap());
-            parts.sum::<u64>() << 10
-        };
-        let mut victims =
-            Vec::from_iter(events.iter().map(|event| (event["kcomm"].as_str().unwrap(), event["chosen"] == true)));
+        // The kernel's own log has each victim with its memory, in three parts. `tail` may end with its PID namespace
+        // before the killer comes to it.
+        let log = node.sh("dmesg");
+        let report = log.split("invoked oom-killer").find(|report| report.contains(&pod.container_id())).unwrap();
+        let mut logged: BTreeMap<u64, u64> = BTreeMap::new();
+        for (_, kill) in report.lines().filter_map(|line| line.split_once("Killed process ")) {
+            let number = |text: &str| text.split([' ', 'k']).next().unwrap().parse::<u64>().unwrap();
+            logged.entry(number(kill)).or_insert(kill.split("-rss:").skip(1).map(number).sum::<u64>() << 10);
+        }
+        let mut victims = Vec::from_iter(events.iter().map(|event| event["kpid"].as_u64().unwrap()));
         victims.sort_unstable();
-        assert_eq!(victims, [("glutton", true), ("sh", false), ("tail", false)], "{log}");
+        assert!(victims.len() > 1 && victims.iter().eq(logged.keys()), "{events:?}\n{report}");
         for event in &events {
             assert_includes(event, json!({"limit": 32 << 20, "tcomm": "glutton"}));
+            assert_eq!(event["chosen"] == true, event["kcomm"] == "glutton", "{event}");
             // A kernel may add what each CPU has not yet handed in.
-            assert!(event["rss"].as_u64().unwrap().abs_diff(logged(event)) <= 1 << 20, "{event}\n{log}");
+            let bytes: u64 = logged[&event["kpid"].as_u64().unwrap()];
+            assert!(event["rss"].as_u64().unwrap().abs_diff(bytes) <= 1 << 20, "{event}\n{report}");
         }
     });
 }

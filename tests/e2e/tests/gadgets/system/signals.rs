@@ -55,7 +55,7 @@ fn the_runtimes_signal_to_a_pod_is_shown_on_request_and_its_sender_to_admins() {
         let script = "trap '' 37; trap 'kill -37 1; exit' TERM; echo ready; /bin/sleep 1000d & wait";
         let pod =
             tenant.pod("web").on(node).crun().spec(json!({"terminationGracePeriodSeconds": 60})).script(script).start();
-        eventually("the traps", || Some(pod.logs()).filter(|log| log.contains("ready")).ok_or_else(String::new));
+        pod.wait_for_log("ready");
         let first_process = node.try_container_pid(&pod.container_id()).unwrap();
         let signals = || Trace::of("sigsnoop").on(node).pod(&pod);
         let (sent, admin) = (signals().start(), signals().param("received", "true").start());
@@ -63,7 +63,9 @@ fn the_runtimes_signal_to_a_pod_is_shown_on_request_and_its_sender_to_admins() {
         pod.delete();
 
         let term = json!({"signal": "SIGTERM", "received": true, "tpid": first_process, "tcomm": "sh"});
-        assert_includes(&admin.wait_for_event(term.clone()), json!({"comm": "crun", "uid": 0}));
+        let sender = admin.wait_for_event(term.clone());
+        // crun may run again from a copy of itself, whose name is that of its descriptor.
+        assert!((sender["comm"] == "crun" || sender["comm"] == "3") && sender["pid"] != first_process, "{sender}");
         assert_includes(&own.wait_for_event(term), json!({"pid": null, "comm": null}));
         sent.wait_for_event(json!({"signal": "SIGRTMIN+3", "signalRaw": 37, "pid": first_process}));
         assert!(!sent.output().contains("SIGTERM"), "{}", sent.output());

@@ -40,7 +40,9 @@ pub struct Stacks {
     raw: HashMap<MapData, u32, Plain<EventStack>>,
     programs: Programs,
     user_symbols: UserSymbols,
-    kernel_symbols: Result<KernelSymbols, String>,
+    kernel_symbols: KernelSymbols,
+    /// Why kernel frames have no names.
+    kernel_refusal: Option<String>,
     named: FxHashMap<u32, Named>,
     named_bytes: usize,
     /// Events whose stack had been pushed out of the probe's map.
@@ -49,11 +51,16 @@ pub struct Stacks {
 
 impl Stacks {
     pub fn new(raw: Map, lineage: &mut Probe) -> anyhow::Result<Self> {
+        let kernel_symbols: anyhow::Result<KernelSymbols> = KernelSymbols::load();
         Ok(Self {
             raw: raw.try_into()?,
             programs: Programs::of(lineage)?,
             user_symbols: UserSymbols::start()?,
-            kernel_symbols: KernelSymbols::load().map_err(|error| format!("Kernel frames have no names: {error:#}")),
+            kernel_refusal: kernel_symbols
+                .as_ref()
+                .err()
+                .map(|error| format!("Kernel frames have no names: {error:#}")),
+            kernel_symbols: kernel_symbols.unwrap_or_default(),
             named: FxHashMap::default(),
             named_bytes: 0,
             missing: 0,
@@ -80,7 +87,7 @@ impl Stacks {
 
     pub fn shortfalls(&self) -> impl Iterator<Item = String> {
         let missing = format!("{} events have no stacks, because too many distinct ones were waiting", self.missing);
-        let of_symbols = [self.kernel_symbols.as_ref().err().cloned(), self.user_symbols.shortfall().map(String::from)];
+        let of_symbols = [self.kernel_refusal.clone(), self.user_symbols.shortfall().map(String::from)];
         of_symbols.into_iter().chain([(self.missing > 0).then_some(missing)]).flatten()
     }
 
@@ -91,10 +98,7 @@ impl Stacks {
             program: self.programs.path(subject.header.cgroup, &stack.image),
             addresses: addresses(&stack.user).collect(),
         };
-        let name = |address: u64| self.kernel_symbols.as_ref().ok()?.name(address);
-        let kernel = addresses(&stack.kernel).map(|address| name(address).unwrap_or(UNKNOWN));
-        let kernel = kernel.skip_while(|name| PROBING.iter().any(|start| name.starts_with(start)));
-        let kernel: Vec<Box<str>> = kernel.map(Box::from).collect();
+        let kernel: Vec<Box<str>> = without_probes(self.kernel_symbols.names(&stack.kernel));
         Named { user: self.user_symbols.name(vec![request]).pop().unwrap_or_default(), kernel }
     }
 
@@ -105,5 +109,39 @@ impl Stacks {
         let lens = named.user.iter().map(|name| name.len()).chain(named.kernel.iter().map(|name| name.len()));
         self.named_bytes += size_of::<Named>() + lens.map(|len| len + FRAME_OVERHEAD).sum::<usize>();
         self.named.insert(id, named);
+    }
+}
+
+/// Leaves out the frames that lead into the probe, and those that return probes have added.
+fn without_probes<'a>(names: impl Iterator<Item = &'a str>) -> Vec<Box<str>> {
+    let mut kept: Vec<&str> = Vec::new();
+    for name in names.skip_while(|name| PROBING.iter().any(|start| name.starts_with(start))) {
+        match kept[..] {
+            // A trampoline calls the function that has called it. One that is newer than the names has none.
+            [.., callee, between]
+                if callee == name && (between == UNKNOWN || between.starts_with("bpf_trampoline")) =>
+            {
+                kept.pop();
+            }
+            _ => kept.push(name),
+        }
+    }
+    kept.into_iter().filter(|name| !name.contains("_trampoline")).map(Box::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_stack_is_as_it_would_be_without_probes() {
+        for (traced, plain) in [
+            ("bpf_prog_1 bpf_trampoline_2 inner outer bpf_trampoline_3 outer entry", "inner outer entry"),
+            ("[unknown] inner [unknown] inner [unknown] entry", "inner [unknown] entry"),
+            ("inner outer kretprobe_trampoline", "inner outer"),
+            ("walk walk bpf_check entry", "walk walk bpf_check entry"),
+        ] {
+            assert_eq!(without_probes(traced.split(' ')).join(" "), plain);
+        }
     }
 }

@@ -15,7 +15,7 @@ use super::draining::Summary;
 use super::table::{Row, Tally};
 use crate::kernel::Hook;
 use crate::output::{Restorer, Saver, Source};
-use crate::symbols::{KernelSymbols, Programs, Request, UNKNOWN, UserSymbols, addresses};
+use crate::symbols::{KernelSymbols, Programs, Request, UserSymbols, addresses};
 use crate::tracer::{Context, Handler, Implementation, Setup};
 use crate::{kernel, probe_object};
 
@@ -83,9 +83,9 @@ impl Summary for Profiler {
         if let Some(warning) = self.user_symbols.shortfall() {
             context.output.warn("user symbols", warning.into());
         }
+        let nameless = KernelSymbols::default();
         for (row, user) in rows.iter().zip(user_stacks) {
-            let name = |address| self.kernel_symbols.as_ref().and_then(|symbols| symbols.name(address));
-            let kernel = addresses(&row.value.kernel).map(|address| name(address).unwrap_or(UNKNOWN));
+            let kernel = self.kernel_symbols.as_ref().unwrap_or(&nameless).names(&row.value.kernel);
             self.stacks.add(&row.source, &row.value.actor, user.iter().map(|name| &**name), kernel, row.value.count);
         }
         context.output.summarise(self.stacks.kept(), self.stacks.omitted());
