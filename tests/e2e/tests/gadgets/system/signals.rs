@@ -65,7 +65,8 @@ fn the_runtimes_signal_to_a_pod_is_shown_on_request_and_its_sender_to_admins() {
         let term = json!({"signal": "SIGTERM", "received": true, "tpid": first_process, "tcomm": "sh"});
         let sender = admin.wait_for_event(term.clone());
         // crun may run again from a copy of itself, whose name is that of its descriptor.
-        assert!((sender["comm"] == "crun" || sender["comm"] == "3") && sender["pid"] != first_process, "{sender}");
+        let name: &str = sender["comm"].as_str().unwrap();
+        assert!((name == "crun" || name.parse::<u8>().is_ok()) && sender["pid"] != first_process, "{sender}");
         assert_includes(&own.wait_for_event(term), json!({"pid": null, "comm": null}));
         sent.wait_for_event(json!({"signal": "SIGRTMIN+3", "signalRaw": 37, "pid": first_process}));
         assert!(!sent.output().contains("SIGTERM"), "{}", sent.output());
