@@ -68,8 +68,10 @@ fn reservation(plan: &Plan) -> Result<Reservation, String> {
 }
 
 fn query_bytes(plan: &Plan) -> Result<u64, String> {
-    let query = plan.spec.gadget.query(&plan.params)?;
-    Cpus::of_machine().and_then(|cpus| query_footprint(&query, cpus)).map_err(|error| format!("{error:#}"))
+    let (implementation, query) = (implementation(plan.spec.gadget)?, plan.spec.gadget.query(&plan.params)?);
+    Cpus::of_machine()
+        .and_then(|cpus| query_footprint(implementation, &query, cpus))
+        .map_err(|error| format!("{error:#}"))
 }
 
 impl Registry {

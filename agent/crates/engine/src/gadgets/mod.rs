@@ -81,7 +81,7 @@ mod tests {
                 implementation(gadget).unwrap(),
                 OutputMode::Status,
                 DEFAULT_RING_BYTES,
-                256 << 10,
+                if gadget.shape == Shape::Recorder { 1 << 20 } else { 256 << 10 },
                 Cpus { possible: 2, online: 2 },
             );
             let row = rows.iter().find(|row| row.contains(&format!("`{}`", gadget.name))).or(rows.last()).unwrap();
@@ -99,7 +99,9 @@ mod tests {
         let added = [("by", "comm"), ("ancestry", "true"), ("stack", "true")].map(|(key, value)| {
             let gadget = &tracelet_core::gadgets::opensnoop::GADGET;
             let query = gadget.query(&gadget.parse_parameters(Some(&[(key.into(), value.into())].into())).unwrap());
-            query_footprint(&query.unwrap(), Cpus { possible: 2, online: 2 }).unwrap().div_ceil(1 << 20)
+            query_footprint(implementation(gadget).unwrap(), &query.unwrap(), Cpus { possible: 2, online: 2 })
+                .unwrap()
+                .div_ceil(1 << 20)
         });
         let sentence = format!("`by` adds {} MiB, `ancestry` {} and `stack` {};", added[0], added[1], added[2]);
         assert!(include_str!("../../../../../docs/configuration.md").contains(&sentence), "{sentence}");

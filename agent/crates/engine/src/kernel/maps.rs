@@ -10,6 +10,7 @@ use tracelet_records::seats::BY_SEAT;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::object::{Build, parse};
+use super::seat::STACKS;
 
 const ARRAY: u32 = 2;
 const PERF_EVENT_ARRAY: u32 = 4;
@@ -160,9 +161,14 @@ pub fn bytes_when_full(object: &[u8], cpus: Cpus) -> anyhow::Result<u64> {
     Ok(definitions(&aligned)?.iter().map(|(_, definition)| definition.fitted(cpus).bytes_when_full(cpus)).sum())
 }
 
+/// The part of that which a seat takes only once its Trace asks for stacks.
+pub fn stacks_when_full(object: &[u8], cpus: Cpus) -> anyhow::Result<u64> {
+    let by_seat = take_those_by_seat(&mut Build::Portable.within(object).unwrap_or(object).to_vec())?;
+    Ok(by_seat.get(STACKS).map_or(0, |definition| definition.fitted(cpus).bytes_when_full(cpus)))
+}
+
 #[cfg(test)]
 mod tests {
-
     use tracelet_records::syscall::{CALLS_PER_LOOP, Call, LOOPS};
 
     use super::*;

@@ -1,6 +1,6 @@
 //! The most memory that a run can take, whatever its pods do.
 
-use tracelet_core::gadgets::{OutputMode, Query, Scope};
+use tracelet_core::gadgets::{OutputMode, Query, Scope, Shape};
 
 use super::context::needs_lineage;
 use super::{Implementation, LINEAGE, pending};
@@ -29,10 +29,12 @@ pub fn footprint(
 ) -> anyhow::Result<u64> {
     let maps = match implementation.gadget.scope {
         Scope::Cluster => 0,
-        _ => maps::bytes_when_full(implementation.object, cpus)?,
+        _ => maps::bytes_when_full(implementation.object, cpus)? - maps::stacks_when_full(implementation.object, cpus)?,
     };
     let rings = u64::from(ring_bytes) + u64::from(undecided_ring_bytes(ring_bytes)) + pending::TOTAL_BYTES as u64;
     let output = match mode {
+        // It writes no lines, and its answer is among its handler's bytes.
+        OutputMode::Status if implementation.gadget.shape == Shape::Recorder => output_bytes as u64,
         OutputMode::Status | OutputMode::ExternalResource => COPIES_OF_STATUS * output_bytes as u64,
         OutputMode::Stream => (BACKLOG_BYTES + MIRROR_BYTES) as u64,
         OutputMode::File => 0,
@@ -44,14 +46,15 @@ pub fn footprint(
 }
 
 /// What `by`, `ancestry` and `stack` add to it.
-pub fn query_footprint(query: &Query, cpus: Cpus) -> anyhow::Result<u64> {
+pub fn query_footprint(implementation: &Implementation, query: &Query, cpus: Cpus) -> anyhow::Result<u64> {
     let lineage: u64 = if needs_lineage(query) { maps::bytes_when_full(LINEAGE.0, cpus)? } else { 0 };
+    let stacks: u64 = if query.has_stack { maps::stacks_when_full(implementation.object, cpus)? } else { 0 };
     let parts: [(bool, u64); 3] = [
         (query.grouping.is_some(), GROUPS_BYTES),
         (query.ancestry.is_some(), ACCOUNTS_BYTES),
         (query.has_stack, STACKS_BYTES),
     ];
-    Ok(lineage + parts.iter().filter(|(is_on, _)| *is_on).map(|(_, bytes)| bytes).sum::<u64>())
+    Ok(lineage + stacks + parts.iter().filter(|(is_on, _)| *is_on).map(|(_, bytes)| bytes).sum::<u64>())
 }
 
 pub const fn undecided_ring_bytes(ring_bytes: u32) -> u32 {
