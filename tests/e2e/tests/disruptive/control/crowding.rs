@@ -43,7 +43,11 @@ fn a_start_does_not_wait_for_all_the_starts_of_another_namespace() {
     let (many, one) = ([(); 7].map(|()| create(&busy)), create(&modest));
     drop(frozen);
 
-    let started_at = |trace: &Trace| trace.wait_for_status(json!({"state": "Started"}))["startedAt"].to_string();
-    let (own, others) = (started_at(&one), many.each_ref().map(started_at));
+    // `startedAt` has whole seconds, and several starts fit into one. The log has their order.
+    let place = |trace: &Trace| {
+        let line = format!("{}\"}}: execsnoop is recording", trace.name);
+        eventually("the start in the log", || node.agent().logs().find(&line).ok_or_else(String::new))
+    };
+    let (own, others) = (place(&one), many.each_ref().map(place));
     assert!(others.iter().filter(|other| **other > own).count() >= 3, "{own} among {others:?}");
 }
