@@ -1,5 +1,7 @@
 //! Leaves out the Traces whose `where` rejects an event, before its record is built.
 
+use core::mem::MaybeUninit;
+
 use aya_ebpf::maps::Array;
 use tracelet_records::network::Address;
 use tracelet_records::prefilter::{Prefilter, TEXT_WORDS};
@@ -67,10 +69,14 @@ impl Prefilters {
     #[inline(always)]
     pub fn text(&self, origin: Origin, text: From) -> Option<Origin> {
         let read = || {
-            let mut words: [u64; TEXT_WORDS] = [0; _];
-            // SAFETY: the room and its size belong together.
-            unsafe { copy_string(words.as_mut_ptr().cast(), size_of_val(&words), text) };
-            words
+            // Zeroing it would be a loop over its bytes. What follows the NUL does not matter: a pattern that reaches
+            // so far differs at the NUL.
+            let mut words: MaybeUninit<[u64; TEXT_WORDS]> = MaybeUninit::uninit();
+            // SAFETY: the room and its size belong together. The kernel and the compiler take all of it for written.
+            unsafe {
+                copy_string(words.as_mut_ptr().cast(), size_of_val(&words), text);
+                words.assume_init()
+            }
         };
         self.sift(origin, Mark::Text, read, |tests, words| tests.text.passes(words))
     }

@@ -60,8 +60,9 @@ impl BytesTest {
     #[inline(always)]
     pub fn passes<const WORDS: usize>(&self, words: &[u64; WORDS]) -> bool {
         let matches = |Pattern { mask, bits }: &Pattern| {
-            words.iter().zip(mask).zip(bits).fold(0, |differing, ((word, mask), bits)| differing | (word ^ bits) & mask)
-                == 0
+            let mut differing = words.iter().zip(mask).zip(bits).map(|((word, mask), bits)| (word ^ bits) & mask);
+            // Most texts differ in their first word. A branch for each word would only add to the verifier's work.
+            differing.next() == Some(0) && differing.fold(0, |all, one| all | one) == 0
         };
         (matches(&self.patterns[0]) || matches(&self.patterns[1])) != (self.is_negated != 0)
     }
