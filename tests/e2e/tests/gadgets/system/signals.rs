@@ -64,6 +64,7 @@ fn the_runtimes_signal_to_a_pod_is_shown_on_request_and_its_sender_to_admins() {
 
         let term = json!({"signal": "SIGTERM", "received": true, "tpid": first_process, "tcomm": "sh"});
         let sender = admin.wait_for_event(term.clone());
+        assert_eq!(sender["uid"], 0, "{sender}");
         // crun may run again from a copy of itself, whose name is that of its descriptor.
         let name: &str = sender["comm"].as_str().unwrap();
         assert!((name == "crun" || name.parse::<u8>().is_ok()) && sender["pid"] != first_process, "{sender}");
