@@ -1,6 +1,6 @@
 //! Leaves out the Traces whose `where` rejects an event, before its record is built.
 
-use core::mem::MaybeUninit;
+use core::hint::black_box;
 
 use aya_ebpf::maps::Array;
 use tracelet_records::network::Address;
@@ -69,14 +69,11 @@ impl Prefilters {
     #[inline(always)]
     pub fn text(&self, origin: Origin, text: From) -> Option<Origin> {
         let read = || {
-            // Zeroing it would be a loop over its bytes. What follows the NUL does not matter: a pattern that reaches
-            // so far differs at the NUL.
-            let mut words: MaybeUninit<[u64; TEXT_WORDS]> = MaybeUninit::uninit();
-            // SAFETY: the room and its size belong together. The kernel and the compiler take all of it for written.
-            unsafe {
-                copy_string(words.as_mut_ptr().cast(), size_of_val(&words), text);
-                words.assume_init()
-            }
+            // Zeros that the compiler knows of would be written by a loop over their bytes.
+            let mut words: [u64; TEXT_WORDS] = [black_box(0); TEXT_WORDS];
+            // SAFETY: the room and its size belong together.
+            unsafe { copy_string(words.as_mut_ptr().cast(), size_of_val(&words), text) };
+            words
         };
         self.sift(origin, Mark::Text, read, |tests, words| tests.text.passes(words))
     }

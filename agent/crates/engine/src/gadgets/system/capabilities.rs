@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -40,6 +42,10 @@ const NAMES: &str = "chown dac_override dac_read_search fowner fsetid kill setgi
     sys_pacct sys_admin sys_boot sys_nice sys_resource sys_time sys_tty_config mknod lease audit_write audit_control \
     setfcap mac_override mac_admin syslog wake_alarm block_suspend audit_read perfmon bpf checkpoint_restore";
 
+/// As `capsNames` and as `capName` spell them.
+static SPELLINGS: LazyLock<Vec<(&str, String)>> =
+    LazyLock::new(|| NAMES.split(' ').map(|name| (name, name.to_ascii_uppercase())).collect());
+
 /// The topic of a warning.
 const PARTIAL: &str = "partial";
 
@@ -51,6 +57,21 @@ struct Checks {
     has_late_container: bool,
     has_gap: bool,
     is_full: bool,
+    /// Checks come in runs, and a repeated one teaches nothing.
+    #[serde(skip)]
+    last_noted: Option<(Source, i32, bool)>,
+}
+
+impl Checks {
+    fn note(&mut self, source: &Source, capability: i32, was_allowed: bool) {
+        let is_repeat: bool = self.last_noted.as_ref().is_some_and(|last| {
+            Arc::ptr_eq(last.0.container(), source.container()) && (last.1, last.2) == (capability, was_allowed)
+        });
+        if !is_repeat {
+            self.needs.note(source.container(), &name(capability), was_allowed);
+            self.last_noted = Some((source.clone(), capability, was_allowed));
+        }
+    }
 }
 
 impl Handler for Checks {
@@ -67,7 +88,7 @@ impl Handler for Checks {
             && let Ok((check, _)) = CapabilityCheck::read_from_prefix(record)
             && check.options & CAP_OPT_NOAUDIT == 0
         {
-            self.needs.note(source.container(), &name(check.capability), check.denied == 0);
+            self.note(source, check.capability, check.denied == 0);
         }
     }
 
@@ -112,9 +133,9 @@ impl Handler for Checks {
     }
 }
 
-fn name(capability: i32) -> String {
-    let known = usize::try_from(capability).ok().and_then(|number| NAMES.split(' ').nth(number));
-    known.map_or_else(|| format!("UNKNOWN ({capability})"), str::to_ascii_uppercase)
+fn name(capability: i32) -> Cow<'static, str> {
+    let known = usize::try_from(capability).ok().and_then(|number| SPELLINGS.get(number));
+    known.map_or_else(|| format!("UNKNOWN ({capability})").into(), |(_, name)| name.into())
 }
 
 fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
@@ -123,7 +144,7 @@ fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     write_syscall(SYSCALL, check.syscall.max(-1).into(), check.is_32_bit != 0, event);
     event
         .put(CAP, check.capability)
-        .put(CAP_NAME, name(check.capability))
+        .put(CAP_NAME, &*name(check.capability))
         .put(VERDICT, Word(if check.denied == 0 { "Allow" } else { "Deny" }))
         .put(AUDIT, u8::from(check.options & CAP_OPT_NOAUDIT == 0))
         .put(INSETID, check.options & CAP_OPT_INSETID != 0)
@@ -131,8 +152,8 @@ fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
         .put_some(TARGETUSERNS, check.target_namespace)
         .put(CAPS, check.effective);
     if check.effective != 0 {
-        let held = NAMES.split(' ').enumerate().filter(|(bit, _)| check.effective >> bit & 1 == 1);
-        event.list(CAPS_NAMES, held.map(|(_, name)| Word(name)));
+        let held = SPELLINGS.iter().enumerate().filter(|(bit, _)| check.effective >> bit & 1 == 1);
+        event.list(CAPS_NAMES, held.map(|(_, (name, _))| Word(name)));
     }
     Some(())
 }
