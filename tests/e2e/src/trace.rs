@@ -70,6 +70,15 @@ impl TraceBuilder {
         trace.start();
         trace
     }
+
+    /// The same for a cluster-wide Trace, whose leader does not wait for a node that is busy loading other probes.
+    #[track_caller]
+    pub fn start_on_all_nodes(self) -> Trace {
+        let trace = self.create();
+        trace.try_operate("start", &[]);
+        trace.wait_for("all nodes to record", |status| status["nodes"]["started"] == nodes().len());
+        trace
+    }
 }
 
 /// A Trace that is deleted when dropped.

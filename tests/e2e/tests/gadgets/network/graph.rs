@@ -97,7 +97,7 @@ fn network_graph_names_each_edge_once_and_generates_a_policy_that_the_api_server
 fn a_cluster_wide_network_graph_generates_the_policies_of_all_nodes() {
     let sites: Vec<_> = nodes().iter().map(site).collect();
     let tenants: Vec<_> = sites.iter().map(|site| site.tenant.name.as_str()).collect();
-    let trace = Trace::of("network-graph").filter(json!({"namespace": tenants.join(",")})).start();
+    let trace = Trace::of("network-graph").filter(json!({"namespace": tenants.join(",")})).start_on_all_nodes();
     for site in &sites {
         act(&site.client, &format!("connect {} 7701", site.server.ipv4()));
     }

@@ -11,8 +11,10 @@ fn by_merges_the_counts_and_percentiles_of_all_nodes() {
     let pods = Vec::from_iter(nodes().iter().map(|node| serve(node).create()));
     pods.iter().for_each(|pod| drop(pod.wait_for_log("ready")));
     let responses = || Trace::of("dns").in_namespace(&tenant.name).param("where", "qr==R,pktType==HOST");
-    let (grouped, single) =
-        (responses().param("by", "name, RCODE").param("interval", "1h").start(), responses().start());
+    let (grouped, single) = (
+        responses().param("by", "name, RCODE").param("interval", "1h").start_on_all_nodes(),
+        responses().start_on_all_nodes(),
+    );
     for (pod, count) in pods.iter().zip([3, 8].into_iter().cycle()) {
         let queries = "query udp ::1 a.test 1 + ".repeat(count) + "query udp ::1 missing.test 1";
         pod.workload(&Vec::from_iter(["network"].into_iter().chain(queries.split(' '))));
