@@ -11,3 +11,8 @@
   action: workload network multipath 7111
   expect: [{operation: accept}, {operation: close}]
   seen: 2
+
+- name: has stacks, with the largest of all programs that unwind
+  flags: -p stack
+  action: workload network pair 127.0.0.1 7103
+  expect: [{operation: connect, kernelStack: [tcp_v4_connect], userStack: [_start]}]

@@ -38,6 +38,12 @@ mod register {
 pub struct Context(*mut c_void);
 
 impl Context {
+    /// For a program that aya's attributes declare.
+    #[inline(always)]
+    pub fn of(pointer: *mut c_void) -> Self {
+        Self(pointer)
+    }
+
     /// The verifier wants the offset in the instruction itself, and the compiler would merge two loads that
     /// differ only in it.
     #[inline(always)]

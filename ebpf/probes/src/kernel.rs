@@ -32,6 +32,15 @@ macro_rules! optional_field {
     };
 }
 
+/// Whether the one-bit field `"type.field"` of an object is set. False where the kernel lacks it.
+#[macro_export]
+macro_rules! is_set {
+    ($object:expr, $subject:expr) => {
+        $crate::kernel::present($crate::ask!(BIT_OFFSET, $subject, false))
+            .is_some_and(|bit| $object.read::<u8>(bit / 8) >> (bit % 8) & 1 == 1)
+    };
+}
+
 /// The size of a kernel type.
 #[macro_export]
 macro_rules! type_size {

@@ -27,6 +27,7 @@ pub mod stack;
 pub mod summary;
 pub mod syscall;
 pub mod task;
+pub mod wait;
 
 pub use call::Call;
 pub use kernel::Object;

@@ -78,6 +78,12 @@ pub fn unbounded(mut value: usize) -> usize {
     value
 }
 
+/// A kernel pointer as a number, on which the verifier allows any arithmetic.
+#[inline(always)]
+pub fn as_number(pointer: usize) -> usize {
+    crate::Object((&raw const pointer) as usize).read(0)
+}
+
 /// `value`, capped in a way that the verifier can follow.
 #[inline(always)]
 pub fn at_most(value: usize, limit: usize) -> usize {
@@ -205,6 +211,17 @@ impl<'a, const N: usize> Tail<'a, N> {
 pub fn read_user<T: FromBytes>(address: usize) -> Option<T> {
     // SAFETY: the helper checks the address, and any bytes are a valid `T`.
     unsafe { aya_ebpf::helpers::bpf_probe_read_user(address as *const T) }.ok()
+}
+
+/// The same, but zeroes if it cannot be read, which spares the verifier a branch.
+#[inline(always)]
+pub fn read_user_or_zero<T: FromBytes>(address: u64) -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the helper checks the address and writes zeroes when it fails, and any bytes are a valid `T`.
+    unsafe {
+        generated::bpf_probe_read_user(value.as_mut_ptr().cast(), size_of::<T>() as u32, address as _);
+        value.assume_init()
+    }
 }
 
 /// Nanoseconds since boot, the clock of every record.

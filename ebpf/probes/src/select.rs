@@ -133,6 +133,12 @@ pub fn current_cgroup() -> Option<Origin> {
     if excluded != 0 && (bpf_get_current_pid_tgid() >> 32) as u32 == excluded {
         return None;
     }
+    own_cgroup()
+}
+
+/// The same, even in the agent itself.
+#[inline(always)]
+pub fn own_cgroup() -> Option<Origin> {
     // SAFETY: takes no arguments.
     cgroup(unsafe { generated::bpf_get_current_cgroup_id() })
 }

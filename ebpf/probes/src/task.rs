@@ -88,6 +88,12 @@ impl Task {
         ids.at(level.wrapping_mul(type_size!("upid"))).read(field!("upid.nr"))
     }
 
+    /// In nanoseconds since boot.
+    #[inline(always)]
+    pub fn started(self) -> u64 {
+        self.0.load(field!("task_struct.start_boottime"))
+    }
+
     /// Whether it has not called exec since it was forked.
     #[inline(always)]
     pub fn is_fork(self) -> bool {

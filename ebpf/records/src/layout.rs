@@ -17,6 +17,8 @@ pub const SIZE: u8 = 1;
 pub const ENUM_VALUE: u8 = 2;
 /// How many parameters `function` has.
 pub const PARAMETER_COUNT: u8 = 3;
+/// The offset of `type.field` in bits.
+pub const BIT_OFFSET: u8 = 4;
 
 crate::shared! {
     pub struct Question {

@@ -3,6 +3,7 @@
 //! Every key starts with a [`Slot`], and every value with its counters.
 
 use crate::network::Ends;
+use crate::stack::Stack;
 
 /// A file name and its NUL.
 pub const NAME_ROOM: usize = 256;
@@ -10,10 +11,6 @@ pub const DISK_NAME_ROOM: usize = 32;
 pub const LATENCY_BUCKETS: usize = 27;
 /// Stands for a cgroup when `biolatency` measures every request. No cgroup has this id.
 pub const WHOLE_NODE: u64 = 0;
-/// The kernel's default limit.
-pub const USER_FRAMES: usize = 127;
-/// As many as keep a table entry within 2 KiB.
-pub const KERNEL_FRAMES: usize = 96;
 /// Room for a walked path, whose last component may begin just before the limit.
 pub const PROGRAM_PATH_ROOM: usize = crate::WALKED_PATH_BYTES + NAME_ROOM;
 
@@ -128,31 +125,16 @@ crate::shared! {
         pub pid_level: u32,
     }
 
-    /// An address space. An exec, or another process under the same id, makes another one.
-    #[derive(Default, PartialEq, Eq, Hash)]
-    pub struct Image {
-        /// Where the program's code and the first stack lie, as /proc/PID/stat gives them.
-        pub code_start: u64,
-        pub code_end: u64,
-        pub stack_start: u64,
-        pub program_inode: u64,
-        /// The process's id in the agent's /proc.
-        pub local_pid: u64,
-    }
-
-    pub struct StackKey {
+    pub struct SampleKey {
         pub slot: Slot,
-        /// Of all that follows the count in [`Stack`].
+        /// Of all that follows the count in [`Samples`].
         pub hash: u64,
     }
 
-    /// Addresses are innermost first, and followed by zeroes.
-    pub struct Stack {
+    pub struct Samples {
         pub count: u64,
         pub actor: Actor,
-        pub image: Image,
-        pub user: [u64; USER_FRAMES],
-        pub kernel: [u64; KERNEL_FRAMES],
+        pub stack: Stack,
     }
 
     pub struct ProgramKey {

@@ -70,6 +70,11 @@ fn prepare(name: &str) -> Result<Operation> {
         "write" => write_to_file()?,
         "disk-read" => read_from_null_disk()?,
         "send" => send_to_itself()?,
+        "switch" => take_turns()?,
+        "malloc" => Box::new(|_| {
+            drop(std::hint::black_box(Vec::<u8>::with_capacity(100)));
+            Ok(())
+        }),
         "map-lookup" => look_up_in_map()?,
         _ => bail!("unknown operation {name:?}"),
     })
@@ -129,4 +134,11 @@ fn look_up_in_map() -> Result<Operation> {
         let request: [u64; 3] = [map as u64, &raw const key as u64, value.as_mut_ptr() as u64];
         Ok(call!(SYS_bpf, LOOK_UP, request.as_ptr(), size_of_val(&request)).map(drop)?)
     }))
+}
+
+/// Passes a byte to another thread and back, so that each of the two blocks once.
+fn take_turns() -> Result<Operation> {
+    let (mut own, mut other) = std::os::unix::net::UnixStream::pair()?;
+    std::thread::spawn(move || while other.read_exact(&mut [0]).and_then(|()| other.write_all(&[0])).is_ok() {});
+    Ok(Box::new(move |_| Ok(own.write_all(&[0]).and_then(|()| own.read_exact(&mut [0]))?)))
 }

@@ -17,8 +17,15 @@ const FETCHER: &str = "xtask/guest/suite/fetch-busybox.sh";
 const INIT: &str = "xtask/guest/suite/init";
 const LONGEST_SECONDS: &str = "1800";
 
-/// Runs `cases` as a part of [`INIT`], and writes what the console shows to `log`.
-pub fn run(platform: Platform, [tracelet, workload]: &[PathBuf; 2], cases: &str, log: &Path) -> Result<()> {
+/// Runs `cases` as a part of [`INIT`], and writes what the console shows to `log`. `checked` are the words for
+/// `tracelet check`.
+pub fn run(
+    platform: Platform,
+    [tracelet, workload]: &[PathBuf; 2],
+    checked: &str,
+    cases: &str,
+    log: &Path,
+) -> Result<()> {
     let architecture: Architecture = platform.architecture();
     let (qemu, machine, console, compatible): (&str, &str, &str, &str) = match architecture {
         Architecture::Amd64 => ("qemu-system-x86_64", FAST_CPUS, "ttyS0", "i386"),
@@ -40,6 +47,7 @@ pub fn run(platform: Platform, [tracelet, workload]: &[PathBuf; 2], cases: &str,
     }
     add(tracelet, "bin/tracelet")?;
     add(workload, "bin/workload")?;
+    fs::write(root.join("checked"), checked)?;
     fs::write(root.join("cases"), cases)?;
 
     let preemption: &str = if platform.is_preemptible() { "preempt=full" } else { "" };

@@ -160,7 +160,8 @@ fn run_on(platform: Platform, programs: &[PathBuf; 2], cases: &[Case], only: &[S
     let script: String = chosen.iter().map(|case| format!("echo @case\n{}\n", case.script())).collect();
     let log: PathBuf = checkout().join(format!("target/kernels/{}.log", platform.name()));
     fs::create_dir_all(checkout().join("target/kernels"))?;
-    guest::run(platform, programs, &script, &log)?;
+    let checked: Vec<&str> = chosen.iter().filter(|_| !only.is_empty()).map(|case| case.gadget()).collect();
+    guest::run(platform, programs, &checked.join(" "), &script, &log)?;
     let console: String = String::from_utf8_lossy(&fs::read(&log)?).into();
 
     let outcomes: Vec<Result<()>> = judge::outcomes(platform, &here, &chosen, &console);

@@ -6,7 +6,8 @@
 //! |---|---|
 //! | [`kernel`] | Checks the kernel, reads its types, and loads, shares and pins the build of a probe that suits it |
 //! | [`containers`] | Names each cgroup's container, pod and workload |
-//! | `symbols` | Names the functions in a stack, from the kernel's list and from containers' files |
+//! | `symbols` | Reads the kernel's functions, and containers' files: their functions, and how to unwind them |
+//! | `stacks` | Unwinds and names the stacks that probes note |
 //! | [`output`] | The sinks (status, file, stream), and the account of events |
 //! | [`tracer`] | Runs a gadget on a thread of its own, with its selection, its rings and its checkpoints |
 //! | [`gadgets`] | Each gadget's probe, hooks and decoder |
@@ -50,6 +51,7 @@ pub mod fuzzing;
 pub mod gadgets;
 pub mod kernel;
 pub mod output;
+mod stacks;
 mod symbols;
 pub mod tracer;
 

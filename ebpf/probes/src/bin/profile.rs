@@ -4,22 +4,31 @@
 #![no_std]
 #![no_main]
 
-use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_F_USER_STACK};
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC;
 use aya_ebpf::macros::{map, perf_event};
 use aya_ebpf::programs::PerfEventContext;
 use tracelet_probes::memory::Scratch;
-use tracelet_probes::records::summary::{ProfileSettings, ProgramKey, ProgramPath, Stack, StackKey};
+use tracelet_probes::records::stack::mix;
+use tracelet_probes::records::summary::{ProfileSettings, ProgramKey, ProgramPath, SampleKey, Samples};
 use tracelet_probes::select::{self, Origin};
-use tracelet_probes::stack::{Programs, capture, hash, image};
+use tracelet_probes::stack::{Programs, Workspace, image};
 use tracelet_probes::summary::{actor, table};
 use tracelet_probes::{Task, settings};
 
 settings!(ProfileSettings);
-tracelet_probes::tables!(StackKey, Stack, 8192, BPF_F_NO_PREALLOC);
+tracelet_probes::tables!(SampleKey, Samples, 4096, BPF_F_NO_PREALLOC);
+tracelet_probes::unwinder!();
 
-/// Its count is never written.
+#[repr(C)]
+#[derive(zerocopy::FromBytes)]
+struct Room {
+    workspace: Workspace,
+    /// Its count is never written.
+    sample: Samples,
+}
+
 #[map]
-static SAMPLE: Scratch<Stack> = Scratch::with_slots(1);
+static ROOM: Scratch<Room> = Scratch::with_slots(1);
 #[map]
 static NEW_PATH: Scratch<ProgramPath> = Scratch::with_slots(1);
 #[map]
@@ -38,16 +47,16 @@ fn profile_sample(context: PerfEventContext) {
 
 #[inline(always)]
 fn sample(context: &PerfEventContext, origin: Origin, task: Task) -> Option<()> {
-    let settings = SETTINGS.get();
-    let stack = SAMPLE.take(0)?;
-    stack.actor = actor(task);
-    stack.image = image(task, settings.pid_level);
-    capture(context, &mut stack.user, BPF_F_USER_STACK.into(), settings.user != 0);
-    capture(context, &mut stack.kernel, 0, settings.kernel != 0);
-    let program = ProgramKey { cgroup: origin.cgroup, inode: stack.image.program_inode };
-    let words: &[u64; size_of::<Stack>() / 8] = zerocopy::transmute_ref!(&*stack);
-    let key = StackKey { slot: table::slot(origin.first_seat()), hash: hash(words) };
-    table::row(table_of(origin.first_seat()), &key, stack)?.add(0, 1);
+    let (settings, seat) = (SETTINGS.get(), origin.first_seat());
+    let Room { workspace, sample } = ROOM.take(0)?;
+    sample.actor = actor(task);
+    sample.stack.image = image(task, settings.pid_level);
+    let hash: u64 =
+        unwinder().fill(&mut sample.stack, workspace, seat, context, settings.user != 0, settings.kernel != 0);
+    let name: [u64; 2] = zerocopy::transmute!(sample.actor.comm);
+    let key = SampleKey { slot: table::slot(seat), hash: mix(mix(hash, name[0]), name[1]) };
+    table::row(table_of(seat), &key, sample)?.add(0, 1);
+    let program = ProgramKey { cgroup: origin.cgroup, inode: sample.stack.image.program_inode };
     PROGRAMS.note(&program, task, NEW_PATH.take(0));
     Some(())
 }

@@ -1,7 +1,9 @@
 //! Actions for the tests of the summary gadgets. Each takes the task name that marks its rows.
 
+mod leak;
 mod spin;
 mod traffic;
+mod waits;
 
 use std::fs::{self, File};
 use std::io::{IoSlice, IoSliceMut, Read, Write};
@@ -21,6 +23,8 @@ pub fn run(args: &[String]) -> Result<()> {
         ("disk", [device, writes, reads]) => disk(device, writes.parse()?, reads.parse()?),
         ("traffic", [address]) => traffic::exchange(address),
         ("spin", [milliseconds]) => spin::run(Duration::from_millis(milliseconds.parse()?)),
+        ("wait", [kind, seconds]) => waits::run(kind, Duration::from_secs(seconds.parse()?)),
+        ("leak", []) => leak::run(),
         _ => bail!("unknown summary action: {action} {args:?}"),
     }
 }

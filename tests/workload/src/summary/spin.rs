@@ -22,7 +22,7 @@ pub fn run(cpu_time: Duration) -> Result<()> {
 
 /// Calls nothing, also in a debug build.
 #[inline(never)]
-fn hot_loop() -> u64 {
+pub fn hot_loop() -> u64 {
     let (mut round, mut sum) = (0_u64, 0);
     while round < 200_000 {
         sum ^= round;
@@ -32,8 +32,12 @@ fn hot_loop() -> u64 {
 }
 
 fn cpu_time_so_far() -> Duration {
+    cpu_time(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+pub fn cpu_time(clock: libc::clockid_t) -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for writing.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &raw mut time) };
+    unsafe { libc::clock_gettime(clock, &raw mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

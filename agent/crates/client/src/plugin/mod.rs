@@ -10,7 +10,7 @@ mod lease;
 mod list;
 mod manage;
 mod run;
-
+mod slowness;
 mod target;
 mod view;
 mod watched;
@@ -23,6 +23,7 @@ use crate::{catalogue, completion};
 
 const EXAMPLES: &str = "\
 Examples:
+  kubectl tracelet why deploy/web -n shop
   kubectl tracelet run execsnoop deploy/web -n shop
   kubectl tracelet run tcptop -A -l app=db
   kubectl tracelet run profile web-0 -d 30s -o svg > web.svg";
@@ -45,6 +46,10 @@ pub enum Command {
     /// Run a gadget on pods, show what it sees, and clean up
     #[command(after_help = EXAMPLES)]
     Run(Box<run::Args>),
+    /// Say why a workload is slow: how it spends its time, the largest cause, and where
+    Why(slowness::Why),
+    /// Compare a slow pod with a healthy one
+    Diff(slowness::Diff),
     /// List the gadgets, or describe one
     Gadgets(catalogue::Args),
     /// List Traces
@@ -108,6 +113,8 @@ impl Arguments {
             Command::Completion { shell } => completion::script(shell, grammar()),
             Command::OidcToken => connection.print_oidc_credential(),
             Command::Run(args) => run::run(*args, connection).await,
+            Command::Why(args) => slowness::why(args, &cluster.await?).await,
+            Command::Diff(args) => slowness::diff(args, &cluster.await?).await,
             Command::List(args) => list::run(args, &cluster.await?).await,
             Command::Start(names) => manage::start(names, &cluster.await?).await,
             Command::Stop(names) => manage::stop(names, &cluster.await?).await,

@@ -135,12 +135,17 @@ async fn manifest(args: &Args, shape: Shape, cluster: &Cluster) -> anyhow::Resul
             spec.output_mode = OutputMode::Stream.to_string();
         }
     }
-    let name = args.detach.clone().unwrap_or_else(|| format!("{}-{:08x}", gadget.name, fastrand::u32(..)));
+    Ok(new_trace(args.detach.clone(), gadget, spec, args.target.trace_namespace(gadget, cluster)))
+}
+
+/// One that starts as soon as it is created. Without a name, it gets a new one.
+pub(super) fn new_trace(name: Option<String>, gadget: &Gadget, spec: TraceSpec, namespace: &str) -> Trace {
+    let name = name.unwrap_or_else(|| format!("{}-{:08x}", gadget.name, fastrand::u32(..)));
     let mut trace = Trace::new(&name, spec);
-    trace.metadata.namespace = Some(args.target.trace_namespace(gadget, cluster).into());
+    trace.metadata.namespace = Some(namespace.into());
     trace.labels_mut().insert("app.kubernetes.io/managed-by".into(), FIELD_MANAGER.into());
     trace.annotations_mut().insert(OPERATION_ANNOTATION.into(), gadget.first_operation().to_string());
-    Ok(trace)
+    trace
 }
 
 fn names_a_pod(spec: &TraceSpec) -> bool {
@@ -165,7 +170,7 @@ async fn streams(gadget: &Gadget, route: Route, on_every_node: bool, cluster: &C
     Ok(false)
 }
 
-async fn create(cluster: &Cluster, trace: &Trace) -> anyhow::Result<Watched> {
+pub(super) async fn create(cluster: &Cluster, trace: &Trace) -> anyhow::Result<Watched> {
     let api = kube::Api::<Trace>::namespaced(cluster.client.clone(), &trace.namespace().unwrap_or_default());
     let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
     Ok(Watched::new(cluster, cluster.ask_traces(api.create(&params, trace)).await?))
@@ -194,7 +199,7 @@ async fn attend(args: &Args, watched: &mut Watched, ending: &CancellationToken) 
     failure(watched).and_then(|()| watched.completeness())
 }
 
-async fn begin(watched: &mut Watched, lease: &Lease) -> anyhow::Result<()> {
+pub(super) async fn begin(watched: &mut Watched, lease: &Lease) -> anyhow::Result<()> {
     let mut ticket = Ticket::of(&watched.trace);
     loop {
         let outcome = watched.answer(ticket).await;
@@ -233,7 +238,7 @@ async fn end(watched: &mut Watched, view: &mut View) -> anyhow::Result<()> {
 }
 
 /// The Trace's error, unless it only comes of this command's renewing or stopping a run that was ending.
-fn failure(watched: &Watched) -> anyhow::Result<()> {
+pub(super) fn failure(watched: &Watched) -> anyhow::Result<()> {
     match watched.status().operation_error.as_deref() {
         Some(error) if lease::limit_in(error).is_some() || (error == NOT_STARTED && !watched.trace.is_started()) => {
             Ok(())
@@ -242,7 +247,7 @@ fn failure(watched: &Watched) -> anyhow::Result<()> {
     }
 }
 
-async fn clean_up(watched: &Watched) {
+pub(super) async fn clean_up(watched: &Watched) {
     let (name, params) = (watched.trace.name_any(), DeleteParams::background());
     match tokio::time::timeout(CLEANUP_TIMEOUT, watched.api.delete(&name, &params)).await {
         Ok(Ok(_)) => {}

@@ -32,7 +32,7 @@ enum Object {
     Workload(Workload),
 }
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(next_help_heading = "What to trace")]
 pub struct Target {
     /// A pod's name, or KIND/NAME of a Service or of any owner, such as deploy/web [default: every pod]
@@ -80,6 +80,21 @@ fn takes_filter(gadget: &Gadget) -> bool {
 }
 
 impl Target {
+    pub fn of_pod(name: &str, container: Option<String>) -> Self {
+        Self { object: Some(Object::Pod(name.into())), container, ..Self::default() }
+    }
+
+    /// For a heading.
+    pub fn description(&self, cluster: &Cluster) -> String {
+        match &self.object {
+            Some(Object::Pod(name)) => name.clone(),
+            Some(Object::Service(name)) => format!("svc/{name}"),
+            Some(Object::Workload(Workload { kind, name, .. })) => format!("{kind}/{name}"),
+            None if self.all_namespaces => "the cluster".into(),
+            None => format!("namespace {}", cluster.namespace),
+        }
+    }
+
     pub fn extent(&self) -> Extent {
         if self.all_namespaces { Extent::Namespaces } else { Extent::Namespace }
     }

@@ -11,6 +11,7 @@ mod histogram;
 mod listing;
 mod objects;
 mod progress;
+mod slowness;
 mod table;
 mod terminal;
 #[cfg(test)]
@@ -25,6 +26,8 @@ use graph::Graph;
 use indicatif::ProgressBar;
 pub use listing::Listing;
 pub use objects::{ObjectFormat, json, note, print, yaml};
+pub(crate) use progress::bar as progress_bar;
+pub(crate) use slowness::{Observation, Subject};
 use table::Table;
 pub use terminal::escape_controls;
 use terminal::{Terminal, escape_controls_in_lines};
@@ -33,7 +36,7 @@ use tracelet_core::gadgets::traceloop::{LISTED_CONTAINER, LISTED_ID, LISTED_NAME
 use tracelet_core::gadgets::{Gadget, Operation, Query, Shape};
 use tracelet_core::output::Document;
 use tracelet_core::output::network_policy::Policies;
-use tracelet_core::output::profile::Folded;
+use tracelet_core::output::profile::{Folded, Unit};
 use tracelet_core::output::top::STATS;
 use tracelet_core::parameters::Params;
 
@@ -51,11 +54,11 @@ pub enum Format {
     Json,
     /// The JSON's values, as YAML
     Yaml,
-    /// A flame graph, for profile
+    /// A flame graph, for profile, offcpu and memleak
     Svg,
-    /// For profile, to be read by `go tool pprof`
+    /// For the same, to be read by `go tool pprof`
     Pprof,
-    /// For profile: one line for each stack
+    /// For the same: one line for each stack
     Folded,
     /// Graphviz, for network-graph
     #[value(alias = "graphviz")]
@@ -94,6 +97,7 @@ pub enum Extent {
 /// Prints one run's output in the chosen format.
 pub struct Renderer {
     shape: Shape,
+    unit: Unit,
     format: Format,
     extent: Extent,
     with_heading: bool,
@@ -130,7 +134,10 @@ impl Renderer {
         let query: Query = gadget.query(params)?;
         match format {
             Format::Svg | Format::Pprof | Format::Folded if shape != Shape::Stacks => {
-                return Err(format!("{} records no stacks; svg, pprof and folded are for profile", gadget.name));
+                return Err(format!(
+                    "{} records no stacks; svg, pprof and folded are for profile, offcpu and memleak",
+                    gadget.name
+                ));
             }
             Format::Dot | Format::Policy if query.grouping.is_some() => {
                 return Err("a graph or a policy is made of single events, so it does not go with `by`".into());
@@ -146,7 +153,19 @@ impl Renderer {
             _ => {}
         }
         let table = Table::new(gadget, columns::choose(gadget, &query, options, extent)?, terminal, with_heading);
-        Ok(Self { shape, format, extent, with_heading, terminal, table, graph: Graph::default(), progress: None, out })
+        let unit = Unit::of(gadget.fields);
+        Ok(Self {
+            shape,
+            unit,
+            format,
+            extent,
+            with_heading,
+            terminal,
+            table,
+            graph: Graph::default(),
+            progress: None,
+            out,
+        })
     }
 
     /// The form of the output that it is to be given.
@@ -248,8 +267,9 @@ impl Renderer {
 
     fn stacks(&self, profile: &Value) -> anyhow::Result<Vec<u8>> {
         let stacks: Folded = profile.as_str().map_or_else(|| Ok(Folded::of_stacks(profile.items())), Folded::parse)?;
+        let stacks: Folded = stacks.in_unit(self.unit);
         Ok(match self.format {
-            Format::Svg => stacks.to_flame_graph("CPU profile")?.into_bytes(),
+            Format::Svg => stacks.to_flame_graph(title(self.unit))?.into_bytes(),
             Format::Pprof => stacks.to_pprof()?,
             _ => escape_controls_in_lines(&stacks.text()).into_owned().into_bytes(),
         })
@@ -280,10 +300,18 @@ impl Renderer {
             }
             (format, Shape::Stacks) => {
                 let rows: usize = if format == Format::Wide { usize::MAX } else { functions::HOTTEST };
-                functions::hottest(listed, self.extent, rows).text_for(self.terminal, self.with_heading)
+                functions::hottest(listed, self.unit, self.extent, rows).text_for(self.terminal, self.with_heading)
             }
             (_, Shape::Policy) => values.iter().map(json).collect::<anyhow::Result<_>>()?,
         })
+    }
+}
+
+fn title(unit: Unit) -> &'static str {
+    match unit {
+        Unit::Samples => "CPU profile",
+        Unit::Microseconds => "Blocked time",
+        Unit::Bytes => "Memory that is not freed",
     }
 }
 

@@ -10,12 +10,15 @@ pub mod ebpftop;
 pub mod execsnoop;
 pub mod filetop;
 pub mod fsslower;
+pub mod memleak;
 pub mod mountsnoop;
 pub mod network_graph;
 pub mod objectsnoop;
+pub mod offcpu;
 pub mod oomkill;
 pub mod opensnoop;
 pub mod process_collector;
+pub mod processtop;
 pub mod profile;
 pub mod seccomp;
 pub mod sigsnoop;
@@ -26,6 +29,7 @@ pub mod tcpdrop;
 pub mod tcpretrans;
 pub mod tcptop;
 pub mod traceloop;
+pub mod walltime;
 
 mod common;
 mod description;
@@ -70,6 +74,10 @@ static ALL: &[&Gadget] = &[
     &seccomp::GADGET,
     &traceloop::GADGET,
     &objectsnoop::GADGET,
+    &processtop::GADGET,
+    &walltime::GADGET,
+    &offcpu::GADGET,
+    &memleak::GADGET,
 ];
 
 /// Inspektor Gadget's current names.
@@ -84,6 +92,7 @@ const ALIASES: &[(&str, &str)] = &[
     ("snapshot_socket", "socket-collector"),
     ("top_blockio", "biotop"),
     ("top_file", "filetop"),
+    ("top_process", "processtop"),
     ("top_tcp", "tcptop"),
     ("trace_bind", "bindsnoop"),
     ("trace_capabilities", "capabilities"),

@@ -1,7 +1,6 @@
 //! The description of `profile`.
 
 use super::{Gadget, Shape};
-use crate::output::profile::FORMAT;
 use crate::output::{Merge, profile};
 use crate::parameters::{Kind, Parameter, parse_flag};
 
@@ -24,23 +23,15 @@ const PRESENCE: Kind = Kind::Custom {
 pub static GADGET: Gadget = Gadget {
     name: "profile",
     summary: "Where CPU time goes: kernel and user stacks, sampled by a timer.",
-    notes: "`stop` writes an array with the most frequent stack last, or one folded line for each stack. \
-        When they do not all fit, the rarest are left out and their samples count as omitted. \
-        `-o svg` and `-o pprof` of the command line turn either form into a flame graph or a pprof file.\n\n\
-        User stacks follow frame pointers, so code built without them shows little more than its innermost function. \
-        Names come from the container's own files: ELF symbol tables, and Go's function table in stripped programs. \
-        Rust and C++ names are demangled, the latter without template arguments: `std::vector<>::push_back`. \
-        A frame without a name reads `[file]`, or `[unknown]` for JIT code. \
-        A process that ends within a quarter of a second gets the names in its program but not those in its \
-        libraries, and only while its container runs.\n\n\
-        With both `user` and `kernel`, it counts samples for each process, without stacks. \
-        Idle time is not sampled.",
+    notes: profile::notes!(
+        "With both `user` and `kernel`, it counts samples for each process, without stacks. Idle time is not sampled."
+    ),
     shape: Shape::Stacks,
     parameters: &[
         Parameter::new(USER, PRESENCE, "Leave out kernel stacks"),
         Parameter::new(KERNEL, PRESENCE, "Leave out user stacks"),
         Parameter::new(FREQUENCY, Kind::Integer { min: 1, max: 999 }, "Samples a second on each CPU").default("49"),
-        Parameter::new(FORMAT, Kind::Choice(&["json", "folded"]), "The form of the output").default("json"),
+        profile::FORMAT_PARAMETER,
     ],
     fields: profile::FIELDS,
     merge: Merge::Profile,

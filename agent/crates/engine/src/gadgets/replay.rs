@@ -10,7 +10,7 @@ use tracelet_records::Header;
 use tracelet_records::summary::{DiskUse, FileTraffic, Traffic};
 use zerocopy::FromBytes;
 
-use super::summary::{biolatency, ebpftop, profile, top};
+use super::summary::{biolatency, ebpftop, processtop, profile, top, walltime};
 use super::{network, objectsnoop, process, syscall};
 use crate::output::{Output, Source};
 use crate::tracer::{Handler, Peer, PeerKind, PeerLookup};
@@ -28,7 +28,10 @@ pub fn replay(gadget: &Gadget, params: &Params, records: &[&[u8]], source: &Sour
         (_, "network-graph") => network::graph::replay(records, source, output),
         (_, "objectsnoop") => objectsnoop::replay(records, source, output),
         (_, "process-collector") => process::process_collector::replay(records, source, output),
-        (_, "profile") => profile::replay(records, params, source, output),
+        (_, "processtop") => processtop::replay(records, params, source, output),
+        (_, "walltime") => walltime::replay(records, params, source, output),
+        // Their probes' records differ, but they write their results alike.
+        (_, "profile" | "offcpu" | "memleak") => profile::replay(records, params, source, output),
         (_, "seccomp") => syscall::seccomp::replay(records, source, output),
         (_, "snisnoop") => network::snisnoop::replay(records, source, output),
         (_, "socket-collector") => network::socket_collector::replay(records, source, output),

@@ -171,13 +171,18 @@ impl Types {
 
     /// The byte offset of `type.field.inner`. For a bit field, that of the byte that holds its first bit.
     pub fn offset(&self, subject: &str) -> Option<u32> {
+        self.bit_offset(subject).map(|bits| bits / 8)
+    }
+
+    /// The same in bits.
+    pub fn bit_offset(&self, subject: &str) -> Option<u32> {
         let (name, path) = subject.split_once('.')?;
         self.called(name).find_map(|outer| {
             let step = |(within, bits): (Type<'_>, u32), field: &str| {
                 let (id, more) = self.member(within, field, MAX_DEPTH)?;
                 Some((self.underlying(id)?, bits.checked_add(more)?))
             };
-            path.split('.').try_fold((outer, 0), step).map(|(_, bits)| bits / 8)
+            path.split('.').try_fold((outer, 0), step).map(|(_, bits)| bits)
         })
     }
 

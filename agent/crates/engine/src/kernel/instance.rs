@@ -32,6 +32,8 @@ pub(super) struct Facts {
     /// A hash of all that it was loaded from, if further Traces may join it.
     pub recipe: Option<u64>,
     pub seats: usize,
+    #[serde(default)]
+    pub unwinds: bool,
     pub maps_by_seat: BTreeMap<String, Definition>,
     /// The programs of the hooks that were loaded.
     pub hooks: Vec<String>,

@@ -122,6 +122,7 @@ fn answer(types: &mut Types, kind: u8, subject: &str) -> Option<u32> {
     let (module, subject) = split_module(subject);
     let ask = |types: &Types| match kind {
         layout::OFFSET => types.offset(subject),
+        layout::BIT_OFFSET => types.bit_offset(subject),
         layout::SIZE => types.size(subject),
         layout::ENUM_VALUE => types.enum_value(subject),
         layout::PARAMETER_COUNT => types.parameter_count(subject),

@@ -54,6 +54,8 @@ pub(crate) struct Recipe<'a> {
     pub mode: Mode,
     /// Whether further Traces may use the same programs.
     pub is_shared: bool,
+    /// Whether its events' stacks are unwound, which takes one that is not shared.
+    pub unwinds: bool,
 }
 
 impl Recipe<'_> {
@@ -141,6 +143,7 @@ impl Loader {
         maps::fit(&mut bytes, Cpus::of_machine()?, !self.layout.has(SAFE_ALLOCATOR))?;
         let mut facts = Facts {
             recipe: recipe.fingerprint(is_preemptible),
+            unwinds: recipe.unwinds,
             seats: if recipe.is_shared { SEATS } else { 1 },
             maps_by_seat: maps::take_those_by_seat(&mut bytes)?,
             faults_count_as_misses: self.layout.has(FAULT_HANDLER),
@@ -182,7 +185,7 @@ impl Loader {
     }
 
     fn create_maps(&mut self, bytes: &[u8], recipe: Recipe<'_>, logs: bool) -> anyhow::Result<Ebpf> {
-        let Recipe { mode, is_shared, .. } = recipe;
+        let Recipe { mode, is_shared, unwinds, .. } = recipe;
         let smallest_ring = u32::try_from(rustix::param::page_size())?;
         let lasting_mode = self.modes.iter().copied().find(|known| known.0.as_bytes() == mode.as_bytes());
         let lasting_mode = lasting_mode.unwrap_or_else(|| *self.modes.push_mut(Box::leak(Box::new(Plain(mode)))));
@@ -190,6 +193,7 @@ impl Loader {
         self.aya
             .override_global("MODE", lasting_mode, false)
             .override_global("SEAT_BITS", if is_shared { &u32::MAX } else { &VERDICT_MASK }, false)
+            .override_global("UNWINDS", if unwinds { &1_u32 } else { &0 }, false)
             .override_global("AYA_LOG_LEVEL", if logs { &u8::MAX } else { &0 }, false)
             .map_max_entries("AYA_LOGS", if logs { LOG_RING_BYTES } else { smallest_ring })
             .map_max_entries("SETTINGS", seats)

@@ -7,10 +7,11 @@ use anyhow::Context as _;
 use object::{Object as _, ObjectSection as _, ObjectSymbol as _};
 use serde::{Deserialize, Serialize};
 use tracelet_records::seats::BY_SEAT;
+use tracelet_records::stack::SNAPSHOT_RING_BYTES;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::object::{Build, parse};
-use super::seat::STACKS;
+use super::seat::STACK_MAPS;
 
 const ARRAY: u32 = 2;
 const PERF_EVENT_ARRAY: u32 = 4;
@@ -52,6 +53,11 @@ pub fn online_cpus() -> anyhow::Result<Vec<u32>> {
     aya::util::online_cpus().map_err(|(_, error)| error).context("listing the CPUs")
 }
 
+/// Room for a quarter of a second in which each CPU sends a snapshot with every sample.
+pub fn snapshot_ring_bytes(cpus: Cpus) -> u32 {
+    (cpus.online.min(64).next_power_of_two() << 18).max(SNAPSHOT_RING_BYTES)
+}
+
 /// `struct bpf_map_def`, which aya-ebpf writes into the section `maps`.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, Serialize, Deserialize)]
 #[repr(C)]
@@ -89,8 +95,11 @@ impl Definition {
     }
 
     fn fitted(self, cpus: Cpus) -> Self {
-        let spare = if self.kind == LRU_HASH { LRU_ENTRIES_PER_CPU * cpus.online } else { 0 };
-        Self { entries: self.entries + spare, ..self }
+        self.with_entries(match (self.kind, self.entries) {
+            (LRU_HASH, entries) => entries + LRU_ENTRIES_PER_CPU * cpus.online,
+            (RING, SNAPSHOT_RING_BYTES) => snapshot_ring_bytes(cpus),
+            (_, entries) => entries,
+        })
     }
 
     fn bytes_when_full(self, cpus: Cpus) -> u64 {
@@ -164,7 +173,8 @@ pub fn bytes_when_full(object: &[u8], cpus: Cpus) -> anyhow::Result<u64> {
 /// The part of that which a seat takes only once its Trace asks for stacks.
 pub fn stacks_when_full(object: &[u8], cpus: Cpus) -> anyhow::Result<u64> {
     let by_seat = take_those_by_seat(&mut Build::Portable.within(object).unwrap_or(object).to_vec())?;
-    Ok(by_seat.get(STACKS).map_or(0, |definition| definition.fitted(cpus).bytes_when_full(cpus)))
+    let definitions = STACK_MAPS.iter().filter_map(|name| by_seat.get(*name));
+    Ok(definitions.map(|definition| definition.fitted(cpus).bytes_when_full(cpus)).sum())
 }
 
 #[cfg(test)]
@@ -190,12 +200,13 @@ mod tests {
     }
 
     #[test]
-    fn only_lru_maps_grow_and_only_with_the_online_cpus() {
+    fn only_lru_maps_and_the_ring_of_snapshots_grow_and_only_with_the_online_cpus() {
         let (declared, mut fitted) = (object("execsnoop"), object("execsnoop"));
         fit(&mut fitted, Cpus { possible: 240, online: 64 }, false).unwrap();
         let pairs = definitions(&declared).unwrap().into_iter().zip(definitions(&fitted).unwrap());
         let growth = pairs.map(|((_, before), (_, after))| (after.kind, after.entries - before.entries));
-        assert_eq!(growth.filter(|(_, more)| *more > 0).collect::<Vec<_>>(), [(LRU_HASH, 64 * 128); 2]);
+        let growth: std::collections::BTreeSet<_> = growth.filter(|(_, more)| *more > 0).collect();
+        assert_eq!(growth, [(LRU_HASH, 64 * 128), (RING, 14 << 20)].into());
     }
 
     #[test]

@@ -25,6 +25,7 @@ mod seat;
 mod seating;
 mod store;
 mod sys;
+pub(crate) mod uprobe;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
@@ -135,12 +136,12 @@ impl Kernel {
 
     /// Loads an object and the programs of its hooks. Nothing runs until [`Probe::attach`].
     pub fn load(&self, object: &[u8], hooks: &[Hook], mode: Mode) -> anyhow::Result<Probe> {
-        self.load_anew(Recipe { object, hooks, mode, is_shared: false })
+        self.load_anew(Recipe { object, hooks, mode, is_shared: false, unwinds: false })
     }
 
     /// Loads an object with all the seats that the agent gives it, to see whether the kernel accepts it so.
     pub fn load_for_sharing(&self, object: &[u8], hooks: &[Hook], mode: Mode) -> anyhow::Result<Probe> {
-        self.load_anew(Recipe { object, hooks, mode, is_shared: true })
+        self.load_anew(Recipe { object, hooks, mode, is_shared: true, unwinds: false })
     }
 
     /// Begins a start. Those of shared recipes take turns, so that two Traces never both load what one could.

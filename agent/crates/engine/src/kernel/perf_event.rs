@@ -1,5 +1,6 @@
-//! The perf events that run programs: kprobes and timers.
+//! The perf events that run programs: kprobes, uprobes and timers.
 
+use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd as _, AsRawFd as _, BorrowedFd, FromRawFd as _, OwnedFd, RawFd};
 
@@ -11,7 +12,7 @@ const BY_FREQUENCY: u64 = 1 << 10;
 const CLOSE_ON_EXEC: libc::c_ulong = 8;
 const SET_BPF: libc::Ioctl = 0x4004_2408;
 
-/// The first version of `struct perf_event_attr`.
+/// The second version of `struct perf_event_attr`.
 #[derive(Default)]
 #[repr(C)]
 struct Attributes {
@@ -21,12 +22,19 @@ struct Attributes {
     period: u64,
     formats: [u64; 2],
     options: u64,
-    rest: [u64; 2],
+    wakeup: u64,
+    path: u64,
+    offset: u64,
 }
 
 /// The event of a kprobe's definition. It is opened on one CPU, but its programs run on all of them.
 pub(super) fn of_definition(id: u64) -> io::Result<OwnedFd> {
     open(Attributes { kind: TRACEPOINT, config: id, ..Attributes::default() }, 0)
+}
+
+/// `kind` is the kernel's number for uprobes. Its programs too run on all CPUs.
+pub(super) fn of_uprobe(kind: u32, path: &CStr, offset: u64, on_return: bool) -> io::Result<OwnedFd> {
+    open(Attributes { kind, config: on_return.into(), path: path.as_ptr() as u64, offset, ..Attributes::default() }, 0)
 }
 
 /// Runs `program` on one CPU, `frequency` times a second.

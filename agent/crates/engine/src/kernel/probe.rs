@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Read as _;
-use std::os::fd::{AsFd as _, BorrowedFd};
+use std::os::fd::{AsFd as _, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use super::hook::LoadedHook;
 use super::instance::{Attached, Instance, open_map};
 use super::link::{Link, unpin_all};
 use super::object::Build;
-use super::seat::{OwnMaps, STACKS, Seat};
+use super::seat::{OwnMaps, STACK_MAPS, Seat};
 use super::store::Store;
 use super::{program, sys, wait_for_running_probes, without_preemption};
 
@@ -119,22 +119,23 @@ impl Probe {
         Store::open(folder, TICKET).put(&ticket)
     }
 
-    /// The map in which it keeps this Trace's stacks, which is made on the first call. `None` if it takes no stacks.
-    pub(crate) fn stacks(&mut self) -> anyhow::Result<Option<Map>> {
-        if let Some(seat) = self.seat.as_ref().filter(|_| !self.own_maps.contains_key(STACKS)) {
-            let added: OwnMaps = seat.add_map(STACKS)?;
+    /// Makes the maps that this Trace needs for stacks, unless it has them. False if the probe takes no stacks.
+    pub(crate) fn add_stack_maps(&mut self) -> anyhow::Result<bool> {
+        let has_them = |maps: &OwnMaps| STACK_MAPS.iter().any(|name| maps.contains_key(*name));
+        if let Some(seat) = self.seat.as_ref().filter(|_| !has_them(&self.own_maps)) {
+            let added: OwnMaps = seat.add_stack_maps()?;
             if let Some(folder) = &self.folder {
                 let mut store = Store::open(folder, TICKET);
                 let mut ticket: Ticket = store.get().context("the probe has no seat")?;
                 ticket.maps.extend(added.keys().cloned());
-                // An agent that was killed just here has left a pin that its ticket does not list.
-                let _ = fs::remove_file(folder.join(STACKS));
+                // An agent that was killed just here has left pins that its ticket does not list.
+                added.keys().for_each(|name| drop(fs::remove_file(folder.join(name))));
                 Seat::pin(&added, folder)?;
                 store.put(&ticket)?;
             }
             self.own_maps.extend(added);
         }
-        self.own_maps.get(STACKS).map(|map| open_map(map.as_fd())).transpose()
+        Ok(has_them(&self.own_maps))
     }
 
     /// Whether a pinned probe goes on recording when it is dropped.
@@ -175,6 +176,17 @@ impl Probe {
         self.instance.attached.lock().add(Link::Bpf { name, link })
     }
 
+    /// Attaches a program to the instruction at `offset` of a file, for as long as the result is kept.
+    pub(crate) fn attach_uprobe(
+        &self,
+        program: &str,
+        file: &File,
+        offset: u64,
+        on_return: bool,
+    ) -> anyhow::Result<OwnedFd> {
+        super::uprobe::attach(self.instance.attached.lock().program(program)?, file, offset, on_return)
+    }
+
     /// Runs a program `frequency` times a second on each online CPU. Call it often: CPUs come and go, and a timer
     /// does not come back with its CPU.
     pub fn keep_timers(&mut self, program: &str, frequency: u64) -> anyhow::Result<()> {
@@ -199,6 +211,11 @@ impl Probe {
     /// Whether it has an fentry or fexit program, which some kernels load but cannot attach.
     pub fn needs_trampolines(&self) -> bool {
         self.instance.attached.lock().facts.needs_trampolines
+    }
+
+    /// Whether it was loaded for a Trace that asked for its events' stacks.
+    pub(crate) fn unwinds(&self) -> bool {
+        self.instance.attached.lock().facts.unwinds
     }
 
     /// Whether any of its programs is a kprobe, which costs more for each event.

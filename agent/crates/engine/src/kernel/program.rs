@@ -43,6 +43,7 @@ impl Program {
             Code::BtfTracePoint(program) => program.load(target, btf),
             Code::Iter(program) => program.load(target, btf),
             Code::KProbe(program) => program.load(),
+            Code::UProbe(program) => program.load(),
             Code::RawTracePoint(program) => program.load(),
             Code::PerfEvent(program) => program.load(),
             Code::CgroupSkb(program) => program.load(),
@@ -51,7 +52,7 @@ impl Program {
         loaded.map_err(|error| refusal(error).context(format!("loading the probe for {target}")))
     }
 
-    /// Iterators, perf events and cgroup programs are left to their gadget, which knows where they go.
+    /// Iterators, uprobes, perf events and cgroup programs are left to their gadget, which knows where they go.
     pub fn attach(&self, object: &mut Ebpf, tracefs: &mut Option<Tracefs>) -> anyhow::Result<Option<Link>> {
         let context = || format!("attaching to {}", self.target);
         let attached: Result<FdLink, ProgramError> = match object.program_mut(&self.name) {

@@ -38,6 +38,10 @@ impl Ring {
         Ok(Self { map, consumer, producer, data_offset: page, bytes: bytes.into(), position })
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     pub fn position(&self) -> u64 {
         self.position
     }

@@ -19,8 +19,8 @@ use super::maps::Definition;
 use super::seating::Seating;
 use super::{Plain, sys, without_preemption};
 
-/// The map that a seat gets only once its Trace asks for stacks.
-pub(super) const STACKS: &str = "STACKS";
+/// The maps that a seat gets only once its Trace asks for stacks.
+pub(super) const STACK_MAPS: [&str; 4] = ["STACKS", "RULES", "INTERPRETERS", "SNAPSHOTS"];
 
 /// What tells the probes about one seat. It is valid for as long as the seat is taken.
 #[derive(Clone)]
@@ -59,7 +59,8 @@ impl Seat {
 
         let page = u32::try_from(rustix::param::page_size())?;
         let sized = |(name, definition): (String, Definition)| match (name.as_str(), mode) {
-            ("EVENTS" | "UNDECIDED", Mode { ring_bytes: 0, .. }) | (STACKS, _) => None,
+            ("EVENTS" | "UNDECIDED", Mode { ring_bytes: 0, .. }) => None,
+            (name, _) if STACK_MAPS.contains(&name) => None,
             ("EVENTS", _) => Some((name, definition.with_entries(mode.ring_bytes.max(page)))),
             ("UNDECIDED", _) => Some((name, definition.with_entries(mode.undecided_ring_bytes.max(page)))),
             _ => Some((name, definition)),
@@ -68,10 +69,10 @@ impl Seat {
         self.add_maps(definitions.into_iter().filter_map(sized))
     }
 
-    /// Makes one of the maps that [`Self::furnish`] leaves out, if the probe has it.
-    pub(super) fn add_map(&self, name: &str) -> anyhow::Result<OwnMaps> {
-        let definition: Option<Definition> = self.instance.attached.lock().facts.maps_by_seat.get(name).copied();
-        self.add_maps(definition.map(|definition| (name.into(), definition)).into_iter())
+    /// Makes those of the [`STACK_MAPS`] that the probe has.
+    pub(super) fn add_stack_maps(&self) -> anyhow::Result<OwnMaps> {
+        let definitions = self.instance.attached.lock().facts.maps_by_seat.clone();
+        self.add_maps(definitions.into_iter().filter(|(name, _)| STACK_MAPS.contains(&name.as_str())))
     }
 
     fn add_maps(&self, definitions: impl Iterator<Item = (String, Definition)>) -> anyhow::Result<OwnMaps> {

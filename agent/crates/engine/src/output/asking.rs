@@ -43,6 +43,10 @@ impl Output {
         self.sieve.enricher = enricher;
     }
 
+    pub(crate) fn container_joined(&mut self, source: &Source) {
+        self.sieve.enricher.iter_mut().for_each(|enricher| enricher.meet(source));
+    }
+
     pub(crate) fn container_left(&mut self, source: &Source) {
         self.sieve.enricher.iter_mut().for_each(|enricher| enricher.forget(source));
     }
@@ -86,6 +90,7 @@ impl Output {
         if self.query().grouping.is_some() && self.intervals.has_ended(params) {
             self.write_groups();
         }
+        self.sieve.enricher.iter_mut().for_each(|enricher| enricher.tick());
         if let Some(shortfall) = self.sieve.enricher.as_ref().and_then(|enricher| enricher.shortfall()) {
             self.warn(CONTEXT, shortfall);
         }

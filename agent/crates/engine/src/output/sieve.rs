@@ -21,8 +21,14 @@ pub(crate) struct Subject<'a> {
 pub(crate) trait Enricher: Send {
     fn enrich(&mut self, subject: &Subject<'_>, event: &mut Event<'_>);
 
+    /// Prepares for a container's events.
+    fn meet(&mut self, source: &Source);
+
     /// Lets go of what it holds of a container.
     fn forget(&mut self, source: &Source);
+
+    /// Called several times a second while events arrive, even if all of them are rejected.
+    fn tick(&mut self);
 
     /// What it has had to leave out.
     fn shortfall(&self) -> Option<String>;

@@ -1,57 +1,58 @@
-//! The functions of an ELF file, by file offset. Every size in the file is a claim by its author, so
-//! none decides how much is allocated: tables are read piece by piece, and names only when asked for.
+//! The parts of an ELF file. Every size in the file is a claim by its author, so none decides how much is allocated:
+//! tables are read piece by piece, and names only when asked for.
 
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt as _;
 
 use object::elf::{FileHeader32, FileHeader64};
-use object::read::elf::{FileHeader, ProgramHeader as _, SectionHeader as _, Sym as _};
+use object::read::elf::{FileHeader, NoteIterator, ProgramHeader as _, SectionHeader as _, Sym};
 use object::{NativeEndian, Pod, elf};
+use rustc_hash::FxHashMap;
 use tracelet_core::text::until_nul;
-
-use super::go;
 
 const MAX_SEGMENTS: u64 = 64;
 const MAX_SECTIONS: u64 = 1024;
 /// How many entries of a table are looked at.
 const MAX_ENTRIES: u64 = 2 << 20;
-const ENTRIES_PER_READ: u64 = 4096;
+const BYTES_PER_READ: u64 = 64 << 10;
 const NAME_BYTES: usize = 1024;
+const NOTES_BYTES: u64 = 1024;
+const TITLES_BYTES: u64 = 64 << 10;
+const BUILD_ID_BYTES: usize = 32;
 
+/// A segment or a section.
 #[derive(Clone, Copy)]
-pub struct Function {
-    /// A file offset.
-    pub start: u32,
-    pub size: u32,
-    /// Leads to the name; see [`Names`].
-    pub name: u32,
+pub struct Part {
+    pub kind: u32,
+    pub address: u64,
+    pub offset: u64,
+    pub size: u64,
+    /// A segment's flags, or the number of the section that a section refers to.
+    detail: u32,
 }
 
-/// Where a file keeps its functions' names.
-pub enum Names {
-    /// A string table at this offset.
-    Strings(u64),
-    Go(go::Names),
-}
-
-/// The executable segments: their addresses, and the file offset of the first.
-pub struct Code(Vec<(Range<u64>, u64)>);
-
-impl Code {
-    pub fn offset_of(&self, address: u64) -> Option<u32> {
-        let (addresses, offset) = self.0.iter().find(|(addresses, _)| addresses.contains(&address))?;
-        u32::try_from(offset.checked_add(address - addresses.start)?).ok()
+impl Part {
+    fn is_code(&self) -> bool {
+        self.kind == elf::PT_LOAD && self.detail & elf::PF_X != 0
     }
 }
 
-pub struct Symbols {
-    file: File,
-    /// In order of `start`.
-    functions: Vec<Function>,
-    names: Names,
-    /// The file offset of what the kernel calls the start of the code.
-    pub code_offset: u64,
+pub struct Symbol {
+    pub address: u64,
+    pub size: u64,
+    /// Its place in the table's strings.
+    pub name: u32,
+    pub is_function: bool,
+}
+
+pub struct Elf {
+    pub file: File,
+    pub is_64_bit: bool,
+    segments: Vec<Part>,
+    /// Each with the place of its title.
+    sections: Vec<(Part, u32)>,
+    titles: Vec<u8>,
 }
 
 pub fn read_one<T: Pod>(file: &File, offset: u64) -> Option<T> {
@@ -61,136 +62,156 @@ pub fn read_one<T: Pod>(file: &File, offset: u64) -> Option<T> {
 /// Ends early where the file does.
 pub fn read_table<T: Pod>(file: &File, offset: u64, count: u64) -> impl Iterator<Item = T> {
     let (count, size) = (count.min(MAX_ENTRIES), size_of::<T>() as u64);
+    let per_read: u64 = BYTES_PER_READ / size;
     let read = move |first: u64| {
-        let mut bytes = vec![0; ((count - first).min(ENTRIES_PER_READ) * size) as usize];
-        file.read_exact_at(&mut bytes, offset.checked_add(first * size)?).ok()?;
+        let bytes: Vec<u8> = read_bytes(file, offset.checked_add(first * size)?, (count - first).min(per_read) * size)?;
         object::pod::slice_from_all_bytes::<T>(&bytes).ok().map(<[T]>::to_vec)
     };
-    (0..count).step_by(ENTRIES_PER_READ as usize).map_while(read).flatten()
+    (0..count).step_by(per_read as usize).map_while(read).flatten()
 }
 
-fn read_text(file: &File, offset: u64) -> Option<String> {
+/// The caller bounds `len`.
+pub fn read_bytes(file: &File, offset: u64, len: u64) -> Option<Vec<u8>> {
+    let mut bytes: Vec<u8> = vec![0; usize::try_from(len).ok()?];
+    file.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+}
+
+/// A C string that is not empty.
+pub fn read_text(file: &File, offset: u64) -> Option<String> {
     let mut bytes = [0; NAME_BYTES];
     let len = file.read_at(&mut bytes, offset).ok()?;
     Some(String::from_utf8_lossy(until_nul(bytes.get(..len)?)).into_owned()).filter(|text| !text.is_empty())
 }
 
-impl Symbols {
-    /// `None` for a file that is not ELF of this machine's byte order, or has no table of functions.
-    /// Functions beyond `max_bytes` of memory are left out.
-    pub fn read(file: File, max_bytes: usize) -> Option<Self> {
-        let max_functions = max_bytes / size_of::<Function>();
-        let header: FileHeader32<NativeEndian> = read_one(&file, 0)?;
-        let mut symbols = if header.is_class_64() {
-            Self::read_class::<FileHeader64<NativeEndian>>(file, max_functions)?
+impl Elf {
+    /// `None` for a file that is not ELF of this machine's byte order.
+    pub fn read(file: File) -> Option<Self> {
+        if read_one::<FileHeader32<NativeEndian>>(&file, 0)?.is_class_64() {
+            Self::read_class::<FileHeader64<NativeEndian>>(file)
         } else {
-            Self::read_class::<FileHeader32<NativeEndian>>(file, max_functions)?
-        };
-        // Of several names for one function the last is kept, because global symbols follow local ones.
-        symbols.functions.reverse();
-        symbols.functions.sort_by_key(|function| function.start);
-        symbols.functions.dedup_by_key(|function| function.start);
-        symbols.functions.shrink_to_fit();
-        Some(symbols)
+            Self::read_class::<FileHeader32<NativeEndian>>(file)
+        }
     }
 
-    fn read_class<H: FileHeader<Endian = NativeEndian>>(file: File, max_functions: usize) -> Option<Self> {
+    fn read_class<H: FileHeader<Endian = NativeEndian>>(file: File) -> Option<Self> {
         let header = read_one::<H>(&file, 0).filter(H::is_supported)?;
         let endian = header.endian().ok()?;
-        let segments = u64::from(header.e_phnum(endian)).min(MAX_SEGMENTS);
-        let segments = read_table::<H::ProgramHeader>(&file, header.e_phoff(endian).into(), segments)
-            .filter(|segment| segment.p_type(endian) == elf::PT_LOAD && segment.p_flags(endian) & elf::PF_X != 0)
-            .map(|segment| {
-                let start: u64 = segment.p_vaddr(endian).into();
-                (start..start.saturating_add(segment.p_filesz(endian).into()), segment.p_offset(endian).into())
-            });
-        let code = Code(segments.collect());
-        let code_offset = code.0.iter().min_by_key(|(addresses, _)| addresses.start)?.1;
-
-        let sections = u64::from(header.e_shnum(endian)).min(MAX_SECTIONS);
-        let sections: Vec<H::SectionHeader> = read_table(&file, header.e_shoff(endian).into(), sections).collect();
-        let place = |section: &H::SectionHeader| -> u64 { section.sh_offset(endian).into() };
-        let symbol_table = |kind| {
-            let table = sections.iter().find(|section| section.sh_type(endian) == kind)?;
-            let strings = place(sections.get(table.sh_link(endian) as usize)?);
-            let count = table.sh_size(endian).into() / size_of::<H::Sym>() as u64;
-            let functions = read_table::<H::Sym>(&file, place(table), count)
-                .filter(|symbol| matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC))
-                .filter(|symbol| !symbol.is_undefined(endian))
-                .filter_map(|symbol| {
-                    let size = u32::try_from(symbol.st_size(endian).into()).ok().filter(|&size| size > 0)?;
-                    let start = code.offset_of(symbol.st_value(endian).into())?;
-                    Some(Function { start, size, name: symbol.st_name(endian) })
-                });
-            Some((functions.take(max_functions).collect(), Names::Strings(strings)))
+        let segment = |it: H::ProgramHeader| Part {
+            kind: it.p_type(endian),
+            address: it.p_vaddr(endian).into(),
+            offset: it.p_offset(endian).into(),
+            size: it.p_filesz(endian).into(),
+            detail: it.p_flags(endian),
         };
-        let go_table = || {
-            let titles = place(sections.get(usize::from(header.e_shstrndx(endian)))?);
-            let title =
-                |section: &H::SectionHeader| read_text(&file, titles.checked_add(section.sh_name(endian).into())?);
-            let titled = |end: &str| sections.iter().find(|section| title(section).is_some_and(|it| it.ends_with(end)));
-            let (table, text) = (place(titled(".gopclntab")?), titled(".text")?.sh_addr(endian).into());
-            go::functions(&file, table, text, &code, max_functions)
+        let section = |it: H::SectionHeader| {
+            let (address, offset, size) = (it.sh_addr(endian).into(), it.sh_offset(endian).into(), it.sh_size(endian));
+            let part =
+                Part { kind: it.sh_type(endian), address, offset, size: size.into(), detail: it.sh_link(endian) };
+            (part, it.sh_name(endian))
         };
-        let (functions, names) =
-            symbol_table(elf::SHT_SYMTAB).or_else(go_table).or_else(|| symbol_table(elf::SHT_DYNSYM))?;
-        Some(Self { file, functions, names, code_offset })
+        let count: u64 = u64::from(header.e_phnum(endian)).min(MAX_SEGMENTS);
+        let segments: Vec<Part> = read_table(&file, header.e_phoff(endian).into(), count).map(segment).collect();
+        let count: u64 = u64::from(header.e_shnum(endian)).min(MAX_SECTIONS);
+        let sections: Vec<(Part, u32)> = read_table(&file, header.e_shoff(endian).into(), count).map(section).collect();
+        let titles: Option<Vec<u8>> = sections
+            .get(usize::from(header.e_shstrndx(endian)))
+            .and_then(|(titles, _)| read_bytes(&file, titles.offset, titles.size.min(TITLES_BYTES)));
+        Some(Self { file, is_64_bit: header.is_class_64(), segments, sections, titles: titles.unwrap_or_default() })
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&*self.functions)
+        size_of_val(&*self.segments) + size_of_val(&*self.sections) + self.titles.len()
     }
 
-    pub fn function_at(&self, offset: u64) -> Option<Function> {
-        let offset = u32::try_from(offset).ok()?;
-        let after = self.functions.partition_point(|function| function.start <= offset);
-        self.functions.get(after.checked_sub(1)?).copied().filter(|function| offset - function.start < function.size)
+    pub fn segment(&self, kind: u32) -> Option<Part> {
+        self.segments.iter().copied().find(|segment| segment.kind == kind)
     }
 
-    /// A function's name as the file has it, which may be mangled.
-    pub fn name(&self, function: Function) -> Option<String> {
-        let offset = match &self.names {
-            Names::Strings(strings) => strings.checked_add(function.name.into())?,
-            Names::Go(names) => names.offset(&self.file, function.name)?,
+    /// The first section whose title ends so, and that has content.
+    pub fn section(&self, ending: &str) -> Option<Part> {
+        let title = |at: u32| until_nul(self.titles.get(at as usize..).unwrap_or_default());
+        let is_it = |(part, at): &&(Part, u32)| part.kind != elf::SHT_NOBITS && title(*at).ends_with(ending.as_bytes());
+        self.sections.iter().find(is_it).map(|(part, _)| *part)
+    }
+
+    /// What the kernel calls the start of the code.
+    pub fn code(&self) -> Option<Part> {
+        self.segments.iter().copied().filter(Part::is_code).min_by_key(|segment| segment.address)
+    }
+
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        let mut loaded = self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD);
+        let segment: &Part = loaded.find(|it| address.checked_sub(it.address).is_some_and(|into| into < it.size))?;
+        segment.offset.checked_add(address - segment.address)
+    }
+
+    /// The address of the code at this offset of the file.
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
+        let mut code = self.segments.iter().filter(|segment| segment.is_code());
+        let segment: &Part = code.find(|it| offset.checked_sub(it.offset).is_some_and(|into| into < it.size))?;
+        segment.address.checked_add(offset - segment.offset)
+    }
+
+    /// How far a process has moved the file's addresses, if it maps the code at `offset` to `addresses`.
+    pub fn bias(&self, addresses: &Range<u64>, offset: u64) -> Option<u64> {
+        let end: u64 = offset.checked_add(addresses.end.checked_sub(addresses.start)?)?;
+        let overlaps = |it: &&Part| it.is_code() && it.offset < end && offset < it.offset.saturating_add(it.size);
+        let segment: &Part = self.segments.iter().find(overlaps)?;
+        Some(addresses.start.wrapping_sub(offset).wrapping_add(segment.offset).wrapping_sub(segment.address))
+    }
+
+    /// In hexadecimal.
+    pub fn build_id(&self) -> Option<String> {
+        let of_notes = |notes: &Part| {
+            let bytes: Vec<u8> = read_bytes(&self.file, notes.offset, notes.size.min(NOTES_BYTES))?;
+            let notes = NoteIterator::<FileHeader64<NativeEndian>>::new(NativeEndian, 4, &bytes).ok()?;
+            let is_id = |note: &object::read::elf::Note<'_, _>| {
+                note.name() == elf::ELF_NOTE_GNU && note.n_type(NativeEndian) == elf::NT_GNU_BUILD_ID
+            };
+            let id: &[u8] = notes.map_while(Result::ok).find(is_id)?.desc();
+            (2..=BUILD_ID_BYTES).contains(&id.len()).then(|| id.iter().map(|byte| format!("{byte:02x}")).collect())
         };
-        read_text(&self.file, offset)
-    }
-}
-
-#[cfg(test)]
-pub(super) mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::symbols::samples::{file_with, stripped_go, with_symbols};
-
-    pub fn name_at(symbols: &Symbols, offset: u64) -> String {
-        symbols.function_at(offset).and_then(|function| symbols.name(function)).unwrap_or_default()
+        let of_segments = self.segments.iter().copied().filter(|segment| segment.kind == elf::PT_NOTE);
+        self.section(".note.gnu.build-id").into_iter().chain(of_segments).find_map(|notes| of_notes(&notes))
     }
 
-    #[test]
-    fn only_offsets_within_a_function_have_its_name() {
-        let symbols = Symbols::read(file_with(&with_symbols()), 999).unwrap();
-        let names = [0x10ff, 0x1100, 0x110f, 0x1110, 0x1200, 0x1300].map(|offset| name_at(&symbols, offset));
-        assert_eq!((names, symbols.code_offset), (["", "first", "first", "", "second", ""].map(String::from), 0x1000));
+    /// What the table of this kind defines, and its strings.
+    pub fn symbols(&self, kind: u32) -> Option<(Box<dyn Iterator<Item = Symbol> + '_>, Part)> {
+        let (table, _) = self.sections.iter().find(|(section, _)| section.kind == kind)?;
+        let (strings, _) = self.sections.get(table.detail as usize)?;
+        let symbols: Box<dyn Iterator<Item = Symbol>> = if self.is_64_bit {
+            Box::new(self.defined::<elf::Sym64<NativeEndian>>(*table))
+        } else {
+            Box::new(self.defined::<elf::Sym32<NativeEndian>>(*table))
+        };
+        Some((symbols, *strings))
     }
 
-    #[test]
-    fn functions_beyond_the_memory_limit_are_left_out() {
-        assert_eq!(Symbols::read(file_with(&with_symbols()), 20).unwrap().bytes(), size_of::<Function>());
+    fn defined<S: Sym<Endian = NativeEndian>>(&self, table: Part) -> impl Iterator<Item = Symbol> {
+        let all = read_table::<S>(&self.file, table.offset, table.size / size_of::<S>() as u64);
+        all.filter(|symbol| !symbol.is_undefined(NativeEndian)).map(|symbol| Symbol {
+            address: symbol.st_value(NativeEndian).into(),
+            size: symbol.st_size(NativeEndian).into(),
+            name: symbol.st_name(NativeEndian),
+            is_function: matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC),
+        })
     }
 
-    proptest! {
-        #![proptest_config(crate::seeded_cases())]
-        #[test]
-        fn a_damaged_file_is_read_or_refused(damage in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![Just(255), any::<u8>()]), 1..24), is_go: bool) {
-            let mut bytes = if is_go { stripped_go() } else { with_symbols() };
-            for (place, byte) in damage {
-                *place.get_mut(&mut bytes) = byte;
-            }
-            if let Some(symbols) = Symbols::read(file_with(&bytes), 999) {
-                prop_assert!(symbols.bytes() <= 999 && name_at(&symbols, 0x1100).len() <= 3 * NAME_BYTES);
+    /// The addresses of these symbols. Only the first 8 MiB of a table's strings are searched.
+    pub fn find_all(&self, names: &[&str]) -> Vec<Option<u64>> {
+        let places: FxHashMap<&[u8], usize> = names.iter().map(|name| name.as_bytes()).zip(0..).collect();
+        let longest: usize = names.iter().map(|name| name.len()).max().unwrap_or(0);
+        let mut found: Vec<Option<u64>> = vec![None; names.len()];
+        for (symbols, strings) in [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter().filter_map(|kind| self.symbols(kind)) {
+            let strings: Vec<u8> =
+                read_bytes(&self.file, strings.offset, strings.size.min(8 << 20)).unwrap_or_default();
+            for symbol in symbols {
+                let rest: &[u8] = strings.get(symbol.name as usize..).unwrap_or_default();
+                if let Some(&place) = places.get(until_nul(rest.get(..=longest).unwrap_or(rest))) {
+                    found[place] = Some(symbol.address);
+                }
             }
         }
+        found
     }
 }

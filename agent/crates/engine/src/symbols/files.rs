@@ -1,48 +1,78 @@
 //! Opens a container's regular files, and nothing else.
 //!
-//! The kernel resolves each path inside the container's root, and follows no link in it. What it finds
+//! The kernel resolves each path inside the container's root. What it finds
 //! is only opened for reading once it has proved to be a regular file, since opening a device or a pipe
 //! can act or block.
 
-use std::fs::File;
-use std::io::{BufRead as _, BufReader};
+use std::fs::{self, File};
+use std::io::{self, BufRead as _, BufReader, Write as _};
+use std::ops::Range;
 use std::os::fd::{AsRawFd as _, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{FileType, MemfdFlags, Mode, OFlags, ResolveFlags};
 
-use super::process::Mapping;
+use super::process::{self, Mapping};
 
 /// How many of a container's processes are asked for their root.
 const WITNESSES: usize = 4;
 const LOCATE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// The very file that a live process has mapped, even if it has been deleted.
-pub fn of_process(pid: u64, mapping: &Mapping) -> Option<File> {
+pub fn of_process(pid: u32, mapping: &Mapping) -> Option<File> {
     let link = format!("/proc/{pid}/map_files/{:x}-{:x}", mapping.addresses.start, mapping.addresses.end);
     let place = rustix::fs::open(link, LOCATE, Mode::empty()).ok()?;
     // The inode number is not compared: some kernels list that of the file beneath an overlay.
     open_regular(&place, None)
 }
 
-/// For a process that has ended: the same file, through the root of another process in its container.
-pub fn of_container(cgroup_folder: &Path, mapping: &Mapping) -> Option<File> {
-    witnesses(cgroup_folder).find_map(|process| within(&process.join("root"), &mapping.path, Some(mapping.inode)))
+/// For a process that has ended: the same file and its root, through another process in its container.
+pub fn of_container(cgroup_folder: &Path, mapping: &Mapping) -> Option<(File, PathBuf)> {
+    let mut roots = witnesses(cgroup_folder).map(|process| process.join("root"));
+    roots.find_map(|root| Some((within(&root, &mapping.path, Some(mapping.inode))?, root)))
+}
+
+/// The code that the kernel maps into every 64-bit process, and so into this one.
+pub fn vdso() -> Option<File> {
+    let list: Vec<u8> = fs::read("/proc/self/maps").ok()?;
+    let own: Mapping = list.split(|&byte| byte == b'\n').filter_map(process::mapping).find(Mapping::is_vdso)?;
+    let Range { start, end } = own.addresses;
+    // SAFETY: the mapping is readable, never changes, and lasts as long as the process.
+    let bytes: &[u8] = unsafe { std::slice::from_raw_parts(start as *const u8, (end - start) as usize) };
+    let mut copy: File = in_memory().ok()?;
+    copy.write_all(bytes).ok().map(|()| copy)
+}
+
+pub fn in_memory() -> io::Result<File> {
+    Ok(rustix::fs::memfd_create("symbols", MemfdFlags::CLOEXEC)?.into())
 }
 
 /// The folders in /proc of a few of a container's processes.
 pub fn witnesses(cgroup_folder: &Path) -> impl Iterator<Item = PathBuf> {
+    processes(cgroup_folder).take(WITNESSES).map(|pid| format!("/proc/{pid}").into())
+}
+
+/// The ids of a container's processes.
+pub fn processes(cgroup_folder: &Path) -> impl Iterator<Item = u32> {
     // crun puts the processes one level down.
     let lists =
         ["cgroup.procs", "container/cgroup.procs"].into_iter().flat_map(|list| File::open(cgroup_folder.join(list)));
-    let pids = lists.flat_map(|list| BufReader::new(list).lines().map_while(Result::ok));
-    pids.take(WITNESSES).map(|pid| Path::new("/proc").join(pid))
+    lists.flat_map(|list| BufReader::new(list).lines().map_while(|line| line.ok()?.parse().ok()))
 }
 
+/// Follows no link.
 pub fn within(root: &Path, path: &Path, inode: Option<u64>) -> Option<File> {
+    open_regular(&locate(root, path, ResolveFlags::NO_SYMLINKS)?, inode)
+}
+
+/// Follows links as the container would, but for those of /proc.
+pub fn through_links(root: &Path, path: &Path) -> Option<File> {
+    open_regular(&locate(root, path, ResolveFlags::NO_MAGICLINKS)?, None)
+}
+
+fn locate(root: &Path, path: &Path, links: ResolveFlags) -> Option<OwnedFd> {
     let root = rustix::fs::open(root, LOCATE | OFlags::DIRECTORY, Mode::empty()).ok()?;
-    let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
-    open_regular(&rustix::fs::openat2(root, path, LOCATE, Mode::empty(), confined).ok()?, inode)
+    rustix::fs::openat2(root, path, LOCATE, Mode::empty(), ResolveFlags::IN_ROOT | links).ok()
 }
 
 fn open_regular(place: &OwnedFd, inode: Option<u64>) -> Option<File> {
@@ -57,7 +87,6 @@ fn open_regular(place: &OwnedFd, inode: Option<u64>) -> Option<File> {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
     use std::os::unix::fs::{MetadataExt as _, symlink};
 
     use super::*;
@@ -80,5 +109,9 @@ mod tests {
             assert!(!opens(way_out, &outside), "{way_out}");
         }
         assert!(!opens("/pipe", &root.join("pipe")));
+
+        symlink("/app", root.join("inner")).unwrap();
+        let followed = ["/inner", "/link", "/up/outside", "/pipe"].map(|path| through_links(&root, Path::new(path)));
+        assert_eq!(followed.map(|file| file.is_some()), [true, false, false, false]);
     }
 }

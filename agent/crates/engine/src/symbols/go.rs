@@ -2,57 +2,77 @@
 //! layout of Go 1.18 and later, for 64-bit machines.
 
 use std::fs::File;
+use std::os::unix::fs::FileExt as _;
 
-use super::elf;
-use super::elf::{Code, Function, read_one, read_table};
+use gimli::{EndianSlice, NativeEndian, Reader as _};
+
+use super::elf::{Elf, read_one, read_table};
 
 const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
+/// How much is read of one function's changes to the stack pointer.
+const CHANGES_BYTES: usize = 1024;
 
-/// File offsets.
-pub struct Names {
+#[derive(Clone, Copy)]
+pub struct Table {
+    count: u64,
+    /// The address from which the functions' entries count.
+    text: u64,
+    /// The size of the smallest instruction.
+    quantum: u8,
+    // File offsets.
     descriptions: u64,
     strings: u64,
+    changes: u64,
 }
 
-impl Names {
-    /// A function's description holds its entry, and then the place of its name.
-    pub fn offset(&self, file: &File, description: u32) -> Option<u64> {
-        let [_, name]: [u32; 2] = read_one(file, self.descriptions.checked_add(description.into())?)?;
+impl Table {
+    pub fn read(elf: &Elf) -> Option<Self> {
+        let (file, table): (&File, u64) = (&elf.file, elf.section(".gopclntab")?.offset);
+        let (magic, [.., quantum, pointer_bytes]): (u32, [u8; 8]) = (read_one(file, table)?, read_one(file, table)?);
+        if !MAGICS.contains(&magic) || pointer_bytes != 8 {
+            return None;
+        }
+        let [_, count, _, text, strings, _, _, changes, descriptions]: [u64; 9] = read_one(file, table)?;
+        // The field is zero in a file that leaves it to a relocation.
+        let text: u64 = if text == 0 { elf.section(".text")?.address } else { text };
+        let [descriptions, strings, changes] = [descriptions, strings, changes].map(|at| table.checked_add(at));
+        Some(Self { count, text, quantum, descriptions: descriptions?, strings: strings?, changes: changes? })
+    }
+
+    /// Each one's address, size and the place of its description.
+    pub fn functions(self, file: &File) -> Option<impl Iterator<Item = (u64, u64, u32)>> {
+        // One more entry marks the end of the last function.
+        let mut entries = read_table::<[u32; 2]>(file, self.descriptions, self.count.saturating_add(1));
+        let mut previous: [u32; 2] = entries.next()?;
+        Some(entries.filter_map(move |next| {
+            let [entry, description] = std::mem::replace(&mut previous, next);
+            Some((self.text.checked_add(entry.into())?, next[0].checked_sub(entry)?.into(), description))
+        }))
+    }
+
+    pub fn name_offset(&self, file: &File, description: u32) -> Option<u64> {
+        let [_, name] = self.description(file, description)?;
         self.strings.checked_add(name.into())
     }
-}
 
-/// `table` is the section's file offset, and `text` the address of `.text`.
-pub fn functions(file: &File, table: u64, text: u64, code: &Code, limit: usize) -> Option<(Vec<Function>, elf::Names)> {
-    let (magic, [.., pointer_bytes]): (u32, [u8; 8]) = (read_one(file, table)?, read_one(file, table)?);
-    if !MAGICS.contains(&magic) || pointer_bytes != 8 {
-        return None;
+    /// How far a function has lowered the stack pointer, this many bytes after its entry.
+    pub fn frame_size(&self, file: &File, description: u32, into: u64) -> Option<i64> {
+        let [_, _, _, _, changes] = self.description(file, description)?;
+        let mut bytes: [u8; CHANGES_BYTES] = [0; _];
+        let len: usize = file.read_at(&mut bytes, self.changes.checked_add(changes.into())?).ok()?;
+        let mut changes = EndianSlice::new(bytes.get(..len)?, NativeEndian);
+        // Each pair is a change of the value in zigzag form, and the instructions for which the value then holds.
+        let (mut size, mut end): (i64, u64) = (-1, 0);
+        while end <= into {
+            let change: u64 = changes.read_uleb128().ok().filter(|&change| change != 0)?;
+            size = size.wrapping_add((change >> 1) as i64 ^ -((change & 1) as i64));
+            end = end.checked_add(changes.read_uleb128().ok()?.checked_mul(self.quantum.into())?)?;
+        }
+        Some(size)
     }
-    let [_, count, _, text_start, strings, _, _, _, descriptions]: [u64; 9] = read_one(file, table)?;
-    let names = Names { descriptions: table.checked_add(descriptions)?, strings: table.checked_add(strings)? };
-    // The field is zero in a file that leaves it to a relocation.
-    let text = if text_start == 0 { text } else { text_start };
-    // One more entry marks the end of the last function.
-    let mut entries = read_table::<[u32; 2]>(file, names.descriptions, count.saturating_add(1));
-    let mut previous = entries.next()?;
-    let functions = entries.filter_map(|next| {
-        let [entry, name] = std::mem::replace(&mut previous, next);
-        let start = code.offset_of(text.checked_add(entry.into())?)?;
-        Some(Function { start, size: next[0].checked_sub(entry)?, name })
-    });
-    Some((functions.take(limit).collect(), elf::Names::Go(names)))
-}
 
-#[cfg(test)]
-mod tests {
-    use super::elf::tests::name_at;
-    use crate::symbols::elf::Symbols;
-    use crate::symbols::samples::{file_with, stripped_go};
-
-    #[test]
-    fn a_stripped_go_program_has_names() {
-        let symbols = Symbols::read(file_with(&stripped_go()), 999).unwrap();
-        let names = [0x10ff, 0x117f, 0x1180, 0x1200].map(|offset| name_at(&symbols, offset));
-        assert_eq!(names, ["", "main.main", "main.work", ""]);
+    /// Its first words: the entry, the name's place, two others, and the place of its changes to the stack pointer.
+    fn description<const N: usize>(&self, file: &File, place: u32) -> Option<[u32; N]> {
+        read_one(file, self.descriptions.checked_add(place.into())?)
     }
 }

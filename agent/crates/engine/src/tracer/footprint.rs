@@ -6,6 +6,7 @@ use super::context::needs_lineage;
 use super::{Implementation, LINEAGE, pending};
 use crate::kernel::{Cpus, maps};
 use crate::output::stream::{BACKLOG_BYTES, MIRROR_BYTES};
+use crate::stacks;
 
 /// What every run takes for its programs, its thread, its selection and a batch of lines.
 const FIXED_BYTES: u64 = 768 << 10;
@@ -16,8 +17,6 @@ const CHECKPOINTS: u64 = 2;
 /// The groups of an interval, their rows, and their checkpoints.
 const GROUPS_BYTES: u64 = 16 << 20;
 const ACCOUNTS_BYTES: u64 = 2 << 20;
-/// The symbols of the kernel and of files, and the named stacks.
-const STACKS_BYTES: u64 = 44 << 20;
 
 /// An upper bound in bytes on a run's maps, rings, handler, output and checkpoints together.
 pub fn footprint(
@@ -29,6 +28,9 @@ pub fn footprint(
 ) -> anyhow::Result<u64> {
     let maps = match implementation.gadget.scope {
         Scope::Cluster => 0,
+        _ if implementation.gadget.shape == Shape::Stacks => {
+            maps::bytes_when_full(implementation.object, cpus)? + stacks::namer_bytes(cpus)
+        }
         _ => maps::bytes_when_full(implementation.object, cpus)? - maps::stacks_when_full(implementation.object, cpus)?,
     };
     let rings = u64::from(ring_bytes) + u64::from(undecided_ring_bytes(ring_bytes)) + pending::TOTAL_BYTES as u64;
@@ -52,7 +54,7 @@ pub fn query_footprint(implementation: &Implementation, query: &Query, cpus: Cpu
     let parts: [(bool, u64); 3] = [
         (query.grouping.is_some(), GROUPS_BYTES),
         (query.ancestry.is_some(), ACCOUNTS_BYTES),
-        (query.has_stack, STACKS_BYTES),
+        (query.has_stack, stacks::NAMED_BYTES + stacks::namer_bytes(cpus)),
     ];
     Ok(lineage + stacks + parts.iter().filter(|(is_on, _)| *is_on).map(|(_, bytes)| bytes).sum::<u64>())
 }

@@ -21,6 +21,11 @@ pub trait Handler {
         Ok(())
     }
 
+    /// The hooks are attached, and the run is about to be reported as started.
+    fn begin(&mut self, _context: &mut Context<'_>) -> anyhow::Result<()> {
+        Ok(())
+    }
+
     /// A ring record of a selected container, for a gadget without a decoder. `record` starts with `header`.
     fn record(&mut self, _source: &Source, _header: &Header, _record: &[u8], output: &mut Output) {
         output.omit(1);
@@ -49,6 +54,11 @@ pub trait Handler {
     /// `generate`, `collect` or `delete`, with that operation's parameters in `context.params`.
     fn operate(&mut self, operation: Operation, _context: &mut Context<'_>) -> anyhow::Result<()> {
         anyhow::bail!("Unsupported operation \"{operation}\"")
+    }
+
+    /// The last moment at which the probe records.
+    fn stop(&mut self, _context: &mut Context<'_>) -> anyhow::Result<()> {
+        Ok(())
     }
 
     /// After `stop`: whether its maps hold data of undecided cgroups, which is worth a short wait.

@@ -1,139 +1,124 @@
-//! Writes a profile within a budget, from a run's stacks or from the profiles of several nodes.
+//! Writes a profile within a budget.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeSet, HashMap};
 
-use serde_json::value::RawValue;
-
-use super::{COUNT, Format, folded, folded_lines};
+use super::folded::{self, KERNEL_MARK};
+use super::tree::{CallTree, Root, Stack};
+use super::{BUILD_IDS, Format, KERNEL_STACK, USER_STACK, unnamed_frame};
+use crate::event::common::PID;
 use crate::event::{Event, Value};
+use crate::output::Document;
 use crate::output::budget::stored_size;
-use crate::output::{Document, Merged, Merger};
+use crate::text::into_text;
 
 /// Bounds a document that goes to a stream, a file or a terminal.
 const MAX_BYTES: usize = 16 << 20;
 /// What stands between a JSON head and its count.
-const JSON_COUNT: &str = ",\"count\":";
-/// Room for what follows a head, with the largest count.
-pub(super) const COUNT_BYTES: usize = 34;
+pub(super) const JSON_COUNT: &str = ",\"count\":";
 
-/// Takes stacks, the most frequent first, for as long as they fit.
-pub struct Writer {
-    format: Format,
-    room: usize,
-    /// By head: the count, and the other fields if a reader wants values.
-    stacks: BTreeMap<String, (u64, Option<Value>)>,
-    omitted: u64,
-}
+/// A stack's head, which says all but its count, and the count.
+pub(super) type Item = (String, u64);
 
-impl Writer {
-    /// `budget` is in stored bytes.
-    pub fn new(format: Format, budget: usize) -> Self {
-        Self { format, room: budget.min(MAX_BYTES).saturating_sub("[]".len()), stacks: BTreeMap::new(), omitted: 0 }
-    }
-
-    /// `fill` puts every field of the stack but its count.
-    pub fn add_event(&mut self, with_value: bool, fill: impl Fn(&mut Event<'_>), count: u64) {
-        match self.format {
-            Format::Json => {
-                let Document { mut text, value } = Document::of_event(with_value, fill);
-                // The closing brace follows the count.
-                text.pop();
-                self.add(text, value, count);
-            }
-            Format::Folded => self.add(folded::head(&Event::value(fill)), None, count),
-        }
-    }
-
-    fn add(&mut self, head: String, value: Option<Value>, count: u64) {
-        if let Some((sum, _)) = self.stacks.get_mut(&head) {
-            *sum = sum.saturating_add(count);
-        } else if let Some(room) = self.room.checked_sub(stored_size(head.as_bytes()) + COUNT_BYTES) {
-            self.room = room;
-            self.stacks.insert(head, (count, value));
-        } else {
-            self.omitted = self.omitted.saturating_add(count);
-            // Once a stack does not fit, no rarer one is taken either, unless that stack is too large for the whole
-            // budget.
-            if !self.stacks.is_empty() {
-                self.room = 0;
-            }
-        }
-    }
-
-    /// The document, with the most frequent stack last, and the samples that it leaves out.
-    pub fn finish(self) -> (Document, u64) {
-        let mut stacks: Vec<_> = self.stacks.into_iter().collect();
-        stacks.sort_by_key(|(_, (count, _))| *count);
-        let write = |(head, (count, mut value)): (String, (u64, Option<Value>))| {
-            if let Some(Value::Object(members)) = &mut value {
-                members.push((COUNT.field().key.into(), Value::Integer(count.into())));
-            }
-            let text: String = match self.format {
-                Format::Json => format!("{head}{JSON_COUNT}{count}}}"),
-                Format::Folded => format!("{head} {count}"),
-            };
-            Document { text, value }
+impl CallTree {
+    /// The profile within `budget` stored bytes. It is empty, and the flag false, only if not even one count fits.
+    pub fn document(&self, format: Format, budget: usize, with_value: bool) -> (Document, bool) {
+        let items: Option<Vec<Item>> = match format {
+            Format::Json => self.fitted(format, budget),
+            Format::Folded => self.renamed(folded_root, folded::frame).fitted(format, budget),
         };
-        let items: Vec<Document> = stacks.into_iter().map(write).collect();
-        let texts: Vec<&str> = items.iter().map(|item| item.text.as_str()).collect();
-        let document: Document = match self.format {
-            Format::Json => Document::of_list(format!("[{}]", texts.join(",")), items),
-            Format::Folded => texts.join("\n").into(),
+        let (is_whole, text): (bool, String) = (items.is_some(), format.join(items.unwrap_or_default()));
+        let value: Option<Value> =
+            (with_value && format == Format::Json).then(|| Value::from_json(&text).ok()).flatten();
+        (Document { text, value }, is_whole)
+    }
+
+    /// With as much detail as fits. The processes of one name give up their ids before any stack gives up a frame.
+    pub(super) fn fitted(&self, format: Format, budget: usize) -> Option<Vec<Item>> {
+        self.items(format, budget).or_else(|| {
+            let tree: Self = self.without_distinct_processes();
+            let ranks: Vec<usize> = tree.ranks();
+            let keeping = |kept: usize| tree.heaviest(&ranks, kept).items(format, budget);
+            let (mut best, mut fitting, mut too_many) = (keeping(0)?, 0, tree.len() + 1);
+            while too_many - fitting > 1 {
+                let kept: usize = fitting.midpoint(too_many);
+                match keeping(kept) {
+                    Some(items) => (best, fitting) = (items, kept),
+                    None => too_many = kept,
+                }
+            }
+            Some(best)
+        })
+    }
+
+    fn without_distinct_processes(&self) -> Self {
+        let mut processes: HashMap<&str, usize> = HashMap::new();
+        self.roots().for_each(|root| *processes.entry(&root.head).or_default() += 1);
+        self.renamed(
+            |root| Root { pid: root.pid.filter(|_| processes[&*root.head] == 1), ..root.clone() },
+            str::to_owned,
+        )
+    }
+
+    fn items(&self, format: Format, budget: usize) -> Option<Vec<Item>> {
+        let head = |(root, build_ids, stack): (&Root, &BTreeSet<String>, Stack<'_>)| match format {
+            Format::Json => (json_head(root, build_ids, &stack), stack.count),
+            Format::Folded => (folded_head(root, &stack), stack.count),
         };
-        (document, self.omitted)
+        format.within(self.stacks().map(head), budget)
     }
 }
 
-/// Sums the nodes' equal stacks.
-#[derive(Default)]
-pub struct Sums {
-    /// The format of the first output is used, since the parameter may have been edited after the nodes wrote.
-    format: Option<Format>,
-    counts: BTreeMap<String, u64>,
-    omitted: u64,
-}
-
-impl Sums {
-    fn fit(&mut self, format: Format, budget: usize) -> Writer {
-        let mut stacks: Vec<(String, u64)> = std::mem::take(&mut self.counts).into_iter().collect();
-        stacks.sort_by_key(|(_, count)| Reverse(*count));
-        let mut writer = Writer { omitted: self.omitted, ..Writer::new(format, budget) };
-        stacks.into_iter().for_each(|(head, count)| writer.add(head, None, count));
-        writer
+impl Format {
+    /// `None` unless all of them fit.
+    pub(super) fn within(self, items: impl Iterator<Item = Item>, budget: usize) -> Option<Vec<Item>> {
+        let mut room: usize = budget.min(MAX_BYTES).checked_sub("[]".len())?;
+        let take = |item: Item| {
+            room = room.checked_sub(stored_size(self.spell(&item).as_bytes()) + stored_size(b"\n"))?;
+            Some(item)
+        };
+        items.map(take).collect()
     }
-}
 
-fn json_heads(document: &str) -> Option<Vec<(&str, u64)>> {
-    let split = |item| {
-        let (head, count) = RawValue::get(item).rsplit_once(JSON_COUNT)?;
-        Some((head, count.strip_suffix('}')?.parse().ok()?))
-    };
-    serde_json::from_str::<Vec<&RawValue>>(document).ok()?.into_iter().map(split).collect()
-}
-
-impl Merger for Sums {
-    fn add(&mut self, output: &str) {
-        let format = Format::of_document(output);
-        if *self.format.get_or_insert(format) != format {
-            return;
-        }
-        let stacks = if format == Format::Json { json_heads(output) } else { folded_lines(output) };
-        for (head, count) in stacks.into_iter().flatten() {
-            let sum: &mut u64 = self.counts.entry(head.into()).or_default();
-            *sum = sum.saturating_add(count);
+    /// The most frequent stack comes last.
+    pub(super) fn join(self, mut items: Vec<Item>) -> String {
+        items.sort_by(|(head, count), (other_head, other_count)| (count, head).cmp(&(other_count, other_head)));
+        let texts: Vec<String> = items.iter().map(|item| self.spell(item)).collect();
+        match self {
+            Self::Json => format!("[{}]", texts.join(",")),
+            Self::Folded => texts.join("\n"),
         }
     }
 
-    fn compact(&mut self, budget: usize) -> usize {
-        let Writer { stacks, omitted, .. } = self.fit(self.format.unwrap_or(Format::Json), budget);
-        (self.counts, self.omitted) = (stacks.into_iter().map(|(head, (count, _))| (head, count)).collect(), omitted);
-        self.counts.keys().map(String::len).sum()
+    fn spell(self, (head, count): &Item) -> String {
+        match self {
+            Self::Json => format!("{head}{JSON_COUNT}{count}}}"),
+            Self::Folded => format!("{head} {count}"),
+        }
     }
+}
 
-    fn finish(mut self: Box<Self>, budget: usize) -> Merged {
-        let Some(format) = self.format else { return Merged::default() };
-        let (document, omitted) = self.fit(format, budget).finish();
-        Merged { output: document.text, omitted, warnings: Vec::new() }
-    }
+fn json_head(root: &Root, build_ids: &BTreeSet<String>, stack: &Stack<'_>) -> String {
+    let files: BTreeSet<&str> = stack.user.iter().filter_map(|name| Some(unnamed_frame(name)?.0)).collect();
+    let is_needed = |id: &&String| id.rsplit_once(':').is_some_and(|(file, _)| files.contains(file));
+    let needed: Vec<&String> = build_ids.iter().filter(is_needed).collect();
+    let own: Vec<u8> = Event::json_members(|event| {
+        root.pid.into_iter().for_each(|pid| _ = event.put(PID, pid));
+        event.list(USER_STACK, stack.user.iter().copied()).list(KERNEL_STACK, stack.kernel.iter().copied());
+        if !needed.is_empty() {
+            event.list(BUILD_IDS, needed.iter().map(|id| id.as_str()));
+        }
+    });
+    format!("{{{}{}{}", root.head, if root.head.is_empty() { "" } else { "," }, into_text(own))
+}
+
+fn folded_root(root: &Root) -> Root {
+    let fields: Value = Value::from_json(&format!("{{{}}}", root.head)).unwrap_or(Value::Null);
+    Root { head: folded::root(&fields).into(), pid: None }
+}
+
+fn folded_head(root: &Root, stack: &Stack<'_>) -> String {
+    let head: &str = if root.head.is_empty() { folded::NAMELESS } else { &root.head };
+    let user = stack.user.iter().rev().flat_map(|name| [";", name, ""]);
+    let kernel = stack.kernel.iter().rev().flat_map(|name| [";", name, KERNEL_MARK]);
+    [head].into_iter().chain(user).chain(kernel).collect()
 }

@@ -319,10 +319,10 @@ fn opensnoop() -> Vec<Vec<u8>> {
 
 fn profile() -> Vec<Vec<u8>> {
     let stack = |count, comm, user: &[u64], kernel: &[u64]| {
-        let mut stack = Stack { count, actor: Actor { comm: padded(comm), ..ACTOR }, ..Stack::new_zeroed() };
-        stack.user[..user.len()].copy_from_slice(user);
-        stack.kernel[..kernel.len()].copy_from_slice(kernel);
-        bytes(stack, b"")
+        let mut samples = Samples { count, actor: Actor { comm: padded(comm), ..ACTOR }, ..Samples::new_zeroed() };
+        samples.stack.user[..user.len()].copy_from_slice(user);
+        samples.stack.kernel[..kernel.len()].copy_from_slice(kernel);
+        bytes(samples, b"")
     };
     vec![
         stack(30, b"web", &[0xa, 0xc], &[]),

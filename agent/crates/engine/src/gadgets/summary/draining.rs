@@ -20,6 +20,11 @@ pub trait Summary: 'static {
 
     fn configure(&mut self, context: &mut Context<'_>) -> anyhow::Result<()>;
 
+    /// See [`Handler::begin`].
+    fn begin(&mut self, _context: &mut Context<'_>) -> anyhow::Result<()> {
+        Ok(())
+    }
+
     fn add(&mut self, rows: Vec<Row<Self::Value>>, context: &mut Context<'_>);
 
     /// True when an interval is over. Its last rows are then added, and [`Self::end_interval`] follows.
@@ -27,8 +32,13 @@ pub trait Summary: 'static {
 
     fn end_interval(&mut self, _context: &mut Context<'_>) {}
 
+    fn container_joined(&mut self, _source: &Source) {}
+
     /// The container's last rows have been added.
     fn container_left(&mut self, _source: &Source) {}
+
+    /// The last moment at which the probe records.
+    fn stop(&mut self) {}
 
     fn finish(&mut self, context: &mut Context<'_>);
 
@@ -76,6 +86,10 @@ impl<S: Summary> Handler for Draining<S> {
         self.summary.configure(context)
     }
 
+    fn begin(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        self.summary.begin(context)
+    }
+
     fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         self.has_seen_departure = false;
         let interval_is_over = self.summary.tick(context)?;
@@ -89,12 +103,22 @@ impl<S: Summary> Handler for Draining<S> {
         Ok(())
     }
 
+    fn container_joined(&mut self, source: &Source, _: &mut Context<'_>) -> anyhow::Result<()> {
+        self.summary.container_joined(source);
+        Ok(())
+    }
+
     /// A container's rows must be taken while they are still attributed to it. Those that leave together need one drain.
     fn container_left(&mut self, source: &Source, _: Departure, context: &mut Context<'_>) -> anyhow::Result<()> {
         if !std::mem::replace(&mut self.has_seen_departure, true) {
             self.drain(context)?;
         }
         self.summary.container_left(source);
+        Ok(())
+    }
+
+    fn stop(&mut self, _: &mut Context<'_>) -> anyhow::Result<()> {
+        self.summary.stop();
         Ok(())
     }
 

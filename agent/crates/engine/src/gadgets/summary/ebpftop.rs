@@ -14,10 +14,7 @@ use tracelet_core::gadgets::ebpftop::{
     MAP_COUNT, MAP_MEMORY, NAME, PER_CPU_USAGE, PROCESSES, PROGID, TOTAL_CPU_USAGE, TOTAL_RUN_COUNT, TOTAL_RUNTIME,
     TYPE,
 };
-use tracelet_core::output::Document;
-use tracelet_core::output::top::MAX_ROWS;
 use tracelet_core::output::top::Ranking;
-use tracelet_core::parameters::Params;
 use tracelet_core::text::until_nul;
 use tracelet_records::summary::Holder;
 use zerocopy::FromBytes as _;
@@ -25,7 +22,7 @@ use zerocopy::FromBytes as _;
 use super::top;
 use crate::kernel::maps::online_cpus;
 use crate::kernel::{Hook, Probe};
-use crate::output::{Intervals, Output, Source};
+use crate::output::{Intervals, Source};
 use crate::probe_object;
 use crate::tracer::{Context, Handler, Implementation, Setup};
 
@@ -157,7 +154,13 @@ impl ProgramTop {
         };
         let mut rows: Vec<Reading<'_>> = programs.iter().map(reading).collect();
         Ranking::of(&COLUMNS, context.params).sort(&mut rows, |row, event| row.describe(&self.node, event));
-        write_rows(&rows, &self.node, &mut self.intervals, context.params, context.output);
+        top::write_rows(
+            &rows,
+            |row, event| row.describe(&self.node, event),
+            &mut self.intervals,
+            context.params,
+            context.output,
+        );
 
         let mut earlier = std::mem::take(&mut self.programs);
         for program in &programs {
@@ -176,15 +179,6 @@ impl Handler for ProgramTop {
     fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         self.write_line(context)
     }
-}
-
-fn write_rows(rows: &[Reading<'_>], node: &Source, intervals: &mut Intervals, params: &Params, output: &mut Output) {
-    let sieve = output.row_sieve();
-    let kept: Vec<&Reading<'_>> = rows.iter().filter(|row| sieve.keeps(|event| row.describe(node, event))).collect();
-    let shown = kept.iter().take(params.number(MAX_ROWS));
-    let documents: Vec<(Document, u64)> =
-        shown.map(|row| (sieve.document(|event| row.describe(node, event)), 1)).collect();
-    intervals.write(documents.into_iter(), kept.len() as u64, params, output);
 }
 
 /// One program at the end of an interval.
@@ -225,7 +219,7 @@ impl Reading<'_> {
 
 /// Each record is a holder, whose numbers also stand in for what the kernel would say of its program.
 #[cfg(any(test, feature = "fuzzing"))]
-pub fn replay(records: &[&[u8]], params: &Params, output: &mut Output) {
+pub fn replay(records: &[&[u8]], params: &tracelet_core::parameters::Params, output: &mut crate::output::Output) {
     let holders: Vec<Holder> = crate::gadgets::replay::each(records).collect();
     let known = |holder: &Holder| {
         let number = u64::from(holder.pid);
@@ -244,5 +238,6 @@ pub fn replay(records: &[&[u8]], params: &Params, output: &mut Output) {
         Reading { id, kind: id as usize, name, ever, known, elapsed: Duration::from_secs(1), cpus: 4 }
     };
     let rows: Vec<Reading<'_>> = holders.iter().zip(&known).map(row).collect();
-    write_rows(&rows, &Source::of_node("node-1"), &mut Intervals::begin(), params, output);
+    let node = Source::of_node("node-1");
+    top::write_rows(&rows, |row, event| row.describe(&node, event), &mut Intervals::begin(), params, output);
 }

@@ -3,13 +3,19 @@
 
 pub(super) mod biolatency;
 mod biotop;
+mod cpu_limit;
 mod draining;
 pub(super) mod ebpftop;
 mod filetop;
+mod memleak;
+mod offcpu;
+pub(super) mod processtop;
 pub(crate) mod profile;
+mod stack_sums;
 mod table;
 mod tcptop;
 pub(super) mod top;
+pub(super) mod walltime;
 
 use crate::output::Output;
 use crate::tracer::Implementation;
@@ -21,6 +27,10 @@ pub const GADGETS: &[&Implementation] = &[
     &ebpftop::IMPLEMENTATION,
     &biolatency::IMPLEMENTATION,
     &profile::IMPLEMENTATION,
+    &processtop::IMPLEMENTATION,
+    &walltime::IMPLEMENTATION,
+    &offcpu::IMPLEMENTATION,
+    &memleak::IMPLEMENTATION,
 ];
 
 /// For a result that is written at `stop`, and whose earlier part the last agent could not hand over.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use tracelet_core::api::Counts;
-use tracelet_core::gadgets::Gadget;
+use tracelet_core::gadgets::{Gadget, Shape};
 use tracelet_records::seats::FORMAT;
 
 use super::Worker;
@@ -103,7 +103,9 @@ impl Worker {
             || unreleased > 0
             || self.reader.has_unreleased()
             || self.output.arrivals() != checkpoints.arrivals;
-        let least: Duration = if has_lines || unreleased > 0 { Duration::ZERO } else { CALM_PAUSE };
+        // Stacks are drained several times a second, and each checkpoint has all their sums.
+        let is_urgent: bool = has_lines || (unreleased > 0 && self.implementation.gadget.shape != Shape::Stacks);
+        let least: Duration = if is_urgent { Duration::ZERO } else { CALM_PAUSE };
         let pause: Duration = (checkpoints.cost * SHARE_OF_TIME).clamp(least, LONGEST_PAUSE);
         let is_due: bool = unreleased >= UNRELEASED_ENTRIES || (has_changed && checkpoints.made_at.elapsed() >= pause);
         if is_due { self.commit() } else { Ok(()) }

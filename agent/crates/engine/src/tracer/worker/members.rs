@@ -70,6 +70,7 @@ impl Worker {
             if !self.members.contains_key(&source.container().id) {
                 self.members.insert(source.container().id.clone(), false);
                 self.handler.container_joined(source, context!(self))?;
+                self.output.container_joined(source);
             }
         }
         Ok(())

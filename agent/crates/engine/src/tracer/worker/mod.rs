@@ -248,6 +248,8 @@ impl Worker {
 
     fn finish(&mut self) -> anyhow::Result<Report> {
         self.count_skipped_runs();
+        self.drain()?;
+        self.handler.stop(context!(self))?;
         self.probe.detach();
         let deadline = Instant::now() + LAST_WAIT;
         loop {

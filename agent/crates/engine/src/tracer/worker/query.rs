@@ -1,7 +1,7 @@
 //! Puts the parameters that gadgets have in common into effect: in the probe, and in the output.
 
 use anyhow::Context as _;
-use tracelet_core::gadgets::Query;
+use tracelet_core::gadgets::{Query, Shape};
 use tracelet_core::parameters::Params;
 use tracelet_records::seats::Mark;
 
@@ -31,7 +31,8 @@ impl Worker {
             if !marks.is_empty() {
                 self.probe.write_prefilter(prefilter)?;
             }
-            marks.extend((query.has_stack && self.probe.stacks()?.is_some()).then_some(Mark::Stacks));
+            let wants_stacks: bool = query.has_stack || self.implementation.gadget.shape == Shape::Stacks;
+            marks.extend((wants_stacks && self.probe.add_stack_maps()?).then_some(Mark::Stacks));
             marks.extend(query.has_host.then_some(Mark::Host));
             Mark::ALL.into_iter().for_each(|mark| seat.set_mark(mark, marks.contains(&mark)));
         }
@@ -58,9 +59,10 @@ impl Worker {
         self.output.set_enricher(None);
         let (Some(lineage), query) = (&mut self.lineage, self.output.query()) else { return Ok(()) };
         let ancestry = query.ancestry.map(|_| Ancestry::new(lineage, self.census.clone(), self.tracer.details.clone()));
-        let raw_stacks = if query.has_stack { self.probe.stacks()? } else { None };
-        let stacks: Option<Stacks> = raw_stacks.map(|raw| Stacks::new(raw, lineage)).transpose()?;
+        let has_stacks: bool = query.has_stack && self.probe.add_stack_maps()?;
+        let stacks: Option<Stacks> = has_stacks.then(|| Stacks::new(&mut self.probe, lineage)).transpose()?;
         self.output.set_enricher(Some(Box::new(EventContext { ancestry: ancestry.transpose()?, stacks })));
+        self.selection.running().for_each(|source| self.output.container_joined(source));
         Ok(())
     }
 

@@ -83,6 +83,7 @@ impl Worker {
         };
         worker.lineage = lineage;
         worker.give_context()?;
+        worker.handler.begin(context!(worker))?;
         match worker.probe.shortfalls().as_slice() {
             [] => worker.output.clear_warning(SHORTFALLS),
             shortfalls => worker.output.warn(SHORTFALLS, shortfalls.join("; ")),
@@ -146,9 +147,11 @@ impl Plan<'_> {
         outdated: Option<Probe>,
     ) -> anyhow::Result<(Worker, bool)> {
         let Implementation { object, hooks, shares_programs, .. } = *self.implementation;
-        // Seats make a load slower, and outside a cluster there is only one run.
-        let is_shared: bool = shares_programs && matches!(self.tracer.population, Population::Containers(_));
-        let start = self.tracer.kernel.begin_start(Recipe { object, hooks, mode, is_shared });
+        let unwinds: bool = query_of(self.implementation, &self.settings.params)?.has_stack;
+        // Seats make a load slower, with an unwinder too slow, and outside a cluster there is only one run.
+        let is_shared: bool =
+            shares_programs && !unwinds && matches!(self.tracer.population, Population::Containers(_));
+        let start = self.tracer.kernel.begin_start(Recipe { object, hooks, mode, is_shared, unwinds });
         let prepare = |probe: Probe, output: Output| -> anyhow::Result<Worker> {
             let mut worker: Worker = self.assemble(self.parts(probe, false, has_gap)?, output)?;
             worker.select_first().map(|()| worker)
