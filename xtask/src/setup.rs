@@ -102,6 +102,23 @@ pub fn cargo_deny() -> Result<PathBuf> {
 }
 
 /// Gives the prefix that it is installed in.
+/// What builds the programs for the tests of stacks. It gives the prefixes of Go and of each Python.
+pub fn compilers_and_pythons(versions: &[&str]) -> Result<(PathBuf, Vec<PathBuf>)> {
+    apt(&["gcc", "musl-tools"])?;
+    let python = |version: &&str| {
+        let prefix: PathBuf = cache().join(format!("python-{version}"));
+        if !prefix.join("bin/python3").exists() {
+            conda(&prefix, &["--no-deps".into(), format!("python={version}")])?;
+        }
+        Ok(prefix)
+    };
+    let go: PathBuf = cache().join("go");
+    if !go.join("bin/go").exists() {
+        conda(&go, &["go-nocgo".into()])?;
+    }
+    Ok((go, versions.iter().map(python).collect::<Result<_>>()?))
+}
+
 fn conda_program(name: &str, version: &str) -> Result<PathBuf> {
     let (_lock, prefix) = (lock(&cache().join(format!("{name}.lock")))?, cache().join(name));
     if !prefix.join("bin").join(name).exists() {

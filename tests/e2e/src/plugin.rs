@@ -1,7 +1,7 @@
 //! Commands that go on while a test acts, on pipes or on a pseudo-terminal.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write as _};
 use std::os::fd::{FromRawFd as _, OwnedFd};
 use std::process::{Child, Command, Stdio};
 use std::ptr::{null, null_mut};
@@ -24,6 +24,16 @@ pub fn try_plugin(words: &str) -> Outcome {
 #[track_caller]
 pub fn plugin_output(words: &str) -> String {
     try_plugin(words).expect_success(words)
+}
+
+pub fn kubeconfig_with(token: &str, namespace: &str) -> tempfile::NamedTempFile {
+    let mut config: Value = serde_json::from_str(&kubectl(&["config", "view", "--flatten", "-o", "json"])).unwrap();
+    let context = json!({"cluster": config["clusters"][0]["name"], "user": "tenant", "namespace": namespace});
+    config["users"] = json!([{"name": "tenant", "user": {"token": token}}]);
+    config["contexts"] = json!([{"name": "tenant", "context": context}]);
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    write!(file, "{config}").unwrap();
+    file
 }
 
 /// The Traces whose spec mentions `mark`, children included.

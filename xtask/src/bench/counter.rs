@@ -3,10 +3,10 @@
 use anyhow::{Context, Result};
 
 use crate::deploy::Build;
-use crate::guest::{Kernel, LoneGuest, Processor};
+use crate::guest::{Kernel, LoneGuest, Processor, programs};
 use crate::shell::quote;
 
-/// An operation of `workload bench`, repeated by a process that tracers select or by one that they do not.
+/// An operation of `workload bench`, or a program's path, repeated by a process that tracers select or by one that they do not.
 #[derive(Clone, Copy)]
 pub struct Work {
     pub selected: bool,
@@ -60,6 +60,26 @@ impl Counter {
              (echo 0 >/sys/fs/cgroup/selected/cgroup.procs; exec workload bench {operation} {count})
              sleep 1; kill -INT $(jobs -p); wait; rm traced; cat folded"
         ))
+    }
+
+    /// A script as work, which runs within the disk of real programs.
+    pub fn job(&self, script: &str) -> Result<Work> {
+        const PATH: &str = "/opt/bench/job";
+        programs::install(&self.guest)?;
+        self.guest.sh("mountpoint -q /opt/programs/dev || mount --bind /dev /opt/programs/dev")?;
+        let job: String = format!(
+            "#!/bin/sh\nPYTHONHASHSEED=0 exec chroot /opt/programs /bin/dash -c {} >/dev/null 2>&1",
+            quote(script)
+        );
+        self.guest.put(job.as_bytes(), PATH)?;
+        Ok(Work { selected: true, operation: PATH, count: 1 })
+    }
+
+    /// For a tracer that looks for the selected programs' files as it starts.
+    pub fn while_workload_sleeps<T>(&self, measure: impl FnOnce() -> Result<T>) -> Result<T> {
+        let start: &str = "(echo 0 >/sys/fs/cgroup/selected/cgroup.procs; exec /opt/bench/workload summary leak idle)";
+        let pid: String = self.guest.sh(&format!("{start} >/dev/null 2>&1 </dev/null & echo $!"))?;
+        measure().and_then(|measured| self.guest.sh(&format!("kill {pid}")).map(|_| measured))
     }
 
     /// Tracers that start afterwards find a preemptible kernel.

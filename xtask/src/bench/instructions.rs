@@ -53,14 +53,14 @@ const PAIRS: [Pair; 4] = [
     },
 ];
 
-struct Row {
+pub struct Row {
     /// Instructions beyond those of the work alone.
     added: Vec<f64>,
     /// Of the first work's events.
     lost: f64,
 }
 
-struct Table<'a> {
+pub struct Table<'a> {
     counter: &'a Counter,
     pattern: &'a str,
     works: &'a [Work],
@@ -68,7 +68,7 @@ struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    fn new(counter: &'a Counter, headings: &[&str], pattern: &'a str, works: &'a [Work]) -> Result<Self> {
+    pub fn new(counter: &'a Counter, headings: &[&str], pattern: &'a str, works: &'a [Work]) -> Result<Self> {
         let untraced = counter.measure("", 0, pattern, works)?.costs;
         println!("\n{:<36}{}{:>16}", "Instructions for each", columns(headings.iter()), "events lost");
         println!("{:<36}{}", "with no tracer", columns(untraced.iter().map(|cost| format!("{cost:.0}"))));
@@ -102,14 +102,14 @@ impl<'a> Table<'a> {
     }
 
     /// For a tracer whose lines are not the work's events, so that no loss can be told from them.
-    fn summary_row(&self, title: &str, tracer: &str) -> Result<Row> {
+    pub fn summary_row(&self, title: &str, tracer: &str) -> Result<Row> {
         let (added, _) = self.measure(tracer, 1)?;
         println!("{title:<36}{}{:>16}", costs(&added), "-");
         Ok(Row { added, lost: 0.0 })
     }
 }
 
-fn tracelet(gadget: &str) -> String {
+pub fn tracelet(gadget: &str) -> String {
     format!("tracelet run {gadget} --cgroup /sys/fs/cgroup/selected -o json")
 }
 

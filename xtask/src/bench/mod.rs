@@ -2,6 +2,7 @@
 
 mod counter;
 mod instructions;
+mod stacks;
 
 use std::path::PathBuf;
 
@@ -31,10 +32,14 @@ pub enum Part {
     Kprobes,
     /// Where the instructions of a traced open and of a disk request go
     Profile,
+    /// Instructions for a profile of real programs, for each context switch, and for each allocation
+    Stacks,
     /// The compressed image's size
     Image,
     /// Memory, loss, latency and API writes of the DaemonSet
     Cluster,
+    /// Memory of the DaemonSet while it profiles twenty programs
+    Programs,
     /// Instructions for each event through the DaemonSet, with one Trace and with ten
     Sharing,
 }
@@ -65,18 +70,26 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
     if wanted(Part::Kprobes) {
         instructions::on_kprobes(&Counter::boot(&build)?)?;
     }
+    if wanted(Part::Stacks) {
+        stacks::run(&Counter::boot(&build)?, &mut targets)?;
+    }
     if wanted(Part::Image) {
         let mebibytes =
             gzip(&image::agent(&build.tracelet, Architecture::OWN)?.archive()?)?.len() as f64 / f64::from(1 << 20);
         targets.at_most("Compressed image, MiB", mebibytes, 10.0);
     }
-    for (part, processor, test) in
-        [(Part::Cluster, Processor::Fast, "agent::"), (Part::Sharing, Processor::Counting, "sharing::")]
-    {
+    for (part, processor, test) in [
+        (Part::Cluster, Processor::Fast, "agent::"),
+        (Part::Programs, Processor::Fast, "programs::"),
+        (Part::Sharing, Processor::Counting, "sharing::"),
+    ] {
         if wanted(part) {
             let suite = Suite::build(&["bench"])?.remove(0);
             let measured = Cluster::temporary_on(processor, "bench", &[Kernel::V6_1], |cluster| {
                 build.deploy(cluster)?;
+                if part == Part::Programs {
+                    cluster.install_programs()?;
+                }
                 suite.command(cluster, 1800)?.args([test, "--nocapture"]).run()
             });
             targets.missed.extend(measured.err().map(|error| format!("{error:#}")));

@@ -127,6 +127,10 @@ impl Cluster {
         [("KUBECONFIG", self.kubeconfig()), ("KUBECACHEDIR", self.folder.join("kubectl-cache"))]
     }
 
+    pub fn install_programs(&self) -> Result<()> {
+        self.nodes.iter().try_for_each(|node| guest::programs::install(&self.guest(&node.name)?))
+    }
+
     pub fn guest(&self, name: &str) -> Result<Guest> {
         ensure!(self.nodes.iter().any(|node| node.name == name), "the cluster has no node {name}");
         Ok(Guest { folder: self.folder.clone(), name: name.into() })

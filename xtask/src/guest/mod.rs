@@ -7,6 +7,7 @@
 pub mod disk;
 mod kernel;
 mod lone;
+pub mod programs;
 mod rcu_tags;
 
 use std::fs::{self, File};

@@ -1,7 +1,5 @@
 //! `run`, with events. A label that no pod has marks each test's Traces.
 
-use std::io::Write as _;
-
 use tracelet_e2e::*;
 
 use tracelet_e2e::plugin::*;
@@ -33,16 +31,6 @@ fn events_of_all_nodes_are_merged_and_ctrl_c_cleans_up() {
         Vec::from_iter(expected)
     );
     wait_until_no_trace_has(&mark);
-}
-
-fn kubeconfig_with(token: &str, namespace: &str) -> tempfile::NamedTempFile {
-    let mut config: Value = serde_json::from_str(&kubectl(&["config", "view", "--flatten", "-o", "json"])).unwrap();
-    let context = json!({"cluster": config["clusters"][0]["name"], "user": "tenant", "namespace": namespace});
-    config["users"] = json!([{"name": "tenant", "user": {"token": token}}]);
-    config["contexts"] = json!([{"name": "tenant", "context": context}]);
-    let mut file = tempfile::NamedTempFile::new().unwrap();
-    write!(file, "{config}").unwrap();
-    file
 }
 
 #[test]
