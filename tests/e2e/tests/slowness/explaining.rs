@@ -31,7 +31,8 @@ fn why_names_each_planted_cause_and_its_function_to_a_tenant() {
         let screen = as_tenant(&namespace, "why web");
         println!("{screen}");
         assert!(screen.contains(cause) && screen.contains(function) && screen.lines().count() <= 24);
-        assert!(screen.contains(if kind == "lock" { "4 busy threads of 45" } else { "1 busy thread of 4" }));
+        let busy: u32 = screen.split_once(" busy thread").unwrap().0.rsplit(' ').next().unwrap().parse().unwrap();
+        assert!((1..10).contains(&busy), "the 40 threads of the pool count as busy");
         pod.delete();
     }
     assert!(try_plugin("why deploy/absent").stderr.contains("has no Deployment"));

@@ -86,10 +86,9 @@ struct Meter {
 
 impl Meter {
     fn around<T>(&mut self, wait: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (start, before): (Instant, f64) = (Instant::now(), accounts()?.iter().sum());
-        let result: T = wait()?;
-        let after: f64 = accounts()?.iter().sum();
-        self.blocked += start.elapsed().as_secs_f64() - (after - before);
+        let reading = || anyhow::Ok((accounts()?.iter().sum::<f64>(), Instant::now()));
+        let ((before, start), result, (after, end)) = (reading()?, wait()?, reading()?);
+        self.blocked += (end - start).as_secs_f64() - (after - before);
         Ok(result)
     }
 }

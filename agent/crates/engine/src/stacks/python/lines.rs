@@ -41,3 +41,22 @@ fn signed_number(bytes: &[u8]) -> i64 {
     let number: i64 = bytes.iter().take(len).rev().fold(0, |number, byte| number << 6 | i64::from(byte & 63));
     if number & 1 == 1 { -(number >> 1) } else { number >> 1 }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A loop whose body lies 200 lines further down. The expected lines are those of each version's `dis`.
+    #[test]
+    fn each_versions_table_leads_to_the_line() {
+        let located: &[u8] =
+            &[128, 0, 219, 13, 14, 136, 1, 244, 82, 6, 0, 9, 10, 136, 33, 142, 4, 241, 83, 6, 0, 14, 15, 240, 84, 6, 0];
+        for (minor, table) in [(9, [0, 1, 8, 127, 0, 74, 10, 1]), (10, [8, 1, 0, 127, 10, 74, 4, 1])] {
+            assert_eq!([0, 6, 8, 16, 18].map(|offset| line_offset(minor, &table, offset)), [1, 1, 202, 202, 203]);
+        }
+        assert_eq!(
+            [0, 2, 10, 12, 36, 38, 42].map(|offset| line_offset(13, located, offset)),
+            [0, 1, 1, 202, 202, 1, 203]
+        );
+    }
+}
