@@ -152,8 +152,10 @@ impl<'a> Subject<'a> {
         let state: State = self.excess(other).unwrap_or(State::Running);
         let unit: Unit = if state.is_blocked() { Unit::Microseconds } else { Unit::Samples };
         let [own, others] = [self, other].map(|subject| Folded::of_tasks(&subject.stacks(state)).in_unit(unit));
+        let [own_share, others_share] = [self, other].map(|it| f64::from(it.split.share(state.sampled_as())));
         own.to_differential_flame_graph(
             &others,
+            others_share / own_share.max(1.0),
             &format!("{} of {}: red is more than in {}", super::title(unit), self.name, other.name),
         )
     }

@@ -35,14 +35,18 @@ impl Folded {
         draw(options, stacks.iter().map(|(head, count)| format!("{head} {}", count.min(&MAX_SAMPLES))))
     }
 
-    /// An SVG picture of its own stacks, red where they have more than in `other` and blue where less.
-    pub fn to_differential_flame_graph(&self, other: &Self, title: &str) -> anyhow::Result<String> {
+    /// An SVG picture of its own stacks, red where they have more than in `other` and blue where less. The two may cover
+    /// different times, so `other` is first scaled to `ratio` times its own total.
+    pub fn to_differential_flame_graph(&self, other: &Self, ratio: f64, title: &str) -> anyhow::Result<String> {
         ensure!(self.counts.values().any(|&count| count > 0), "the first profile has no samples");
         let count = |profile: &Self, head: &str| profile.counts.get(head).map_or(0, |&count| count.min(MAX_SAMPLES));
+        let total = |profile: &Self| profile.counts.keys().map(|head| count(profile, head) as f64).sum::<f64>();
+        let scale: f64 = ratio * total(self) / total(other).max(1.0);
+        let scaled = |head: &str| ((scale * count(other, head) as f64).round() as u64).min(MAX_SAMPLES);
         let heads: BTreeSet<&String> = self.counts.keys().chain(other.counts.keys()).collect();
         draw(
             self.options(title),
-            heads.into_iter().map(|head| format!("{head} {} {}", count(other, head), count(self, head))),
+            heads.into_iter().map(|head| format!("{head} {} {}", scaled(head), count(self, head))),
         )
     }
 
@@ -75,8 +79,8 @@ mod tests {
     #[test]
     fn a_frame_that_has_grown_is_red_and_one_that_has_shrunk_blue() {
         let [sick, healthy] =
-            ["app;grown 9\napp;shrunk 1", "app;grown 1\napp;shrunk 9"].map(|it| Folded::parse(it).unwrap());
-        let svg = sick.to_differential_flame_graph(&healthy, "").unwrap();
+            ["app;grown 9\napp;shrunk 1", "app;grown 100\napp;shrunk 900"].map(|it| Folded::parse(it).unwrap());
+        let svg = sick.to_differential_flame_graph(&healthy, 1.0, "").unwrap();
         let fill = |name: &str| {
             svg.split_once(&format!(">{name} (")).unwrap().1.split('"').find(|it| it.starts_with("rgb")).unwrap()
         };
