@@ -15,4 +15,4 @@
 - name: has stacks, with the largest of all programs that unwind
   flags: -p stack
   action: workload network pair 127.0.0.1 7103
-  expect: [{operation: connect, kernelStack: [tcp_v4_connect], userStack: [_start]}]
+  expect: [{operation: connect, kernelStack: [tcp_connect], userStack: [_start]}]

@@ -230,7 +230,13 @@ impl Summary for Leaks {
     }
 
     fn finish(&mut self, context: &mut Context<'_>) {
-        self.heaps.retain(|_, (.., image)| process::is_current(image));
+        self.heaps.retain(|_, (_, actor, image)| {
+            // The first sample may have come from any thread, and before the process named itself.
+            let name: Vec<u8> = std::fs::read(format!("/proc/{}/comm", image.local_pid)).unwrap_or_default();
+            let name: &[u8] = name.strip_suffix(b"\n").unwrap_or(&name);
+            actor.comm = std::array::from_fn(|at| name.get(at).copied().unwrap_or(0));
+            process::is_current(image)
+        });
         let mut bytes: FxHashMap<(u64, u32), u64> = FxHashMap::default();
         for (key, allocation) in self.allocations() {
             let sum: &mut u64 = bytes.entry((key.heap, allocation.stack as u32)).or_default();
