@@ -113,6 +113,7 @@ fn follow_rules(
 ) -> bool {
     key.address = cursor.pc;
     frames[0] = cursor.pc;
+    #[expect(clippy::needless_range_loop, reason = "the verifier follows a counter to its end, but not a pointer")]
     for depth in 1..USER_FRAMES {
         frames[depth] = 0;
         // SAFETY: as for an interpreter.
