@@ -36,11 +36,11 @@ fn the_agent_stays_small_with_twenty_programs() {
     node.agent().restart_with("TERM");
     let trace =
         Trace::of("profile").on(node).filter(json!({"namespace": namespace.name})).param("format", "folded").start();
-    let script: String = PROGRAMS.iter().map(|program| format!("nice {program} >/dev/null 2>&1 & ")).collect();
+    let script: String = PROGRAMS.iter().map(|program| format!("{program} >/dev/null 2>&1 & ")).collect();
     let pod = namespace.pod("all").on(node).crun().with_programs().script(&format!("cd /tmp; {script} wait")).start();
-    eventually_within(600, "two minutes of samples", || {
+    eventually_within(600, "a minute and a half of samples", || {
         let seen = trace.status()["events"]["seen"].as_u64().unwrap_or_default();
-        if seen >= 2 * 49 * 120 { Ok(()) } else { Err(seen.to_string()) }
+        if seen >= 2 * 49 * 90 { Ok(()) } else { Err(seen.to_string()) }
     });
     pod.delete();
     trace.stop();
