@@ -82,7 +82,7 @@ pub fn unnamed(file_name: &str, address: u64) -> String {
 pub struct Library {
     /// Each with the time of its latest use.
     files: HashMap<FileKey, (Rc<KnownFile>, Instant)>,
-    /// The processes through which a file could not be opened during this answer.
+    /// The processes through which a file could not be opened in the last second or so.
     unopened: HashSet<(FileKey, u32)>,
 }
 
