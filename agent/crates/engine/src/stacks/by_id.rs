@@ -81,10 +81,8 @@ impl ById {
     }
 
     pub fn get_or_unknown(&self, id: u32) -> &WholeStack {
-        static MISSING: LazyLock<WholeStack> = LazyLock::new(|| WholeStack {
-            user: UserStack { frames: vec![UNKNOWN.into()], build_ids: Vec::new() },
-            kernel: Vec::new(),
-        });
+        static MISSING: LazyLock<WholeStack> =
+            LazyLock::new(|| WholeStack { user: UserStack::nameless(1), kernel: Vec::new() });
         self.get(id).unwrap_or(&MISSING)
     }
 

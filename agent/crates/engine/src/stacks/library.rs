@@ -58,9 +58,6 @@ impl KnownFile {
     pub fn site(&self, module: &Module, address: u64) -> Site {
         self.was_used.set(true);
         let mut sites = self.sites.borrow_mut();
-        if self.sites_bytes.get() > SITES_BYTES {
-            (*sites, _) = (FxHashMap::default(), self.sites_bytes.take());
-        }
         let look_up = || {
             let Place { name, rule } = module.place(address);
             let build_id = module.build_id.as_ref().filter(|_| name.is_err());

@@ -64,6 +64,12 @@ pub struct UserStack {
     pub build_ids: Vec<Arc<str>>,
 }
 
+impl UserStack {
+    fn nameless(depth: usize) -> Self {
+        Self { frames: vec![UNKNOWN.into(); depth], build_ids: Vec::new() }
+    }
+}
+
 pub struct Namer {
     helper: Helper<Resolver>,
     snapshots: Snapshots,
@@ -103,8 +109,7 @@ impl Namer {
         let has_frames: bool = depths.iter().any(|&depth| depth > 0);
         let answer = has_frames.then(|| self.helper.ask(move |resolver| resolver.name(&requests))).flatten();
         let Some((stacks, warnings)) = answer else {
-            let nameless = |depth: usize| UserStack { frames: vec![UNKNOWN.into(); depth], build_ids: Vec::new() };
-            return depths.into_iter().map(nameless).collect();
+            return depths.into_iter().map(UserStack::nameless).collect();
         };
         self.warnings.extend(warnings);
         stacks
@@ -132,7 +137,7 @@ impl Namer {
         self.warnings.iter().map(String::as_str).chain(self.helper.has_stalled().then_some(late))
     }
 
-    /// Tells the probe of the container's Python processes, so that even their first stacks have Python's frames.
+    /// Tells the probe of the container's Python processes, so that it need not wait for their first stacks to be named.
     pub fn meet(&self, container: &Arc<Container>) {
         let container: Arc<Container> = Arc::clone(container);
         self.helper.tell(move |resolver| resolver.meet(&container));

@@ -48,13 +48,9 @@ impl Resolver {
                 .for_each(|it| it.fall_back_on_program(request));
         }
         let mut advice: BTreeSet<&str> = BTreeSet::new();
-        let nameless = |request: &Request| UserStack {
-            frames: vec![UNKNOWN.into(); request.addresses.len()],
-            ..UserStack::default()
-        };
-        let stacks =
-            requests.iter().map(|request| self.name_one(request, &mut advice).unwrap_or_else(|| nameless(request)));
-        let stacks: Vec<UserStack> = stacks.collect();
+        let nameless = |request: &Request| UserStack::nameless(request.addresses.len());
+        let stacks: Vec<UserStack> =
+            requests.iter().map(|it| self.name_one(it, &mut advice).unwrap_or_else(|| nameless(it))).collect();
         let warning = |advice: &str| format!("Compiled code has no names without a perf map: {advice}");
         (stacks, advice.into_iter().map(warning).collect())
     }
