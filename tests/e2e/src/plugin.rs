@@ -53,7 +53,9 @@ pub fn wait_until_no_trace_has(mark: &str) {
 pub fn wait_until_all_nodes_record(mark: &str) {
     eventually("every node to record", || {
         let counts: Vec<Value> = traces_with(mark).iter().map(|trace| trace["status"]["nodes"].clone()).collect();
-        counts.iter().any(|count| count["started"] == nodes().len()).then_some(()).ok_or(format!("{counts:?}"))
+        let counts: Vec<&Value> = counts.iter().filter(|count| !count.is_null()).collect();
+        let is_whole: bool = !counts.is_empty() && counts.iter().all(|count| count["started"] == nodes().len());
+        is_whole.then_some(()).ok_or(format!("{counts:?}"))
     });
 }
 

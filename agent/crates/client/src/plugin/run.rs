@@ -226,6 +226,7 @@ async fn end(watched: &mut Watched, view: &mut View) -> anyhow::Result<()> {
         note("The run has ended by itself: it failed, was stopped, or reached the longest duration allowed.");
         return final_operation.map_or(Ok(()), |operation| bail!("there is no run left to {operation} a result from"));
     }
+    view.expect_stop();
     let ticket = watched.ask(final_operation.unwrap_or(Operation::Stop)).await?;
     let (cluster, name) = (watched.cluster.clone(), watched.trace.name_any());
     // The limit is on the agents, and not on a slow reader of the output.

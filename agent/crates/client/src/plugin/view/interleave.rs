@@ -1,6 +1,6 @@
 //! Makes one sequence of the lines of many nodes: events by time, and tops ranked again.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
@@ -53,6 +53,8 @@ pub struct Interleaver {
     pub missed: u64,
     /// When each node's stream first opened.
     opened: BTreeMap<String, Instant>,
+    /// The nodes that are no longer being read.
+    ended: BTreeSet<String>,
 }
 
 impl Interleaver {
@@ -68,6 +70,7 @@ impl Interleaver {
             held_bytes: 0,
             missed: 0,
             opened: BTreeMap::new(),
+            ended: BTreeSet::new(),
         }
     }
 
@@ -94,6 +97,16 @@ impl Interleaver {
 
     pub fn note_opened(&mut self, node: &str, now: Instant) {
         self.opened.entry(node.into()).or_insert(now);
+        self.ended.remove(node);
+    }
+
+    pub fn note_ended(&mut self, node: &str) {
+        self.ended.insert(node.into());
+    }
+
+    /// Whether each of the `nodes` that are still being read has given an interval.
+    fn has_all_intervals(&self, nodes: usize) -> bool {
+        self.intervals.keys().filter(|node| !self.ended.contains(*node)).count() >= nodes
     }
 
     /// Streams open one by one, each with a backlog, and those backlogs overlap in time.
@@ -118,7 +131,7 @@ impl Interleaver {
         self.held_bytes -= lines.iter().map(|line| line.text.len()).sum::<usize>();
 
         while let Some(ahead) = self.intervals.values().map(VecDeque::len).max()
-            && (now.is_none() || self.intervals.len() >= nodes || ahead >= INTERVALS_AHEAD)
+            && (now.is_none() || self.has_all_intervals(nodes) || ahead >= INTERVALS_AHEAD)
         {
             // The nodes' newest intervals are merged with each other, so a node that began earlier shows its first
             // intervals alone.
@@ -179,6 +192,17 @@ mod tests {
         let shown = [add("a", "a1"), add("b", "b1"), add("a", "a2"), add("a", "a3"), add("a", "a4")];
         assert_eq!(shown, ["", "a1+b1", "", "", "a2"]);
         assert_eq!(add("b", "b4"), "a3 a4+b4");
+    }
+
+    #[test]
+    fn the_last_interval_of_a_node_that_has_ended_waits_for_the_others() {
+        let (mut interleaver, now) = (Interleaver::new(&filetop::GADGET, filetop::GADGET.shape, true), Instant::now());
+        let interval = r#"{"stats":[{"filename":"a"}],"timestamp":1}"#;
+        interleaver.add("a", interval.into(), now);
+        interleaver.note_ended("a");
+        assert!(interleaver.take(Some(now), 1).is_empty());
+        interleaver.add("b", interval.into(), now);
+        assert_eq!(interleaver.take(Some(now), 1).len(), 1);
     }
 
     #[test]

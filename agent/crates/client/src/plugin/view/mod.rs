@@ -42,6 +42,7 @@ pub struct View {
     lines_shown: u64,
     /// Whether the view must show every event of the run, rather than only the recent ones.
     from_start: bool,
+    is_stopping: bool,
 }
 
 impl View {
@@ -59,11 +60,17 @@ impl View {
             said: BTreeSet::new(),
             lines_shown: 0,
             from_start: start == Start::Run,
+            is_stopping: false,
         }
     }
 
     pub fn count_down(&mut self, duration: Option<Duration>) {
         duration.inspect(|duration| self.screen.count_down(*duration));
+    }
+
+    /// Nodes stop one by one, so the last interval in the status is whole only at the end.
+    pub fn expect_stop(&mut self) {
+        self.is_stopping = true;
     }
 
     /// Shows output until `is_over` holds for the Trace, or `ending` completes.
@@ -103,6 +110,7 @@ impl View {
 
     /// Shows the rest, and says what is missing from it.
     pub async fn conclude(mut self, watched: &Watched) -> anyhow::Result<()> {
+        self.is_stopping = false;
         self.take_in(watched).await?;
         let mut released = Instant::now();
         while let Some(streams) = &mut self.streams
@@ -151,7 +159,7 @@ impl View {
             if let Err(error) = streams.attach(watched).await {
                 self.remark(&causes(&error));
             }
-        } else if self.shape.is_lines() {
+        } else if self.shape.is_lines() && !(self.is_stopping && self.shape == Shape::Top) {
             let output = status.output.as_deref().unwrap_or_default();
             let lines = self.fresh.lines(output, self.shape == Shape::Top);
             self.show(lines.into_iter().map(Document::from).collect()).await?;
@@ -163,6 +171,7 @@ impl View {
         match message {
             Message::Trouble(text) => self.remark(&text),
             Message::Opened(node) => self.interleaver.note_opened(&node, Instant::now()),
+            Message::Ended(node) => self.interleaver.note_ended(&node),
             Message::Line { node, text } => {
                 if let Some(notice) = self.interleaver.add(&node, text, Instant::now()) {
                     self.remark(&format!("{node}: {notice}"));

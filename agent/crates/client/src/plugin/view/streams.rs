@@ -34,6 +34,8 @@ pub enum Message {
         node: Arc<str>,
         text: String,
     },
+    /// Nothing more will come from this node.
+    Ended(Arc<str>),
     Trouble(String),
 }
 
@@ -132,6 +134,12 @@ struct Reader {
 
 impl Reader {
     async fn run(mut self) -> Result<(), String> {
+        let outcome: Result<(), String> = self.read_to_end().await;
+        let _ = self.sender.send(Message::Ended(self.node)).await;
+        outcome
+    }
+
+    async fn read_to_end(&mut self) -> Result<(), String> {
         let (mut failures, mut last_tries) = (0, 0);
         loop {
             let before = self.start;
