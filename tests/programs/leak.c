@@ -27,7 +27,9 @@ __attribute__((noinline)) void tidy(void) {
 }
 
 int main(void) {
-    setbuf(stdout, NULL);
+    // Each line is one write, so those of several copies do not mix.
+    static char line[64];
+    setvbuf(stdout, line, _IOLBF, sizeof line);
     setbuf(stdin, NULL);
     puts("ready");
     while (getchar() != EOF) {

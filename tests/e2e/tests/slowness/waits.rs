@@ -46,10 +46,19 @@ fn each_planted_wait_is_measured_within_five_points() {
 fn a_throttled_container_shows_in_walltime_and_processtop() {
     on_each_node(|node| {
         let namespace = Namespace::new("throttled");
-        let pod =
-            namespace.pod("app").on(node).crun().container(json!({"resources": {"limits": {"cpu": "300m"}}})).start();
+        let limits = json!({"resources": {"limits": {"cpu": "300m", "memory": "256Mi"}}});
+        let pod = namespace.pod("app").on(node).crun().container(limits).start();
         let top = Trace::of("processtop").on(node).pod(&pod).param("interval", "3").start();
+        // The program's delay is all throttling only if nothing else keeps it from a CPU.
+        let undo = node.sh(&format!(
+            r#"cd $(find /sys/fs/cgroup -type d -name '*{}*')
+            while [ $PWD != /sys/fs/cgroup ]; do
+              echo "echo $(cat cpu.weight) >$PWD/cpu.weight"; echo 10000 >cpu.weight; cd ..
+            done"#,
+            pod.container_id()
+        ));
         let [container, worker, truth] = measure(node, &pod, "spin");
+        node.sh(&undo);
         assert_near(&worker, &["throttled"], &truth["delayed"]);
         assert_eq!(container["cpuLimit"], 300);
         top.stop();
