@@ -14,7 +14,9 @@ pub fn run(cpu_time: Duration) -> Result<()> {
         std::hint::black_box(hot_loop());
     }
     let (mut random, mut bytes) = (File::open("/dev/urandom")?, vec![0; 1 << 16]);
-    while cpu_time_so_far() - start < cpu_time {
+    // Counted anew, since under emulation getting here may have taken all the rest.
+    let start = cpu_time_so_far();
+    while cpu_time_so_far() - start < cpu_time / 4 {
         random.read_exact(&mut bytes)?;
     }
     Ok(())
