@@ -67,8 +67,9 @@ fn default_parameters_rank_the_rows_of_all_nodes_alike_in_the_stream_and_the_sta
 
     for route in ["stream", "status"] {
         let session = Session::start(plugin(&format!("run filetop -n {} --via {route} -o json", namespace.name)));
-        let names =
-            |line: &Value| Vec::from_iter(line["stats"].as_array().unwrap().iter().map(|row| row["filename"].clone()));
+        let names = |line: &Value| {
+            Vec::from_iter(line["stats"].as_array().into_iter().flatten().map(|row| row["filename"].clone()))
+        };
         eventually("an interval with the first rows of all nodes", || {
             let printed = session.whole_lines();
             if json_lines(&printed).iter().any(|line| names(line) == expected) { Ok(()) } else { Err(printed) }
