@@ -51,12 +51,13 @@ pub fn run(
     fs::write(root.join("cases"), cases)?;
 
     let preemption: &str = if platform.is_preemptible() { "preempt=full" } else { "" };
+    let clock: String = clock_rate();
     // A cluster that runs beside it has much tighter deadlines to keep.
     Command::new("nice")
         .args(["timeout", "--foreground", LONGEST_SECONDS, qemu, "-accel", ACCELERATOR])
         .args(machine.split(' '))
         .args("-m 2048 -nodefaults -display none -no-reboot -append".split(' '))
-        .arg(format!("console={console} loglevel=1 panic=-1 oops=panic mitigations=off no_timer_check nowatchdog {FAST_TUNING} {preemption}"))
+        .arg(format!("console={console} loglevel=1 panic=-1 oops=panic mitigations=off no_timer_check nowatchdog {FAST_TUNING} {preemption} {clock}"))
         .arg("-serial")
         .arg(format!("file:{}", log.display()))
         .arg("-kernel")
@@ -64,6 +65,24 @@ pub fn run(
         .arg("-initrd")
         .arg(pack_cpio(&root)?)
         .run()
+}
+
+/// An amd64 guest reads the host's counter. One that measures its rate while the host is busy can be out many times over.
+#[cfg(target_arch = "x86_64")]
+fn clock_rate() -> String {
+    // SAFETY: every amd64 processor has the instruction.
+    let read = || (std::time::Instant::now(), unsafe { std::arch::x86_64::_rdtsc() });
+    let mut rates: [u128; 5] = [(); 5].map(|()| {
+        let (start, (), end) = (read(), std::thread::sleep(std::time::Duration::from_millis(50)), read());
+        u128::from(end.1.wrapping_sub(start.1)) * 1_000_000 / (end.0 - start.0).as_nanos()
+    });
+    rates.sort_unstable();
+    format!("tsc_early_khz={}", rates[rates.len() / 2])
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn clock_rate() -> String {
+    String::new()
 }
 
 fn busybox(architecture: &str) -> Result<PathBuf> {
