@@ -16,19 +16,23 @@ const SAVED_CALLS: u32 = 8192;
 
 /// Places in `struct pt_regs`, in words.
 #[cfg(bpf_target_arch = "x86_64")]
-mod register {
+pub(crate) mod register {
     pub const ARGUMENTS: [usize; 6] = [14, 13, 12, 11, 9, 8];
     pub const RESULT: usize = 10;
     pub const STACK: usize = 19;
+    pub const GO_ARGUMENTS: [usize; 3] = [10, 5, 11];
+    pub const GOROUTINE: usize = 1;
     /// A return pops its address.
     pub const POPPED_BYTES: u64 = 8;
 }
 
 #[cfg(bpf_target_arch = "aarch64")]
-mod register {
+pub(crate) mod register {
     pub const ARGUMENTS: [usize; 6] = [0, 1, 2, 3, 4, 5];
     pub const RESULT: usize = 0;
     pub const STACK: usize = 31;
+    pub const GO_ARGUMENTS: [usize; 3] = [0, 1, 2];
+    pub const GOROUTINE: usize = 28;
     pub const POPPED_BYTES: u64 = 0;
 }
 
@@ -67,7 +71,7 @@ impl Context {
                 }
             };
         }
-        load!(0 1 2 3 4 5 8 9 10 11 12 13 14 19 31)
+        load!(0 1 2 3 4 5 8 9 10 11 12 13 14 19 28 31)
     }
 }
 
@@ -111,6 +115,24 @@ impl Call {
             Arguments::Registers { first } => self.context.word(register::ARGUMENTS[first + index]),
             Arguments::Saved(saved) => saved[index],
         })
+    }
+
+    /// In a probe on a Go function. Its first result is where its first argument was.
+    #[inline(always)]
+    pub fn go_arg(self, index: usize) -> u64 {
+        self.context.word(register::GO_ARGUMENTS[index])
+    }
+
+    /// In a probe on a Go function: the address of the running goroutine.
+    #[inline(always)]
+    pub fn goroutine(self) -> u64 {
+        self.context.word(register::GOROUTINE)
+    }
+
+    /// In a kprobe or a uprobe.
+    #[inline(always)]
+    pub fn stack_pointer(self) -> u64 {
+        self.context.word(register::STACK)
     }
 
     /// The result of a function that has this many parameters in every kernel.

@@ -86,6 +86,12 @@ impl Seat {
         self.account(|_| false);
     }
 
+    /// How many events of selected cgroups it has lost so far.
+    #[inline(always)]
+    pub fn lost(self) -> u64 {
+        current!(self.state, lost)
+    }
+
     /// Counts an event, and counts it as lost unless `send` succeeds.
     #[inline(always)]
     fn account(self, send: impl Fn(Destination) -> bool) {

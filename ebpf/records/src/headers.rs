@@ -4,7 +4,7 @@
 
 use zerocopy::FromBytes;
 
-use crate::network::{Ends, TCP, UDP, mapped};
+use crate::network::{Address, Ends, TCP, UDP, mapped};
 
 const IPV6_HEADER_BYTES: u32 = 40;
 const UDP_HEADER_BYTES: u32 = 8;
@@ -29,37 +29,56 @@ pub struct Headers {
     pub protocol: u8,
     pub tcp_flags: u8,
     pub sequence: u32,
+    pub acknowledged: u32,
     pub payload_offset: u32,
+}
+
+/// What the IP header says.
+pub struct Datagram {
+    pub source: Address,
+    pub destination: Address,
+    pub protocol: u8,
+    /// Where the protocol's own header is. Only the first fragment has one.
+    pub offset: Option<u32>,
+}
+
+#[inline(always)]
+pub fn datagram(packet: impl Bytes) -> Option<Datagram> {
+    let ip: [u32; 5] = packet.get(0)?;
+    let first = u32::from_be(ip[0]) >> 24;
+    match first >> 4 {
+        4 => Some(Datagram {
+            source: mapped(ip[3]),
+            destination: mapped(ip[4]),
+            protocol: (u32::from_be(ip[2]) >> 16) as u8,
+            offset: (u32::from_be(ip[1]) & FRAGMENT_OFFSET == 0).then_some((first & 15) * 4),
+        }),
+        6 => {
+            let (protocol, offset) = skip_extensions(packet, (u32::from_be(ip[1]) >> 8) as u8)?;
+            let [source, destination] = packet.get(8)?;
+            Some(Datagram { source, destination, protocol, offset: Some(offset) })
+        }
+        _ => None,
+    }
 }
 
 /// `None` for anything but TCP and UDP.
 #[inline(always)]
 pub fn parse(packet: impl Bytes) -> Option<Headers> {
-    let ip: [u32; 5] = packet.get(0)?;
-    let first = u32::from_be(ip[0]) >> 24;
-    let (local, remote, protocol, offset) = match first >> 4 {
-        4 if u32::from_be(ip[1]) & FRAGMENT_OFFSET == 0 => {
-            (mapped(ip[3]), mapped(ip[4]), (u32::from_be(ip[2]) >> 16) as u8, (first & 15) * 4)
-        }
-        6 => {
-            let (protocol, offset) = skip_extensions(packet, (u32::from_be(ip[1]) >> 8) as u8)?;
-            let [source, destination] = packet.get(8)?;
-            (source, destination, protocol, offset)
-        }
-        _ => return None,
-    };
-    let (ports, sequence, tcp_flags, header_bytes) = match protocol {
+    let Datagram { source: local, destination: remote, protocol, offset } = datagram(packet)?;
+    let offset: u32 = offset?;
+    let (ports, [sequence, acknowledged], tcp_flags, header_bytes) = match protocol {
         TCP => {
-            let [ports, sequence, _, control]: [u32; 4] = packet.get(offset)?;
+            let [ports, sequence, acknowledged, control]: [u32; 4] = packet.get(offset)?;
             let control = u32::from_be(control);
-            (ports, u32::from_be(sequence), (control >> 16) as u8, (control >> 28) * 4)
+            (ports, [u32::from_be(sequence), u32::from_be(acknowledged)], (control >> 16) as u8, (control >> 28) * 4)
         }
-        UDP => (packet.get(offset)?, 0, 0, UDP_HEADER_BYTES),
+        UDP => (packet.get(offset)?, [0; 2], 0, UDP_HEADER_BYTES),
         _ => return None,
     };
     let ports = u32::from_be(ports);
     let ends = Ends { local, remote, local_port: (ports >> 16) as u16, remote_port: ports as u16, namespace: 0 };
-    Some(Headers { ends, protocol, tcp_flags, sequence, payload_offset: offset + header_bytes })
+    Some(Headers { ends, protocol, tcp_flags, sequence, acknowledged, payload_offset: offset + header_bytes })
 }
 
 #[inline(always)]
@@ -113,7 +132,7 @@ mod tests {
 
     #[test]
     fn options_of_ip_and_tcp_move_the_payload() {
-        let Headers { ends, protocol, tcp_flags, sequence, payload_offset } = parse(&ipv4(0)[..]).unwrap();
+        let Headers { ends, protocol, tcp_flags, sequence, payload_offset, .. } = parse(&ipv4(0)[..]).unwrap();
         assert_eq!((ends.local_port, ends.remote_port), (12_345, 80));
         assert_eq!(ends.remote, mapped(u32::from_ne_bytes([10, 0, 0, 2])));
         assert_eq!((protocol, tcp_flags, sequence, payload_offset), (TCP, 0x12, 258, 24 + 32));

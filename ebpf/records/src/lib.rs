@@ -3,6 +3,7 @@
 //! Every type here is `repr(C)` without padding, which the `zerocopy` derives enforce.
 #![no_std]
 
+pub mod capture;
 pub mod cgroups;
 pub mod headers;
 pub mod layout;
@@ -11,6 +12,7 @@ pub mod memory;
 pub mod network;
 pub mod prefilter;
 pub mod process;
+pub mod requests;
 pub mod schedule;
 pub mod seats;
 pub mod selection;

@@ -26,7 +26,9 @@ pub mod step {
     pub const CONNECTING: u32 = 4;
 }
 
+pub const TCP_FIN: u8 = 0x01;
 pub const TCP_SYN: u8 = 0x02;
+pub const TCP_RST: u8 = 0x04;
 pub const TCP_ACK: u8 = 0x10;
 
 /// The kernel's packet types for the two directions.

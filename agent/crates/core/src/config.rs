@@ -127,7 +127,11 @@ impl Config {
 
     /// Each parameter holds for the gadgets that take it.
     fn enforce_everywhere(&mut self, given: &Parameters) -> Result<(), String> {
-        let takes = |gadget: &Gadget, key: &str| gadget.all_parameters().any(|parameter| parameter.is_called(key));
+        // A gadget's own parameter may have the key of a common one.
+        let takes = |gadget: &Gadget, key: &str| match gadgets::COMMON_PARAMETERS.iter().find(|it| it.is_called(key)) {
+            Some(common) => gadget.takes(common.key),
+            None => gadget.all_parameters().any(|parameter| parameter.is_called(key)),
+        };
         if let Some(unknown) = given.keys().find(|key| !gadgets::all().any(|gadget| takes(gadget, key))) {
             let keys = gadgets::all().flat_map(Gadget::all_parameters).map(|parameter| parameter.key);
             let nearest: &str = crate::text::nearest(unknown, keys).unwrap_or_default();

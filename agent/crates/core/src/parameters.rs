@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::text::{nearest, quoted};
-use crate::units::parse_count_of;
+use crate::units::{parse_bytes, parse_count_of};
 
 /// How many unknown keys get a warning of their own.
 const WARNINGS: usize = 8;
@@ -148,6 +148,11 @@ pub(crate) fn accept_duration(value: &str, unit: Duration, range: RangeInclusive
         .filter(|count| range.contains(count))
         .map(|count| count.to_string())
         .ok_or(String::new())
+}
+
+/// For a [`Kind::Custom`] whose normal form is a number of bytes, and that also takes `1Ki`.
+pub(crate) fn accept_size(value: &str, range: RangeInclusive<u64>) -> Result<String, String> {
+    parse_bytes(value).ok().filter(|bytes| range.contains(bytes)).map(|bytes| bytes.to_string()).ok_or(String::new())
 }
 
 /// Valid values in their normal form, defaults included.

@@ -8,6 +8,7 @@
 //! | [`containers`] | Names each cgroup's container, pod and workload |
 //! | `symbols` | Reads the kernel's functions, and containers' files: their functions, and how to unwind them |
 //! | `stacks` | Unwinds and names the stacks that probes note |
+//! | `protocols` | Turns the bytes of a connection into its requests and responses |
 //! | [`output`] | The sinks (status, file, stream), and the account of events |
 //! | [`tracer`] | Runs a gadget on a thread of its own, with its selection, its rings and its checkpoints |
 //! | [`gadgets`] | Each gadget's probe, hooks and decoder |
@@ -51,6 +52,7 @@ pub mod fuzzing;
 pub mod gadgets;
 pub mod kernel;
 pub mod output;
+mod protocols;
 mod stacks;
 mod symbols;
 pub mod tracer;

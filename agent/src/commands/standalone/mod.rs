@@ -46,10 +46,11 @@ async fn trace(args: Args) -> anyhow::Result<()> {
         bail!(Exit::Usage(format!("{} watches a cluster, so it runs only as a Trace", gadget.name)));
     }
     let params = args.what.complete()?;
-    let renderer = Renderer::new(gadget, &params, &args.rendering, Extent::Host)?;
+    let mut renderer = Renderer::new(gadget, &params, &args.rendering, Extent::Host)?;
     if renderer.shape() != gadget.shape_with(&params) {
         bail!(Exit::Usage("that policy is about pods, so it needs a cluster".into()));
     }
+    renderer.begin()?;
     let printer = Printer::new(renderer);
     // Signals are caught before anything is attached, so that an early Ctrl-C ends the run cleanly too.
     let mut interrupts = Interrupts::catch()?;
@@ -105,7 +106,7 @@ fn tracer(cgroups: &[PathBuf]) -> anyhow::Result<Tracer> {
 }
 
 fn conclude(report: &Report, printer: &Printer) -> anyhow::Result<()> {
-    let written = printer.finish();
+    let written = printer.finish(report.events.seen);
     for warning in report.warnings.iter().filter(|warning| *warning != NO_MATCH) {
         note(&format!("warning: {warning}"));
     }

@@ -55,8 +55,8 @@ impl Printer {
     }
 
     /// Fails if any write did.
-    pub fn finish(&self) -> io::Result<()> {
-        let finished = self.0.renderer.lock().finish();
+    pub fn finish(&self, seen: u64) -> io::Result<()> {
+        let finished = self.0.renderer.lock().finish(Some(seen));
         self.0.failure.lock().take().map_or(finished, Err)
     }
 }

@@ -9,11 +9,11 @@ use aya_ebpf::macros::{map, uprobe, uretprobe};
 use aya_ebpf::maps::{HashMap, LruHashMap};
 use aya_ebpf::programs::{ProbeContext, RetProbeContext};
 use tracelet_probes::call::Context;
-use tracelet_probes::memory::{Scratch, read_user_or_zero};
+use tracelet_probes::memory::read_user_or_zero;
 use tracelet_probes::records::memory::{ALLOCATIONS, Allocation, AllocationKey, LeakSettings, Site, SiteKey, heap};
 use tracelet_probes::select::{self, Origin};
+use tracelet_probes::stack::image;
 use tracelet_probes::stack::registers::Saved;
-use tracelet_probes::stack::{Level, image};
 use tracelet_probes::summary::{actor, table};
 use tracelet_probes::{Call, Task, field, settings};
 
@@ -38,9 +38,6 @@ struct Asking {
 static ASKING: LruHashMap<u64, Asking> = LruHashMap::with_max_entries(8192, 0);
 #[map]
 static OUTSTANDING: HashMap<AllocationKey, Allocation> = HashMap::with_max_entries(ALLOCATIONS, 0);
-/// The last thread to have used this CPU's room for a stack. A kernel may preempt these programs.
-#[map]
-static ROOM_USER: Scratch<u64> = Scratch::with_slots(1);
 
 #[inline(always)]
 fn thread() -> u64 {
@@ -136,14 +133,8 @@ fn allocated(context: RetProbeContext) {
 
 #[inline(always)]
 fn keep(origin: Origin, call: Call, address: u64, bytes: u64) -> Option<()> {
-    let (task, seat, user): (Task, _, *mut u64) = (Task::current(), origin.first_seat(), ROOM_USER.take(0)?);
-    // SAFETY: a map value.
-    unsafe { user.write_volatile(thread()) };
-    let stack: u64 = stacks().capture_user(origin, call, Level::Task, task).into();
-    // SAFETY: as above.
-    if unsafe { user.read_volatile() } != thread() {
-        return None;
-    }
+    let (task, seat): (Task, _) = (Task::current(), origin.first_seat());
+    let stack: u64 = stacks().capture_user(origin, call)?.into();
     let site = Site { samples: 0, actor: actor(task), image: image(task, select::node_pid_level()) };
     let row = table::row(table_of(seat), &SiteKey { slot: table::slot(seat), stack }, &site)?;
     OUTSTANDING.insert(&key_of(address), &Allocation { bytes, stack }, BPF_ANY.into()).ok()?;

@@ -111,16 +111,12 @@ fn count_received(origin: Origin, socket: Object, bytes: u64) {
 #[inline(always)]
 fn count(origin: Origin, socket: Socket, add: impl Fn(Counters<Traffic>)) -> Option<()> {
     let task = Task::current();
-    let mut ends = socket.ends();
+    let ends = socket.connected_ends();
     let ip_version = if ends.local[0] | ends.local[1] == 0 && ends.local[2] == mapped(0)[2] { 4 } else { 6 };
     let pid: u32 = task.pid();
     let origin = SETTINGS.filter(origin, |settings| {
         (settings.pid == 0 || settings.pid == pid) && (settings.ip_version == 0 || settings.ip_version == ip_version)
     })?;
-    // The last bytes may be read after the connection has closed.
-    if ends.local_port == 0 {
-        ends.local_port = socket.source_port();
-    }
     let mut key = TrafficKey { slot: Default::default(), ends, pid: pid.into() };
     let blank = Traffic { counters: [0; 5], actor: actor(task) };
     origin.each(|seat| {

@@ -1,5 +1,6 @@
 //! What the probes share that follow sockets and packets.
 
+pub mod buffer;
 pub mod owners;
 pub mod socket;
 pub mod traffic;
@@ -24,22 +25,21 @@ pub trait PacketProbe {
     fn owner_noted(_origin: Origin, _slot: u32) {}
 }
 
-/// Declares the map of owners and the programs of a [`PacketProbe`].
+/// Declares the map `OWNERS` and the programs of a [`PacketProbe`].
 #[macro_export]
 macro_rules! packet_programs {
     ($probe:ty) => {
         $crate::saved_arguments!();
         $crate::stacks!();
 
+        #[aya_ebpf::macros::map]
+        static OWNERS: $crate::network::owners::Owners = $crate::network::owners::Owners::new();
+
         const _: () = {
-            use aya_ebpf::macros::{cgroup_skb, map};
+            use aya_ebpf::macros::cgroup_skb;
             use aya_ebpf::programs::SkBuffContext;
-            use $crate::network::owners::Owners;
             use $crate::network::traffic::observe;
             use $crate::{Call, entry, exit};
-
-            #[map]
-            static OWNERS: Owners = Owners::new();
 
             #[cgroup_skb(ingress)]
             fn packet_received(context: SkBuffContext) -> i32 {
@@ -54,7 +54,7 @@ macro_rules! packet_programs {
             // int tcp_connect(struct sock *sk)
             #[entry]
             fn owner_connects(call: Call) {
-                OWNERS.note_connector::<$probe>(call, 0, stacks());
+                OWNERS.note_user::<$probe>(call, 0, stacks());
             }
 
             // int udp_sendmsg(struct sock *sk, struct msghdr *msg, size_t len), and udpv6_sendmsg

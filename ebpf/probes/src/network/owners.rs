@@ -57,8 +57,9 @@ impl Owners {
         entry.stack
     }
 
+    /// For a function whose first argument is a socket that has its peer.
     #[inline(always)]
-    pub fn note_connector<P: PacketProbe>(&self, call: Call, slot: u32, stacks: Stacks) {
+    pub fn note_user<P: PacketProbe>(&self, call: Call, slot: u32, stacks: Stacks) {
         let socket = Socket::typed(Object(call.arg(0)));
         self.note_caller::<P>(socket, false, (call, slot, stacks), || socket.remote_port());
     }

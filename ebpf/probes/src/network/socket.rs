@@ -85,6 +85,13 @@ impl Socket {
         Ends { local, remote, local_port, remote_port, namespace: self.namespace_id() }
     }
 
+    /// Of a full socket, also after its connection has closed and given its port back.
+    #[inline(always)]
+    pub fn connected_ends(self) -> Ends {
+        let ends: Ends = self.ends();
+        if ends.local_port == 0 { Ends { local_port: self.source_port(), ..ends } } else { ends }
+    }
+
     #[inline(always)]
     fn ipv6_address(self, offset: u32) -> Address {
         if self.typed {

@@ -1,27 +1,21 @@
 //! The packets that sockets send and receive, as two programs on the root cgroup see them.
 
-use core::mem::MaybeUninit;
+use aya_ebpf::helpers::generated::{bpf_get_socket_cookie, bpf_skb_cgroup_id};
 
-use aya_ebpf::bindings::__sk_buff;
-use aya_ebpf::helpers::generated::{bpf_get_socket_cookie, bpf_skb_cgroup_id, bpf_skb_load_bytes};
-
-use crate::Object;
-use crate::memory::{at_most, atomic_add, now};
+use crate::memory::now;
 use crate::records::Header;
 use crate::records::headers::{self, Bytes, Headers};
-use crate::records::network::{Ends, PACKET_OUTGOING, Packet};
+use crate::records::network::{Ends, Owner, PACKET_OUTGOING, Packet};
 use crate::select::{self, Origin};
-use aya_ebpf::maps::PerCpuArray;
 use aya_ebpf::programs::SkBuffContext;
 use zerocopy::FromBytes;
 
 use super::PacketProbe;
+use super::buffer::Buffer;
 use super::owners::Owners;
 use super::socket::Socket;
 
 const PASS: i32 = 1;
-/// One for each run that can be preempted or interrupted on a CPU at one time. A further one is counted as lost.
-const SLOTS: u32 = 8;
 
 /// Shows a packet to the probe if its socket is selected, and always lets it pass.
 #[inline(always)]
@@ -43,21 +37,6 @@ fn inspect<P: PacketProbe>(buffer: Buffer, outgoing: bool, owners: &'static Owne
     P::inspect(&Traffic { origin, outgoing, headers, buffer, owners })
 }
 
-#[derive(Clone, Copy)]
-struct Buffer(*mut __sk_buff);
-
-impl Bytes for Buffer {
-    #[inline(always)]
-    fn get<T: FromBytes>(self, offset: u32) -> Option<T> {
-        let mut value = MaybeUninit::<T>::uninit();
-        // SAFETY: the helper fills `value` when it succeeds, and any bytes are a valid `T`.
-        unsafe {
-            let result = bpf_skb_load_bytes(self.0.cast(), offset, value.as_mut_ptr().cast(), size_of::<T>() as u32);
-            (result == 0).then(|| value.assume_init())
-        }
-    }
-}
-
 /// One packet. The `local` end of its headers is the socket's.
 pub struct Traffic {
     pub origin: Origin,
@@ -70,8 +49,7 @@ pub struct Traffic {
 impl Traffic {
     #[inline(always)]
     pub fn payload_len(&self) -> u32 {
-        // SAFETY: the program's context.
-        unsafe { (&raw const (*self.buffer.0).len).read_volatile() }.saturating_sub(self.headers.payload_offset)
+        self.buffer.length().saturating_sub(self.headers.payload_offset)
     }
 
     #[inline(always)]
@@ -82,10 +60,7 @@ impl Traffic {
     /// Always a full socket: the listener, until a handshake is complete.
     #[inline(always)]
     pub fn socket(&self) -> Socket {
-        // SAFETY: the program's context.
-        let pointer: usize = unsafe { (&raw const (*self.buffer.0).__bindgen_anon_2).cast::<usize>().read_volatile() };
-        // The verifier allows no arithmetic on this pointer, but does on a copy that a helper has made.
-        Socket::at(Object(&raw const pointer as usize).read_pointer(0))
+        self.buffer.socket()
     }
 
     /// A number that no other socket has had.
@@ -95,12 +70,18 @@ impl Traffic {
         unsafe { bpf_get_socket_cookie(self.buffer.0.cast()) }
     }
 
+    /// Overwrites `owner` with the process that uses the socket, and gives a header with its stack.
+    #[inline(always)]
+    pub fn find_owner(&self, owner: &mut Owner) -> Header {
+        let stack: u32 = self.owners.find(self.origin.cgroup, self.socket(), self.headers.protocol, owner);
+        Header { cgroup: self.origin.cgroup, time: now(), mount_namespace: owner.mount_namespace.into() }
+            .with_stack(stack)
+    }
+
     #[inline(always)]
     fn describe(&self, packet: &mut Packet) {
         let (headers, socket) = (&self.headers, self.socket());
-        let stack: u32 = self.owners.find(self.origin.cgroup, socket, headers.protocol, &mut packet.owner);
-        let mount_namespace = packet.owner.mount_namespace.into();
-        packet.header = Header { cgroup: self.origin.cgroup, time: now(), mount_namespace }.with_stack(stack);
+        packet.header = self.find_owner(&mut packet.owner);
         // SAFETY: the program's context.
         let received_as = unsafe { (&raw const (*self.buffer.0).pkt_type).read_volatile() };
         packet.packet_type = if self.outgoing { PACKET_OUTGOING } else { received_as as u8 };
@@ -112,70 +93,26 @@ impl Traffic {
     /// Reports the packet to the Traces of `origin`, with up to `N` bytes of its payload. Unless `N` is 0, it must have some.
     #[inline(always)]
     pub fn submit<const N: usize>(&self, origin: Origin, slots: &Slots<N>) {
-        let Some(slot) = slots.claim() else { return origin.count_lost() };
-        self.describe(&mut slot.record.packet);
-        match self.copy_payload(&mut slot.record.payload) {
-            Some(len) => origin.submit_prefix(&slot.record, size_of::<Packet>() + len),
+        let Some(mut record) = slots.claim() else { return origin.count_lost() };
+        self.describe(&mut record.packet);
+        match self.copy_payload(0, &mut record.payload) {
+            Some(len) => origin.submit_prefix(&*record, size_of::<Packet>() + len),
             None => origin.count_lost(),
         }
-        slot.add_users(-1);
     }
 
+    /// Copies as much as fits, from `start` on, and gives how much that is. There must be some.
     #[inline(always)]
-    fn copy_payload<const N: usize>(&self, target: &mut [u8; N]) -> Option<usize> {
-        let Some(last) = N.checked_sub(1) else { return Some(0) };
-        // The verifier must see that the length is not 0.
-        let len = at_most((self.payload_len() as usize).wrapping_sub(1), last) + 1;
-        let (offset, target) = (self.headers.payload_offset, target.as_mut_ptr().cast());
-        // SAFETY: `target` has room for `len` bytes.
-        (unsafe { bpf_skb_load_bytes(self.buffer.0.cast(), offset, target, len as u32) } == 0).then_some(len)
+    pub fn copy_payload<const N: usize>(&self, start: u32, target: &mut [u8; N]) -> Option<usize> {
+        self.buffer.copy(self.headers.payload_offset + start, self.payload_len().wrapping_sub(start), target)
     }
 }
 
 #[repr(C)]
-struct Record<const N: usize> {
+pub struct Record<const N: usize> {
     packet: Packet,
     payload: [u8; N],
 }
 
-#[repr(C)]
-struct Slot<const N: usize> {
-    users: u64,
-    record: Record<N>,
-}
-
-impl<const N: usize> Slot<N> {
-    #[inline(always)]
-    fn add_users(&mut self, change: i64) -> u64 {
-        // SAFETY: a map value.
-        unsafe {
-            atomic_add(&raw mut self.users, change as u64);
-            (&raw const self.users).read_volatile()
-        }
-    }
-}
-
-/// Room to build records in; declare it with `#[map]`. Unlike a tracing program, a cgroup program can be
-/// preempted or interrupted by itself, so each run claims a slot.
-#[repr(transparent)]
-pub struct Slots<const N: usize>(PerCpuArray<Slot<N>>);
-
-impl<const N: usize> Slots<N> {
-    #[expect(clippy::new_without_default, reason = "a map is only ever a static")]
-    pub const fn new() -> Self {
-        Self(PerCpuArray::with_max_entries(SLOTS, 0))
-    }
-
-    #[inline(always)]
-    fn claim(&self) -> Option<&'static mut Slot<N>> {
-        for index in 0..SLOTS {
-            // SAFETY: only `users` is touched until it shows that no other run has the slot.
-            let slot = unsafe { &mut *self.0.get_ptr_mut(index)? };
-            if slot.add_users(1) == 1 {
-                return Some(slot);
-            }
-            slot.add_users(-1);
-        }
-        None
-    }
-}
+/// Room for packets with up to `N` bytes of their payload; declare it with `#[map]`.
+pub type Slots<const N: usize> = crate::slots::Slots<Record<N>>;

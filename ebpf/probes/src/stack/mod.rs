@@ -8,6 +8,7 @@ mod unwind;
 
 use aya_ebpf::Global;
 use aya_ebpf::bindings::{BPF_F_USER_STACK, BPF_NOEXIST};
+use aya_ebpf::helpers::bpf_get_current_pid_tgid;
 use aya_ebpf::maps::LruHashMap;
 pub use programs::Programs;
 use tracelet_records::Header;
@@ -61,6 +62,8 @@ macro_rules! stacks {
 #[repr(C)]
 #[derive(zerocopy::FromBytes)]
 pub struct Room {
+    /// The last thread to have used it.
+    user: u64,
     workspace: Workspace,
     stack: Stack,
 }
@@ -97,16 +100,23 @@ impl Stacks {
         self.keep(origin, call, level, witness, true)
     }
 
-    /// The same without the kernel's frames.
+    /// The same without the kernel's frames, for a uprobe. `None` if it was preempted, and another thread has used its room.
     #[inline(always)]
-    pub fn capture_user(self, origin: Origin, call: Call, level: Level, witness: Task) -> u32 {
-        self.keep(origin, call, level, Some(witness), false)
+    pub fn capture_user(self, origin: Origin, call: Call) -> Option<u32> {
+        let id: u32 = self.keep(origin, call, Level::Task, Some(Task::current()), false);
+        let user = |room: &mut Room| {
+            // SAFETY: a map value.
+            unsafe { (&raw const room.user).read_volatile() }
+        };
+        (id == 0 || self.room.take(Level::Task as u32).map(user) == Some(bpf_get_current_pid_tgid())).then_some(id)
     }
 
     #[inline(always)]
     fn keep(self, origin: Origin, call: Call, level: Level, witness: Option<Task>, with_kernel: bool) -> u32 {
         let (Some(wanting), slot) = (origin.marked(Mark::Stacks), level as u32) else { return 0 };
-        let Some(Room { workspace, stack }) = self.room.take(slot) else { return 0 };
+        let Some(Room { user, workspace, stack }) = self.room.take(slot) else { return 0 };
+        // SAFETY: a map value.
+        unsafe { (&raw mut *user).write_volatile(bpf_get_current_pid_tgid()) };
         stack.image = witness.map_or(Image::default(), |task| image(task, select::node_pid_level()));
         let hash: u64 = if self.always_unwinds || UNWINDS.load() != 0 {
             self.unwinder.fill(stack, workspace, wanting.first_seat(), &call, witness.is_some(), with_kernel)

@@ -32,6 +32,12 @@ impl Saved {
         self.0.read(PLACES.sp as u32 * 8)
     }
 
+    /// Of a Go program.
+    #[inline(always)]
+    pub fn goroutine(self) -> u64 {
+        self.0.read(crate::call::register::GOROUTINE as u32 * 8)
+    }
+
     /// False for a kernel thread, and for a 32-bit program.
     #[inline(always)]
     pub fn is_native(self) -> bool {

@@ -181,7 +181,8 @@ async fn attend(args: &Args, watched: &mut Watched, ending: &CancellationToken) 
     let lease = Lease::hold(watched, args.keepalive);
     ending.run_until_cancelled(begin(watched, &lease)).await.ok_or(Exit::Interrupted)??;
     let params: Params = RunParameters::now(gadget, watched).await;
-    let renderer = Renderer::new(gadget, &params, &args.rendering, args.target.extent())?;
+    let mut renderer = Renderer::new(gadget, &params, &args.rendering, args.target.extent())?;
+    renderer.begin()?;
     let mut view = View::new(gadget, watched, renderer, Start::Run);
     if gadget.operations.contains(&Operation::Start) {
         note(&announcement(gadget, view.shape, watched));

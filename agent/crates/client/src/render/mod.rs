@@ -3,6 +3,7 @@
 //! A [`Renderer`] is given an agent's JSON, or the values of a run in the same process. It knows a gadget only by
 //! its description.
 
+mod capture;
 mod cell;
 mod columns;
 mod functions;
@@ -21,6 +22,7 @@ use std::io;
 use std::io::{IsTerminal as _, Write};
 use std::time::Duration;
 
+use capture::Capture;
 pub use columns::COMMON as COMMON_COLUMNS;
 use graph::Graph;
 use indicatif::ProgressBar;
@@ -65,6 +67,9 @@ pub enum Format {
     Dot,
     /// What allows all that was seen: NetworkPolicies for network-graph, a securityContext for capabilities
     Policy,
+    /// pcapng, for tcpdump, to be read by Wireshark
+    #[value(alias = "pcapng")]
+    Pcap,
 }
 
 /// The flags that choose how a result is printed.
@@ -104,6 +109,7 @@ pub struct Renderer {
     terminal: Terminal,
     table: Table,
     graph: Graph,
+    capture: Option<Capture>,
     progress: Option<ProgressBar>,
     out: Box<dyn Write + Send>,
 }
@@ -116,6 +122,7 @@ impl Renderer {
             _ if renderer.is_err() || !io::stdout().is_terminal() => renderer,
             Format::Svg => Err("-o svg writes a picture; send it to a file, with > profile.svg".into()),
             Format::Pprof => Err("-o pprof writes binary data; send it to a file, with > profile.pb.gz".into()),
+            Format::Pcap => Err("-o pcap writes binary data; send it to a file, or to | wireshark -k -i -".into()),
             _ => renderer,
         }
         .map_err(|misuse| Exit::Usage(misuse).into())
@@ -139,8 +146,13 @@ impl Renderer {
                     gadget.name
                 ));
             }
-            Format::Dot | Format::Policy if query.grouping.is_some() => {
-                return Err("a graph or a policy is made of single events, so it does not go with `by`".into());
+            Format::Pcap if !Capture::suits(gadget) => {
+                return Err(format!("{} captures no packets; pcap is for tcpdump", gadget.name));
+            }
+            Format::Dot | Format::Policy | Format::Pcap if query.grouping.is_some() => {
+                return Err(
+                    "a graph, a policy or a capture is made of single events, so it does not go with `by`".into()
+                );
             }
             Format::Dot if !Graph::suits(gadget) => {
                 return Err(format!("{} makes no graph; dot is for network-graph", gadget.name));
@@ -163,6 +175,7 @@ impl Renderer {
             terminal,
             table,
             graph: Graph::default(),
+            capture: (format == Format::Pcap).then(Capture::new).transpose().map_err(|error| error.to_string())?,
             progress: None,
             out,
         })
@@ -231,6 +244,9 @@ impl Renderer {
 
     /// Takes events or whole documents. One that is not JSON, such as folded stacks, is given as text.
     pub fn show_values(&mut self, values: &[Value]) -> io::Result<()> {
+        if self.capture.is_some() {
+            return self.write_capture(|capture| values.iter().try_for_each(|event| capture.add(event)));
+        }
         for alike in values.chunk_by(|a, b| a.as_str().is_none() && b.as_str().is_none()) {
             let rendered: anyhow::Result<Vec<u8>> = match (self.format, alike) {
                 (Format::Svg | Format::Pprof | Format::Folded, [profile, ..]) => self.stacks(profile),
@@ -245,9 +261,22 @@ impl Renderer {
         Ok(())
     }
 
-    /// Writes what could not be written before the end.
-    pub fn finish(&mut self) -> io::Result<()> {
+    /// Writes what must come first, so that a program that reads it need not wait for an event.
+    pub fn begin(&mut self) -> io::Result<()> {
+        self.write_capture(|_| Ok(()))
+    }
+
+    fn write_capture(&mut self, add: impl FnOnce(&mut Capture) -> anyhow::Result<()>) -> io::Result<()> {
+        let Some(capture) = &mut self.capture else { return Ok(()) };
+        let bytes: Vec<u8> =
+            add(capture).map(|()| capture.take()).map_err(|error| io::Error::other(format!("{error:#}")))?;
+        self.write(&bytes)
+    }
+
+    /// Writes what could not be written before the end. `seen` is how many events it would have had with none missing.
+    pub fn finish(&mut self, seen: Option<u64>) -> io::Result<()> {
         self.progress = None;
+        self.write_capture(|capture| seen.map_or(Ok(()), |seen| capture.account(seen)))?;
         if self.format != Format::Dot {
             return Ok(());
         }

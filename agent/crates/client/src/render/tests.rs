@@ -39,7 +39,7 @@ fn render(gadget: &Gadget, options: &Options, terminal: Terminal, values: &[Valu
     let mut renderer =
         Renderer::writing_to(Box::new(out.clone()), terminal, gadget, &Default::default(), options, Extent::Namespace)?;
     values.iter().for_each(|value| renderer.show_documents(vec![value.to_string().into()]).unwrap());
-    renderer.finish().unwrap();
+    renderer.finish(None).unwrap();
     Ok(String::from_utf8(out.0.lock().clone()).unwrap())
 }
 

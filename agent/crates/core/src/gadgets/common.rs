@@ -79,11 +79,12 @@ impl Gadget {
     pub fn takes(&self, key: &str) -> bool {
         let has_events: bool = self.shape == Shape::Events;
         !self.fields.is_empty()
+            && self.parameters.iter().all(|own| own.key != key)
             && match key {
                 WHERE | REDACT => has_events || matches!(self.shape, Shape::Top | Shape::Snapshot | Shape::Recorder),
                 BY => has_events,
                 ANCESTRY => has_events && self.fields.iter().any(|field| field.key == self.process.key),
-                STACK => has_events && self.scope != Scope::Cluster,
+                STACK => has_events && self.has_stacks,
                 HOST => matches!(self.scope, Scope::Container | Scope::Pod),
                 _ => false,
             }

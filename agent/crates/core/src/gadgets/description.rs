@@ -151,6 +151,8 @@ pub struct Gadget {
     pub item_fields: &'static [Field],
     /// The field that holds the id of an event's process, if it is among its fields.
     pub process: Field,
+    /// Whether a stack leads to each of its events.
+    pub has_stacks: bool,
     /// What precedes the cause when it cannot start.
     pub start_failure: &'static str,
     /// How the outputs of several nodes are joined.
@@ -173,6 +175,7 @@ impl Gadget {
         fields: &[],
         item_fields: &[],
         process: common::PID.field(),
+        has_stacks: true,
         start_failure: "failed to create tracer",
         merge: Merge::Events,
     };

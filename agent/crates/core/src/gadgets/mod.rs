@@ -20,12 +20,14 @@ pub mod opensnoop;
 pub mod process_collector;
 pub mod processtop;
 pub mod profile;
+pub mod requests;
 pub mod seccomp;
 pub mod sigsnoop;
 pub mod snisnoop;
 pub mod socket_collector;
 pub mod tcp_connections;
 pub mod tcpdrop;
+pub mod tcpdump;
 pub mod tcpretrans;
 pub mod tcptop;
 pub mod traceloop;
@@ -78,6 +80,8 @@ static ALL: &[&Gadget] = &[
     &walltime::GADGET,
     &offcpu::GADGET,
     &memleak::GADGET,
+    &requests::GADGET,
+    &tcpdump::GADGET,
 ];
 
 /// Inspektor Gadget's current names.

@@ -24,5 +24,6 @@ pub static GADGET: Gadget = Gadget {
         `deploy/objectsnoop-rbac.yaml` to let it see more. New kinds are found within 10 s.",
     scope: Scope::Cluster,
     fields: FIELDS,
+    has_stacks: false,
     ..Gadget::EVENTS
 };

@@ -5,6 +5,7 @@ pub mod cgroup_paths;
 pub mod output_cutter;
 pub mod packets;
 pub mod parameters;
+pub mod requests;
 pub mod ring_records;
 pub mod symbols;
 
@@ -67,6 +68,7 @@ mod tests {
             output_cutter::check(&data);
             packets::check(&data);
             parameters::check(&data);
+            requests::check(&data);
             ring_records::check(&data);
             symbols::check(&data);
         }

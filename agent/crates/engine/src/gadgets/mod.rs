@@ -15,6 +15,7 @@ mod snapshot;
 pub(crate) mod summary;
 mod syscall;
 mod system;
+mod uprobes;
 
 pub use network::endpoint;
 use tracelet_core::gadgets::Gadget;

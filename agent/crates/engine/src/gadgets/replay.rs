@@ -32,10 +32,12 @@ pub fn replay(gadget: &Gadget, params: &Params, records: &[&[u8]], source: &Sour
         (_, "walltime") => walltime::replay(records, params, source, output),
         // Their probes' records differ, but they write their results alike.
         (_, "profile" | "offcpu" | "memleak") => profile::replay(records, params, source, output),
+        (_, "requests") => network::requests::replay(records, source, output),
         (_, "seccomp") => syscall::seccomp::replay(records, source, output),
         (_, "snisnoop") => network::snisnoop::replay(records, source, output),
         (_, "socket-collector") => network::socket_collector::replay(records, source, output),
         (_, "tcpdrop") => network::tcpdrop::replay(records, source, output),
+        (_, "tcpdump") => network::tcpdump::replay(records, source, output),
         (_, "tcptop") => top::replay::<Traffic>(records, params, source, output),
         (_, "traceloop") => syscall::traceloop::events::replay(records, source, output),
         (_, other) => unreachable!("{other} has no decoder, and no way to replay its records"),
@@ -57,9 +59,13 @@ pub(super) fn feed(handler: &mut dyn Handler, records: &[&[u8]], source: &Source
 }
 
 /// An IPv4 address that ends in 1 is a pod's, and one that ends in 2 a Service's.
-pub(super) struct Peers;
+pub(super) fn peers() -> network::peers::Peers {
+    network::peers::Peers { lookup: Some(Arc::new(ByLastByte)), tenant: None }
+}
 
-impl PeerLookup for Peers {
+struct ByLastByte;
+
+impl PeerLookup for ByLastByte {
     fn peer(&self, address: IpAddr) -> Poll<Option<Arc<Peer>>> {
         let kind: PeerKind = match address {
             IpAddr::V4(address) if address.octets()[3] == 1 => PeerKind::Pod,

@@ -129,7 +129,9 @@ impl Hook {
         let prefix: &str = match program {
             Code::BtfTracePoint(_) | Code::RawTracePoint(_) => TRACEPOINT_TYPE,
             Code::Iter(_) => ITERATOR_TYPE,
-            Code::PerfEvent(_) | Code::CgroupSkb(_) | Code::UProbe(_) => return self.targets.first().copied(),
+            Code::PerfEvent(_) | Code::CgroupSkb(_) | Code::SocketFilter(_) | Code::UProbe(_) => {
+                return self.targets.first().copied();
+            }
             _ => "",
         };
         self.targets.iter().copied().find(|target| layout.has_hook(&format!("{prefix}{target}")))

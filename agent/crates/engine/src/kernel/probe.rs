@@ -187,6 +187,11 @@ impl Probe {
         super::uprobe::attach(self.instance.attached.lock().program(program)?, file, offset, on_return)
     }
 
+    /// Has a program filter what a socket receives, for as long as that is open.
+    pub(crate) fn attach_to_socket(&self, program: &str, socket: BorrowedFd<'_>) -> anyhow::Result<()> {
+        Ok(sys::attach_filter(self.instance.attached.lock().program(program)?, socket)?)
+    }
+
     /// Runs a program `frequency` times a second on each online CPU. Call it often: CPUs come and go, and a timer
     /// does not come back with its CPU.
     pub fn keep_timers(&mut self, program: &str, frequency: u64) -> anyhow::Result<()> {

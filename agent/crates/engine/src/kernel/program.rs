@@ -47,12 +47,13 @@ impl Program {
             Code::RawTracePoint(program) => program.load(),
             Code::PerfEvent(program) => program.load(),
             Code::CgroupSkb(program) => program.load(),
+            Code::SocketFilter(program) => program.load(),
             _ => Err(ProgramError::UnexpectedProgramType),
         };
         loaded.map_err(|error| refusal(error).context(format!("loading the probe for {target}")))
     }
 
-    /// Iterators, uprobes, perf events and cgroup programs are left to their gadget, which knows where they go.
+    /// Iterators, uprobes, perf events, cgroup programs and socket filters are left to their gadget, which knows where they go.
     pub fn attach(&self, object: &mut Ebpf, tracefs: &mut Option<Tracefs>) -> anyhow::Result<Option<Link>> {
         let context = || format!("attaching to {}", self.target);
         let attached: Result<FdLink, ProgramError> = match object.program_mut(&self.name) {

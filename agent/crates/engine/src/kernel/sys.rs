@@ -93,3 +93,13 @@ unsafe fn open<T: IntoBytes + Immutable>(command: u32, attributes: &[T]) -> io::
     // SAFETY: the caller's promise.
     unsafe { Ok(OwnedFd::from_raw_fd(call(command, attributes)? as RawFd)) }
 }
+
+pub fn attach_filter(program: BorrowedFd<'_>, socket: BorrowedFd<'_>) -> io::Result<()> {
+    const SO_ATTACH_BPF: libc::c_int = 50;
+    let (program, length): (libc::c_int, libc::socklen_t) = (program.as_raw_fd(), size_of::<libc::c_int>() as _);
+    // SAFETY: the option's value is a descriptor, and has that length.
+    let result: libc::c_int = unsafe {
+        libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, SO_ATTACH_BPF, (&raw const program).cast(), length)
+    };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}

@@ -49,6 +49,7 @@ pub struct Symbol {
 pub struct Elf {
     pub file: File,
     pub is_64_bit: bool,
+    machine: u16,
     segments: Vec<Part>,
     /// Each with the place of its title.
     sections: Vec<(Part, u32)>,
@@ -116,7 +117,19 @@ impl Elf {
         let titles: Option<Vec<u8>> = sections
             .get(usize::from(header.e_shstrndx(endian)))
             .and_then(|(titles, _)| read_bytes(&file, titles.offset, titles.size.min(TITLES_BYTES)));
-        Some(Self { file, is_64_bit: header.is_class_64(), segments, sections, titles: titles.unwrap_or_default() })
+        Some(Self {
+            file,
+            is_64_bit: header.is_class_64(),
+            machine: header.e_machine(endian),
+            segments,
+            sections,
+            titles: titles.unwrap_or_default(),
+        })
+    }
+
+    /// Whether it has 64-bit code for this machine, rather than for an emulator.
+    pub fn is_native(&self) -> bool {
+        self.is_64_bit && self.machine == if cfg!(target_arch = "aarch64") { elf::EM_AARCH64 } else { elf::EM_X86_64 }
     }
 
     pub fn bytes(&self) -> usize {
@@ -197,18 +210,23 @@ impl Elf {
         })
     }
 
-    /// The addresses of these symbols. Only the first 8 MiB of a table's strings are searched.
+    /// The addresses of these symbols.
     pub fn find_all(&self, names: &[&str]) -> Vec<Option<u64>> {
+        self.extents(names).into_iter().map(|extent| Some(extent?.start)).collect()
+    }
+
+    /// The same with their ends. Only the first 8 MiB of a table's strings are searched.
+    pub fn extents(&self, names: &[&str]) -> Vec<Option<Range<u64>>> {
         let places: FxHashMap<&[u8], usize> = names.iter().map(|name| name.as_bytes()).zip(0..).collect();
         let longest: usize = names.iter().map(|name| name.len()).max().unwrap_or(0);
-        let mut found: Vec<Option<u64>> = vec![None; names.len()];
+        let mut found: Vec<Option<Range<u64>>> = vec![None; names.len()];
         for (symbols, strings) in [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter().filter_map(|kind| self.symbols(kind)) {
             let strings: Vec<u8> =
                 read_bytes(&self.file, strings.offset, strings.size.min(8 << 20)).unwrap_or_default();
             for symbol in symbols {
                 let rest: &[u8] = strings.get(symbol.name as usize..).unwrap_or_default();
                 if let Some(&place) = places.get(until_nul(rest.get(..=longest).unwrap_or(rest))) {
-                    found[place] = Some(symbol.address);
+                    found[place] = Some(symbol.address..symbol.address.saturating_add(symbol.size));
                 }
             }
         }

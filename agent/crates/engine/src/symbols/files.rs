@@ -55,9 +55,26 @@ pub fn witnesses(cgroup_folder: &Path) -> impl Iterator<Item = PathBuf> {
 /// The ids of a container's processes.
 pub fn processes(cgroup_folder: &Path) -> impl Iterator<Item = u32> {
     // crun puts the processes one level down.
-    let lists =
-        ["cgroup.procs", "container/cgroup.procs"].into_iter().flat_map(|list| File::open(cgroup_folder.join(list)));
-    lists.flat_map(|list| BufReader::new(list).lines().map_while(|line| line.ok()?.parse().ok()))
+    ["cgroup.procs", "container/cgroup.procs"].map(|list| cgroup_folder.join(list)).into_iter().flat_map(listed)
+}
+
+/// The same with those of all cgroups below it, as far as `most_cgroups` go.
+pub fn nested_processes(cgroup_folder: &Path, most_cgroups: usize) -> impl Iterator<Item = u32> {
+    let (mut folders, mut room): (Vec<PathBuf>, usize) = (vec![cgroup_folder.into()], most_cgroups);
+    let next_list = move || {
+        let folder: PathBuf = folders.pop()?;
+        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+        for child in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).take(room) {
+            folders.push(child.path());
+            room -= 1;
+        }
+        Some(folder.join("cgroup.procs"))
+    };
+    std::iter::from_fn(next_list).flat_map(listed)
+}
+
+fn listed(list: PathBuf) -> impl Iterator<Item = u32> {
+    File::open(list).into_iter().flat_map(|list| BufReader::new(list).lines().map_while(|line| line.ok()?.parse().ok()))
 }
 
 /// Follows no link.

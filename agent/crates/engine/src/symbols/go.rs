@@ -2,15 +2,18 @@
 //! layout of Go 1.18 and later, for 64-bit machines.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt as _;
 
 use gimli::{EndianSlice, NativeEndian, Reader as _};
 
-use super::elf::{Elf, read_one, read_table};
+use super::elf::{Elf, read_bytes, read_one, read_table};
 
 const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
 /// How much is read of one function's changes to the stack pointer.
 const CHANGES_BYTES: usize = 1024;
+/// How much of the names is searched.
+const NAMES_BYTES: u64 = 8 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Table {
@@ -48,6 +51,28 @@ impl Table {
             let [entry, description] = std::mem::replace(&mut previous, next);
             Some((self.text.checked_add(entry.into())?, next[0].checked_sub(entry)?.into(), description))
         }))
+    }
+
+    /// The addresses of the functions that have these names, and the places of their descriptions.
+    pub fn find<const N: usize>(self, file: &File, names: [&str; N]) -> [Option<(Range<u64>, u32)>; N] {
+        // The names come first among the table's parts. The standard library's come first among the names.
+        let length: u64 = self.changes.saturating_sub(self.strings).min(NAMES_BYTES);
+        let strings: Vec<u8> = read_bytes(file, self.strings, length).unwrap_or_default();
+        let offsets: [Option<u64>; N] = names.map(|name| {
+            let start: usize = memchr::memmem::find(&strings, format!("\0{name}\0").as_bytes())? + 1;
+            self.strings.checked_add(start as u64)
+        });
+        let (mut found, mut left) = ([const { None }; N], offsets.iter().flatten().count());
+        for (address, size, description) in self.functions(file).into_iter().flatten() {
+            if left == 0 {
+                break;
+            }
+            let name: Option<u64> = self.name_offset(file, description);
+            if let Some(index) = offsets.iter().position(|offset| offset.is_some() && *offset == name) {
+                (found[index], left) = (Some((address..address.saturating_add(size), description)), left - 1);
+            }
+        }
+        found
     }
 
     pub fn name_offset(&self, file: &File, description: u32) -> Option<u64> {

@@ -127,9 +127,9 @@ impl View {
         if self.streams.is_none() && !self.shape.is_lines() {
             self.screen.show(vec![status.output.clone().unwrap_or_default().into()]).await?;
         }
-        self.screen.finish()?;
         let shown = (self.shape == Shape::Events).then_some(self.lines_shown);
         let counts = status.events.filter(|_| self.from_start || self.streams.is_none());
+        self.screen.finish(counts.map(|counts| counts.seen))?;
         if let Some(account) = counts.and_then(|counts| account(counts, shown, self.interleaver.missed)) {
             self.screen.note(&account);
         }
@@ -138,7 +138,7 @@ impl View {
 
     /// Ends without waiting for more.
     pub fn leave(self) -> anyhow::Result<()> {
-        Ok(self.screen.finish()?)
+        Ok(self.screen.finish(None)?)
     }
 
     async fn take_in(&mut self, watched: &Watched) -> anyhow::Result<()> {

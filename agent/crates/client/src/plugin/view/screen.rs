@@ -32,7 +32,7 @@ impl Screen {
     }
 
     /// Does nothing while a write that was given up on is still stuck.
-    pub fn finish(&self) -> io::Result<()> {
-        self.0.try_lock_for(Duration::from_secs(1)).map_or(Ok(()), |mut renderer| renderer.finish())
+    pub fn finish(&self, seen: Option<u64>) -> io::Result<()> {
+        self.0.try_lock_for(Duration::from_secs(1)).map_or(Ok(()), |mut renderer| renderer.finish(seen))
     }
 }

@@ -14,6 +14,7 @@ const MAX_KEYS: usize = 8;
 crate::fields! {
     pub FIELDS:
     COUNT: Integer = "count", "How many events the group had in this interval", column(7);
+    ERRORS: Integer = "errors", "How many of them had an `error`, for a gadget that has that field", column(6);
     BYTES: Bytes = "bytes", "The sum of their `bytes`, for a gadget that has that field", column(9);
     P50: Nanoseconds = "p50", "The median of their `latency`, in its unit", column(9);
     P95: Nanoseconds = "p95", "The 95th percentile", column(9);
@@ -26,6 +27,7 @@ crate::fields! {
 #[derive(Clone, Debug)]
 pub struct Grouping {
     pub(super) keys: Vec<FieldPath>,
+    pub(super) error: Option<Field>,
     pub(super) bytes: Option<Field>,
     pub(super) latency: Option<Field>,
     /// Each field, and whether it sorts downwards.
@@ -53,7 +55,7 @@ impl Grouping {
             return Ok(None);
         }
         let (max_rows, is_part): (usize, bool) = (params.number(MAX_ROWS), params.is_part());
-        let grouping = Self { keys, bytes, latency, order: Vec::new(), max_rows, is_part, schema };
+        let grouping = Self { keys, error: own("error"), bytes, latency, order: Vec::new(), max_rows, is_part, schema };
         let order = params.list(SORT_BY).map(|item| grouping.sort_key(item)).collect::<Result<_, _>>()?;
         Ok(Some(Self { order, ..grouping }))
     }
@@ -76,7 +78,7 @@ impl Grouping {
 
     /// The fields of an event that [`Groups::add`](super::Groups::add) reads.
     pub fn inputs(&self) -> impl Iterator<Item = Field> {
-        self.keys.iter().map(|key| key.field).chain(self.bytes).chain(self.latency)
+        self.keys.iter().map(|key| key.field).chain(self.error).chain(self.bytes).chain(self.latency)
     }
 
     /// The fields of a row.
@@ -84,6 +86,7 @@ impl Grouping {
         let mut columns: Vec<Field> = self.keys.iter().map(|key| self.schema.column_of(key.field)).collect();
         columns.dedup_by_key(|column| column.key);
         columns.push(COUNT.field());
+        columns.extend(self.error.map(|_| ERRORS.field()));
         columns.extend(self.bytes.map(|_| BYTES.field()));
         for mut percentile in [P50, P95, P99].map(Field::from).into_iter().filter(|_| self.latency.is_some()) {
             percentile.kind = self.latency.map_or(Type::Nanoseconds, |latency| latency.kind);

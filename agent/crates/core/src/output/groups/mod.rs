@@ -10,7 +10,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-pub use grouping::{BY, BYTES, COUNT, FIELDS, Grouping, LATENCIES, OVERFLOW, P50, P95, P99};
+pub use grouping::{BY, BYTES, COUNT, ERRORS, FIELDS, Grouping, LATENCIES, OVERFLOW, P50, P95, P99};
 use histogram::Histogram;
 pub(super) use merge::Intervals;
 
@@ -31,6 +31,7 @@ const BUCKET_BYTES: usize = 32;
 #[derive(Clone, Debug, Default)]
 struct Sums {
     count: u64,
+    errors: u64,
     bytes: u64,
     latencies: Histogram,
 }
@@ -38,6 +39,7 @@ struct Sums {
 impl Sums {
     fn merge(&mut self, other: Self) {
         (self.count, self.bytes) = (total([self.count, other.count]), total([self.bytes, other.bytes]));
+        self.errors = total([self.errors, other.errors]);
         self.latencies.merge(other.latencies);
     }
 }
@@ -60,7 +62,8 @@ impl Groups {
     /// `event` has the grouping's [inputs](Grouping::inputs).
     pub fn add(&mut self, grouping: &Grouping, event: &Value) {
         let number = |field: Option<_>| event.get(field?)?.as_integer::<u64>();
-        let mut sums = Sums { count: 1, bytes: number(grouping.bytes).unwrap_or(0), ..Sums::default() };
+        let errors: u64 = grouping.error.and_then(|field| event.text(field)).is_some_and(|it| !it.is_empty()).into();
+        let mut sums = Sums { count: 1, errors, bytes: number(grouping.bytes).unwrap_or(0), ..Sums::default() };
         number(grouping.latency).inspect(|latency| sums.latencies.add(*latency, 1));
         self.add_sums(FieldPath::extract(&grouping.keys, event).to_json(), sums);
     }
@@ -86,7 +89,7 @@ impl Groups {
         for row in line.list(STATS) {
             let number = |field| row.get(field).and_then(Value::as_integer).unwrap_or(0);
             let latencies = Histogram::of_numbers(row.list(LATENCIES));
-            let sums = Sums { count: number(COUNT), bytes: number(BYTES), latencies };
+            let sums = Sums { count: number(COUNT), errors: number(ERRORS), bytes: number(BYTES), latencies };
             let keys = row.members().iter().filter(|(name, _)| FIELDS.iter().all(|field| field.key != name));
             match row.get(OVERFLOW) {
                 Some(_) => self.overflow.merge(sums),
@@ -141,6 +144,9 @@ fn row(key: Option<Value>, sums: &Sums, grouping: &Grouping) -> Value {
     let mut row: Value = key.unwrap_or(Value::Object(Vec::new()));
     row.append(Event::value(|event| {
         event.put(COUNT, sums.count);
+        if grouping.error.is_some() {
+            event.put(ERRORS, sums.errors);
+        }
         if grouping.bytes.is_some() {
             event.put(BYTES, sums.bytes);
         }

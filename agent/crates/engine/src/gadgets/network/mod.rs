@@ -10,11 +10,15 @@ pub mod endpoint;
 pub(super) mod graph;
 mod namespaces;
 mod packets;
+pub(super) mod peers;
+pub(crate) mod requests;
 pub(crate) mod snisnoop;
 pub(super) mod socket_collector;
 mod tcp;
 pub(super) mod tcpdrop;
+pub(super) mod tcpdump;
 mod tcpretrans;
+mod whole_pods;
 
 use crate::tracer::Implementation;
 
@@ -28,6 +32,8 @@ pub const GADGETS: &[&Implementation] = &[
     &snisnoop::IMPLEMENTATION,
     &graph::IMPLEMENTATION,
     &socket_collector::IMPLEMENTATION,
+    &requests::IMPLEMENTATION,
+    &tcpdump::IMPLEMENTATION,
 ];
 
 /// In nanoseconds, like the times of records.

@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::fs::File;
+use std::os::fd::AsFd as _;
 use std::os::unix::fs::MetadataExt as _;
 
 use anyhow::Context as _;
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tracelet_core::containers::{Container, Pod};
+
+use crate::symbols::files;
 
 /// A container can create any number of processes and namespaces, so both are bounded.
 const MAX_NAMESPACES: usize = 1024;
@@ -33,30 +37,33 @@ impl Namespace {
     /// Empty when no process is left.
     pub fn all_of(container: &Container) -> Vec<Self> {
         let mut found = BTreeMap::new();
-        let mut folders = vec![container.cgroup_folder.clone()];
-        let mut room = MAX_CGROUPS;
-        while let Some(folder) = folders.pop() {
-            let processes = fs::read_to_string(folder.join("cgroup.procs")).unwrap_or_default();
-            for namespace in processes.lines().filter_map(|pid| Self::of_process(pid.parse().ok()?).ok()) {
-                if found.len() < MAX_NAMESPACES {
-                    // The first is the oldest, which is the least likely to end soon.
-                    found.entry(namespace.id).or_insert(namespace);
-                }
-            }
-            let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
-            for child in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).take(room) {
-                folders.push(child.path());
-                room -= 1;
+        let processes = files::nested_processes(&container.cgroup_folder, MAX_CGROUPS);
+        for namespace in processes.filter_map(|pid| Self::of_process(pid).ok()) {
+            if found.len() < MAX_NAMESPACES {
+                // The first is the oldest, which is the least likely to end soon.
+                found.entry(namespace.id).or_insert(namespace);
             }
         }
         found.into_values().collect()
     }
 
-    /// `None` once its process has ended or left it.
-    pub fn open(self) -> Option<File> {
+    fn open(self) -> Option<File> {
         File::open(path(self.pid))
             .ok()
             .filter(|file| file.metadata().is_ok_and(|file| file.ino() == u64::from(self.id)))
+    }
+
+    /// Runs `task` on a thread that has entered it, and ends there. `None` once its process has ended or left it.
+    pub fn within<T: Send>(self, task: impl FnOnce() -> anyhow::Result<T> + Send) -> anyhow::Result<Option<T>> {
+        let Some(file) = self.open() else { return Ok(None) };
+        std::thread::scope(|scope| {
+            let visitor = std::thread::Builder::new().spawn_scoped(scope, || {
+                move_into_link_name_space(file.as_fd(), Some(LinkNameSpaceType::Network))
+                    .context("entering a pod's network namespace")?;
+                task().map(Some)
+            })?;
+            visitor.join().ok().context("working in a pod's network namespace")?
+        })
     }
 
     /// Whether everything in it is the pod's own.

@@ -23,16 +23,28 @@ const FIND_OWNERS: &str = "find_owners";
 /// A search for owners visits every open file of the node.
 const SEARCH_PAUSE: u64 = 10 * SECOND;
 
-pub const HOOKS: &[Hook] = &[
-    Hook::new("owner_connects", &["tcp_connect"]),
-    Hook::new("owner_sends4", &["udp_sendmsg"]),
-    Hook::new("owner_sends6", &["udpv6_sendmsg"]).optional(),
+/// Those that a [`Tap`] needs, and those that note the owners of listeners.
+pub const TAP_HOOKS: [Hook; 5] = [
     Hook::new("owner_bound4", &["inet_bind"]),
     Hook::new("owner_bound6", &["inet6_bind"]).optional(),
     Hook::new(FIND_OWNERS, &["task_file"]),
     Hook::new(RECEIVED, &["cgroup ingress"]),
     Hook::new(SENT, &["cgroup egress"]),
 ];
+
+pub const HOOKS: &[Hook] = &{
+    let [bound4, bound6, find_owners, received, sent] = TAP_HOOKS;
+    [
+        Hook::new("owner_connects", &["tcp_connect"]),
+        Hook::new("owner_sends4", &["udp_sendmsg"]),
+        Hook::new("owner_sends6", &["udpv6_sendmsg"]).optional(),
+        bound4,
+        bound6,
+        find_owners,
+        received,
+        sent,
+    ]
+};
 
 /// The packet programs, attached for as long as their probe is.
 #[derive(Default)]
@@ -43,12 +55,7 @@ pub struct Tap {
 
 impl Tap {
     pub fn attach(setup: &mut Setup<'_>) -> anyhow::Result<Self> {
-        let folder = &setup.node.cgroup_root;
-        let root = File::open(folder).with_context(|| format!("opening {}", folder.display()))?;
-        for (name, direction) in [(RECEIVED, CgroupSkbAttachType::Ingress), (SENT, CgroupSkbAttachType::Egress)] {
-            setup.probe.attach_to_cgroup(name, &root, direction).context("attaching to the root cgroup")?;
-        }
-        Ok(Self::default())
+        attach_to_all_sockets(setup).map(|()| Self::default())
     }
 
     /// Its processes may have sockets already.
@@ -67,6 +74,16 @@ impl Tap {
     pub fn idle_for(&self) -> Duration {
         if self.search_wanted { clock::until(self.next_search) } else { Duration::MAX }
     }
+}
+
+/// Attaches the programs of [`RECEIVED`] and [`SENT`].
+pub fn attach_to_all_sockets(setup: &mut Setup<'_>) -> anyhow::Result<()> {
+    let folder = &setup.node.cgroup_root;
+    let root = File::open(folder).with_context(|| format!("opening {}", folder.display()))?;
+    for (hook, direction) in [(RECEIVED, CgroupSkbAttachType::Ingress), (SENT, CgroupSkbAttachType::Egress)] {
+        setup.probe.attach_to_cgroup(hook, &root, direction).context("attaching to the root cgroup")?;
+    }
+    Ok(())
 }
 
 pub fn protocol_name(protocol: u8) -> &'static str {

@@ -1,10 +1,6 @@
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::os::fd::AsFd as _;
 use std::sync::Arc;
 
-use anyhow::Context as _;
-use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tracelet_core::containers::Pod;
 use tracelet_core::event::Event;
 use tracelet_core::event::json::Word;
@@ -41,10 +37,11 @@ impl Handler for Collector {
         };
         let mut listing = Listing { snapshot: Snapshot::sized_for(context.output), sources: BTreeMap::new() };
         for (namespace, owner) in namespaces_to_visit(context)? {
-            let Some(file) = namespace.open() else { continue };
             context.probe.write_settings(ListingSettings { whole_namespace: owner.is_some().into() })?;
             for program in programs {
-                let records = iterate_within(&file, context.probe, program)?;
+                // The kernel lists the sockets of the reader's namespace.
+                let probe: &mut Probe = context.probe;
+                let records: Vec<u8> = namespace.within(|| probe.iterate(program))?.unwrap_or_default();
                 let records = records.chunks_exact(size_of::<LiveSocket>());
                 for socket in records.filter_map(|record| LiveSocket::read_from_bytes(record).ok()) {
                     match (&owner, context.attribute(socket.cgroup)) {
@@ -77,18 +74,6 @@ fn namespaces_to_visit(context: &Context<'_>) -> anyhow::Result<Vec<(Namespace, 
     let mut found: Vec<_> = found.into_values().collect();
     found.sort_by_cached_key(|(_, owner)| owner.as_ref().map(|pod| (pod.namespace.clone(), pod.name.clone())));
     Ok(found)
-}
-
-/// The kernel lists the sockets of the reader's namespace. A thread enters it, and ends there.
-fn iterate_within(namespace: &File, probe: &mut Probe, program: &str) -> anyhow::Result<Vec<u8>> {
-    std::thread::scope(|scope| {
-        let reader = std::thread::Builder::new().spawn_scoped(scope, || {
-            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))
-                .context("entering a pod's network namespace")?;
-            probe.iterate(program)
-        })?;
-        reader.join().ok().context("listing sockets")?
-    })
 }
 
 struct Listing {

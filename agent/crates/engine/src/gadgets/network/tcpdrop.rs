@@ -1,4 +1,3 @@
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
@@ -13,6 +12,7 @@ use zerocopy::FromBytes as _;
 
 use super::endpoint::{words, write_ends};
 use super::namespaces::Namespace;
+use super::whole_pods::WholePods;
 use super::{SECOND, tcp};
 use crate::containers::CgroupId;
 use crate::kernel::btf::Types;
@@ -48,8 +48,7 @@ struct Drops {
     node: Namespace,
     /// By container id.
     residents: FxHashMap<String, Resident>,
-    /// By container id: what stands for its whole pod.
-    pods: FxHashMap<String, Source>,
+    pods: WholePods,
     /// Tells the probe which container a packet without a socket belongs to. `entered` is what its map holds now.
     places: HashMap<MapData, Address, CgroupId>,
     entered: FxHashMap<Address, CgroupId>,
@@ -67,7 +66,7 @@ impl Drops {
             reasons: types.enumerators(REASONS).map(|(name, value)| (value, short(name))).collect(),
             node,
             residents: FxHashMap::default(),
-            pods: FxHashMap::default(),
+            pods: WholePods::default(),
             // An earlier agent may have filled it.
             entered: places.iter().collect::<Result<_, _>>()?,
             places,
@@ -100,7 +99,7 @@ impl Drops {
                 Err(error) => context.output.warn("places", format!("Drops without a socket may be missed: {error}")),
             }
         }
-        self.pods.retain(|id, _| self.residents.contains_key(id));
+        self.pods.retain(|id| self.residents.contains_key(id));
         self.next_survey = clock::since_boot() + SECOND;
     }
 }
@@ -118,18 +117,7 @@ impl Handler for Drops {
 
     fn record(&mut self, source: &Source, header: &Header, record: &[u8], output: &mut Output) {
         let Ok(dropped) = Dropped::read_from_bytes(record) else { return output.omit(1) };
-        let container = source.container();
-        let source = match dropped.state {
-            0 => {
-                let whole = || Source::of_pod(Arc::clone(&container.pod));
-                let known = self.pods.entry(container.id.clone()).or_insert_with(whole);
-                if !Arc::ptr_eq(&known.container().pod, &container.pod) {
-                    *known = whole();
-                }
-                &*known
-            }
-            _ => source,
-        };
+        let source: &Source = if dropped.state == 0 { self.pods.of(source) } else { source };
         output.offer_event(source, header, |event| write_drop(&dropped, &self.reasons, event));
     }
 

@@ -27,12 +27,13 @@ use zerocopy::FromBytes as _;
 
 use super::endpoint::{address, version};
 use super::packets::{Tap, protocol_name, write_origin};
+use super::peers::Peers;
 use super::{SECOND, packets};
 use crate::containers::host_cgroup;
 use crate::kernel::clock;
 use crate::output::{Output, Raw, Restorer, Saver, Source};
 use crate::probe_object;
-use crate::tracer::{Context, Departure, Handler, Implementation, Peer, PeerKind, PeerLookup};
+use crate::tracer::{Context, Departure, Handler, Implementation, Peer, PeerKind};
 
 const MAX_EDGES: usize = 16_384;
 const WAITING_EDGES: usize = 2048;
@@ -48,12 +49,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("network_graph"),
     hooks: packets::HOOKS,
     handler: &|setup| {
-        let edges = Edges {
-            peers: setup.node.peers.clone(),
-            tenant: setup.tenant.map(String::from),
-            has_gap: setup.resumed,
-            ..Edges::default()
-        };
+        let edges = Edges { peers: Peers::of(setup), has_gap: setup.resumed, ..Edges::default() };
         Ok(Box::new(Graph { tap: Tap::attach(setup)?, edges }))
     },
     // A rule for each edge, and two more copies during `generate`.
@@ -141,8 +137,7 @@ impl Edge {
 
 #[derive(Default)]
 struct Edges {
-    peers: Option<Arc<dyn PeerLookup>>,
-    tenant: Option<String>,
+    peers: Peers,
     /// With the pod's uid. Without pods, the network namespace tells them apart.
     known: FxHashSet<(String, u32, Edge)>,
     waiting: VecDeque<(Source, Packet)>,
@@ -171,13 +166,8 @@ impl Edges {
         }
     }
 
-    /// As much as this Trace may know of the peer.
     fn peer(&self, source: &Source, packet: &Packet) -> Poll<Option<Arc<Peer>>> {
-        let remote = address(packet.ends.remote);
-        let is_host = source.container().pod.host_ip == Some(remote);
-        let Some(peers) = self.peers.as_ref().filter(|_| !is_host) else { return Poll::Ready(None) };
-        let is_visible = |peer: &Arc<Peer>| self.tenant.as_ref().is_none_or(|tenant| *tenant == peer.namespace);
-        peers.peer(remote).map(|peer| peer.filter(is_visible))
+        self.peers.find(source, address(packet.ends.remote))
     }
 
     fn report_named(&mut self, longest_wait: u64, output: &mut Output) {
@@ -263,7 +253,7 @@ fn write_edge(edge: &Edge, pod: &Pod, peer: Option<&Peer>, event: &mut Event<'_>
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub fn replay(records: &[&[u8]], source: &Source, output: &mut Output) {
-    let mut edges = Edges { peers: Some(Arc::new(crate::gadgets::replay::Peers)), ..Edges::default() };
+    let mut edges = Edges { peers: crate::gadgets::replay::peers(), ..Edges::default() };
     crate::gadgets::replay::each(records).for_each(|packet| edges.add(source, packet, output));
     if let Err(too_large) = edges.generate(output) {
         output.warn("policy", too_large.to_string());

@@ -21,7 +21,7 @@ fn labels(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
 
 struct Directory;
 
-impl PeerLookup for Directory {
+impl crate::tracer::PeerLookup for Directory {
     fn peer(&self, address: IpAddr) -> Poll<Option<Arc<Peer>>> {
         let (kind, namespace) = match address.to_string().as_str() {
             OWN_POD => (PeerKind::Pod, "shop"),
@@ -44,7 +44,10 @@ struct Recording(Edges, Output);
 
 impl Recording {
     fn new(tenant: Option<&str>) -> Self {
-        let edges = Edges { peers: Some(Arc::new(Directory)), tenant: tenant.map(String::from), ..Edges::default() };
+        let edges = Edges {
+            peers: Peers { lookup: Some(Arc::new(Directory)), tenant: tenant.map(String::from) },
+            ..Edges::default()
+        };
         Self(edges, Output::open(Destination::Status, 1 << 16).unwrap())
     }
 

@@ -1,22 +1,20 @@
-//! Finds the allocators that containers' processes run. It reads their files, so it belongs on a helper's thread.
+//! The functions of the allocators that are followed.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::os::unix::fs::MetadataExt as _;
-use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
-use tracelet_core::containers::Container;
-use tracelet_records::stack::Image;
-
+use crate::gadgets::uprobes::{Point, Target};
 use crate::symbols::elf::Elf;
-use crate::symbols::files;
-use crate::symbols::process::{self, Mapping};
 
-/// How many of a container's processes are looked at, and how many files without an allocator are remembered.
-const PROCESSES_PER_CONTAINER: usize = 256;
-const REMEMBERED: usize = 4096;
+pub static TARGET: Target = Target {
+    name: "allocators",
+    libraries: &["libc.so", "libc-", "ld-musl-", "libjemalloc"],
+    paths: &[],
+    points,
+    // Each takes up to 30 descriptors.
+    max_files: 16,
+};
 
+pub const ALLOCATED: &str = "allocated";
 pub const FREE: &str = "in_free";
 const MALLOC: &str = "in_malloc";
 const MEMALIGN: &str = "in_memalign";
@@ -46,78 +44,18 @@ const JEMALLOC: [(&str, &str); 10] = [
 ];
 /// Under which Redis and Rust build jemalloc into a program.
 const PREFIXES: [&str; 3] = ["", "je_", "_rjem_"];
-const LIBRARIES: [&str; 4] = ["libc.so", "libc-", "ld-musl-", "libjemalloc"];
 
-/// The same through each container's own mount of an image: the inode, its size, and when it last changed.
-pub type FileId = (u64, u64, i64, i64);
-
-pub struct Allocator {
-    pub id: FileId,
-    pub container_id: String,
-    pub file: File,
-    /// By offset, since several names may share one.
-    pub programs: BTreeMap<u64, &'static str>,
+/// Frees come first, and a function's return before its entry, so that nothing is begun whose end would be missed.
+fn points(elf: &Elf) -> Vec<Point> {
+    let (frees, others): (Vec<_>, Vec<_>) = programs_for(elf).into_iter().partition(|(_, program)| *program == FREE);
+    let entry = |(offset, program): (u64, &'static str)| Point { offset, program, on_return: false };
+    let both = |function: (u64, &'static str)| {
+        [Point { program: ALLOCATED, on_return: true, ..entry(function) }, entry(function)]
+    };
+    frees.into_iter().map(entry).chain(others.into_iter().flat_map(both)).collect()
 }
 
-#[derive(Default)]
-pub struct Finder {
-    /// The files that need no further look.
-    done: FxHashSet<FileId>,
-    /// The address spaces that have shown an allocator.
-    served: FxHashSet<u64>,
-}
-
-impl Finder {
-    /// Has the files be found again.
-    pub fn forget(&mut self, ids: &[FileId]) {
-        self.done.retain(|id| !ids.contains(id));
-        self.served.clear();
-    }
-
-    /// Those that it has not given before.
-    pub fn find(&mut self, containers: &[Arc<Container>], most: usize) -> Vec<Allocator> {
-        let (mut found, earlier): (Vec<Allocator>, FxHashSet<u64>) = (Vec::new(), std::mem::take(&mut self.served));
-        for container in containers {
-            let pids = files::processes(&container.cgroup_folder).filter(|&pid| pid != std::process::id());
-            for image in pids.take(PROCESSES_PER_CONTAINER).filter_map(process::image_of) {
-                if earlier.contains(&image.space())
-                    || self.served.contains(&image.space())
-                    || self.look_at(container, &image, &mut found, most)
-                {
-                    self.served.insert(image.space());
-                }
-            }
-        }
-        found
-    }
-
-    /// Says whether the process is past loading its libraries.
-    fn look_at(&mut self, container: &Container, image: &Image, found: &mut Vec<Allocator>, most: usize) -> bool {
-        let mappings: Vec<Mapping> = process::mappings(image).unwrap_or_default();
-        let is_library = |mapping: &Mapping| LIBRARIES.iter().any(|name| mapping.file_name().starts_with(name));
-        for mapping in mappings.iter().filter(|it| is_library(it) || it.addresses.contains(&image.code_start)) {
-            if let Some(file) = files::of_process(image.local_pid, mapping)
-                && let Ok(it) = file.metadata()
-                && let id = (it.ino(), it.size(), it.ctime(), it.ctime_nsec())
-                && found.len() < most
-                && self.done.len() < REMEMBERED
-                && self.done.insert(id)
-                && let Some(elf) = Elf::read(file).filter(|elf| elf.is_64_bit)
-            {
-                let (programs, container_id) = (programs_for(&elf), container.id.clone());
-                found.extend((!programs.is_empty()).then_some(Allocator {
-                    id,
-                    container_id,
-                    file: elf.file,
-                    programs,
-                }));
-            }
-        }
-        let has_loader: bool = mappings.iter().any(|mapping| mapping.file_name().starts_with("ld-"));
-        !mappings.is_empty() && (!has_loader || mappings.iter().any(is_library))
-    }
-}
-
+/// By offset, since several names may share one.
 fn programs_for(elf: &Elf) -> BTreeMap<u64, &'static str> {
     let all = || STANDARD.iter().chain(&JEMALLOC);
     let names: Vec<String> =

@@ -3,15 +3,12 @@
 mod allocators;
 
 use std::collections::BTreeSet;
-use std::os::fd::OwnedFd;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use allocators::{Allocator, FREE, FileId, Finder};
+use allocators::{ALLOCATED, FREE};
 use anyhow::ensure;
 use aya::maps::{HashMap, MapData};
 use rustc_hash::{FxHashMap, FxHashSet};
-use tracelet_core::containers::Container;
 use tracelet_core::gadgets::memleak::{GADGET, SAMPLE};
 use tracelet_records::memory::{ALLOCATIONS, Allocation, AllocationKey, LeakSettings, Site, SiteKey, heap};
 use tracelet_records::stack::Image;
@@ -20,19 +17,16 @@ use tracelet_records::summary::Actor;
 use super::draining::{self, Summary};
 use super::stack_sums::{self, StackSums};
 use super::table::{Row, Tally};
-use crate::kernel::{Hook, Plain, Probe, uprobe, without_preemption};
+use crate::gadgets::uprobes::Uprobes;
+use crate::kernel::{Hook, Plain, uprobe, without_preemption};
 use crate::output::{Restorer, Saver, Source};
 use crate::probe_object;
 use crate::stacks::{ById, NAMED_BYTES};
-use crate::symbols::{Helper, process};
+use crate::symbols::process;
 use crate::tracer::{Context, Handler, Implementation, Setup};
 
-const ALLOCATED: &str = "allocated";
-const SEARCH_PERIOD: Duration = Duration::from_secs(1);
 /// How often the allocations of processes that have ended are removed, which takes a look at all allocations.
 const SWEEP_PERIOD: Duration = Duration::from_secs(10);
-/// Each takes up to 30 descriptors.
-const MAX_FILES: usize = 16;
 const MAX_HEAPS: usize = 16_384;
 
 /// The topic of a warning.
@@ -66,22 +60,12 @@ impl Tally for Site {
     }
 }
 
-/// The probes on one file. They keep the mount through which it was opened.
-struct Probed {
-    id: FileId,
-    /// `None` once that container has gone.
-    container_id: Option<String>,
-    _events: Vec<OwnedFd>,
-}
-
 struct Leaks {
     stacks: ById,
     outstanding: HashMap<MapData, Plain<AllocationKey>, Plain<Allocation>>,
     /// The processes that have had a sample.
     heaps: FxHashMap<u64, (Source, Actor, Image)>,
-    finder: Helper<Finder>,
-    probed: Vec<Probed>,
-    searched: Option<Instant>,
+    uprobes: Uprobes,
     swept: Instant,
     sums: StackSums,
     resumed: bool,
@@ -98,46 +82,12 @@ impl Leaks {
             stacks: ById::start(setup.probe, None)?,
             outstanding: setup.probe.take_map("OUTSTANDING")?,
             heaps: FxHashMap::default(),
-            finder: Helper::start("allocators", |_| {})?,
-            probed: Vec::new(),
-            searched: None,
+            uprobes: Uprobes::start(&allocators::TARGET)?,
             swept: Instant::now(),
             sums: StackSums::default(),
             resumed: setup.resumed,
         };
         draining::handler(setup, leaks)
-    }
-
-    /// A file whose container has gone is probed through another before it is let go, so that no `free` is missed.
-    fn search(&mut self, context: &mut Context<'_>) {
-        let containers: Vec<Arc<Container>> =
-            context.selection.running().map(|it| Arc::clone(it.container())).collect();
-        let orphans: Vec<Probed> = self.probed.extract_if(.., |file| file.container_id.is_none()).collect();
-        let (ids, room): (Vec<FileId>, usize) =
-            (orphans.iter().map(|file| file.id).collect(), MAX_FILES - self.probed.len());
-        let found = self.finder.ask(move |finder| {
-            if !ids.is_empty() {
-                finder.forget(&ids);
-            }
-            finder.find(&containers, room)
-        });
-        let mut failure: Option<anyhow::Error> = None;
-        for allocator in found.unwrap_or_default() {
-            match probe(&allocator, context.probe) {
-                Ok(events) => self.probed.push(Probed {
-                    id: allocator.id,
-                    container_id: Some(allocator.container_id),
-                    _events: events,
-                }),
-                Err(error) => failure = Some(error),
-            }
-        }
-        if let Some(error) = failure {
-            context.output.warn(ALLOCATORS, format!("An allocator is not traced: {error:#}"));
-        } else if self.probed.len() == MAX_FILES {
-            context.output.warn(ALLOCATORS, format!("Only the allocators in the first {MAX_FILES} files are traced"));
-        }
-        self.searched = Some(Instant::now());
     }
 
     /// The kernel begins a walk anew when its current key is freed.
@@ -160,20 +110,6 @@ impl Leaks {
         }
         self.swept = Instant::now();
     }
-}
-
-/// Frees come first, and a function's return before its entry, so that nothing is begun whose end would be missed.
-fn probe(Allocator { file, programs, .. }: &Allocator, probe: &Probe) -> anyhow::Result<Vec<OwnedFd>> {
-    let mut events: Vec<OwnedFd> = Vec::new();
-    let (frees, others): (Vec<_>, Vec<_>) = programs.iter().partition(|(_, program)| **program == FREE);
-    for (&offset, &program) in frees.into_iter().chain(others) {
-        if program != FREE {
-            events.push(probe.attach_uprobe(ALLOCATED, file, offset, true)?);
-        }
-        events.push(probe.attach_uprobe(program, file, offset, false)?);
-    }
-    events.reverse();
-    Ok(events)
 }
 
 impl Summary for Leaks {
@@ -205,9 +141,7 @@ impl Summary for Leaks {
     }
 
     fn tick(&mut self, context: &mut Context<'_>) -> anyhow::Result<bool> {
-        if self.searched.is_none_or(|searched| searched.elapsed() >= SEARCH_PERIOD) {
-            self.search(context);
-        }
+        self.uprobes.tick(context);
         if self.swept.elapsed() >= SWEEP_PERIOD {
             self.sweep();
         }
@@ -220,13 +154,12 @@ impl Summary for Leaks {
 
     fn container_joined(&mut self, source: &Source) {
         self.stacks.namer.meet(source.container());
-        self.searched = None;
+        self.uprobes.container_joined(source);
     }
 
     fn container_left(&mut self, source: &Source) {
-        let id: &str = &source.container().id;
-        self.stacks.namer.close_files_of(id);
-        self.probed.iter_mut().for_each(|file| drop(file.container_id.take_if(|own| own == id)));
+        self.stacks.namer.close_files_of(&source.container().id);
+        self.uprobes.container_left(source);
     }
 
     fn finish(&mut self, context: &mut Context<'_>) {
@@ -253,7 +186,7 @@ impl Summary for Leaks {
                 );
             }
         }
-        if self.probed.is_empty() && context.selection.running().next().is_some() {
+        if self.uprobes.is_empty() && context.selection.running().next().is_some() {
             context.output.warn(ALLOCATORS, "No process has an allocator that memleak can follow".into());
         }
         self.sums.write(context.params, context.output);
