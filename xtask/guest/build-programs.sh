@@ -1,5 +1,5 @@
 #!/bin/bash
-# Builds a disk with the real programs that the tests of stacks run, in the current folder. Runs as root.
+# Builds a disk with the real programs that the tests of stacks and requests run, in the current folder. Runs as root.
 # It takes tests/programs, Go's prefix, and the prefix of each further Python.
 set -euo pipefail
 . "$(dirname "$0")/debian.sh"
@@ -8,14 +8,17 @@ shift 2
 
 rm -rf root
 use_suite bookworm amd64
-mkdir -p apt/archives/partial root/{dev,opt}
+mkdir -p apt/archives/partial root/{dev,opt,tmp}
 apt-get "${apt[@]}" -qq install --download-only --no-install-recommends \
-  redis-server nginx wrk python3-minimal nodejs default-jdk-headless musl dash perl-base gawk xz-utils bzip2 zstd openssl >build.log
+  redis-server nginx wrk python3 nodejs default-jdk-headless musl dash perl-base gawk xz-utils bzip2 zstd openssl \
+  postgresql-15 mariadb-server-core mariadb-client etcd-server etcd-client nghttp2-client curl >build.log
 for package in apt/archives/*.deb; do
   dpkg-deb --fsys-tarfile "$package" | tar --extract --keep-directory-symlink --directory root
 done
 rm -rf apt root/usr/share/{doc,man,locale} root/usr/lib/jvm/*/jmods
-echo 'root:x:0:0::/:/bin/sh' >root/etc/passwd
+# PostgreSQL needs these only to compile queries.
+rm -rf root/usr/lib/*/lib{LLVM,z3}* root/usr/lib/postgresql/*/lib/{bitcode,llvmjit*}
+printf 'root:x:0:0::/:/bin/sh\npostgres:x:999:0::/:/bin/sh\n' >root/etc/passwd
 echo 'root:x:0:' >root/etc/group
 # A runtime mounts these.
 touch root/etc/{hostname,hosts,resolv.conf}
@@ -27,10 +30,16 @@ for prefix in "$@"; do
   strip --strip-debug "$prefix/bin/$python" -o "root/opt/$python/bin/$python"
   cp -r "$prefix/lib/$python"/{*.py,encodings} "root/opt/$python/lib/$python"
 done
-CGO_ENABLED=0 GOCACHE=$PWD/go "$go/bin/go" build -ldflags='-s -w' -o root/opt/hot-go "$sources/hot.go"
+for name in hot shop; do
+  CGO_ENABLED=0 GOCACHE=$PWD/go "$go/bin/go" build -ldflags='-s -w' -o "root/opt/$name-go" "$sources/$name.go"
+done
+openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=shop -days 3650 \
+  -keyout root/opt/tls.key -out root/opt/tls.crt 2>>build.log
+# PostgreSQL takes a key that root owns and its group may read.
+chmod 640 root/opt/tls.key
 gcc -O2 "$sources/leak.c" -o root/opt/leak-glibc
 musl-gcc -O2 "$sources/leak.c" -o root/opt/leak-musl
 
-mke2fs -q -F -t ext4 -O ^has_journal -m 0 -d root programs.img 500M
+mke2fs -q -F -t ext4 -O ^has_journal -m 0 -d root programs.img 800M
 rm -rf root go
 chown -R --reference=. .

@@ -19,7 +19,9 @@ const PARALLEL_SUITES: [&str; 6] = ["gadgets", "containers", "control", "cluster
 /// It runs the plugin's build for Windows, under Wine.
 const WINDOWS_SUITE: &str = "windows";
 /// Each of their tests needs the cluster to itself. They run last, in this order.
-const SERIAL_SUITES: [&str; 4] = [SLOWNESS_SUITE, "disruptive", "soak", "install"];
+const SERIAL_SUITES: [&str; 5] = [REQUESTS_SUITE, SLOWNESS_SUITE, "disruptive", "soak", "install"];
+/// It runs real servers, and reads captures with tshark.
+const REQUESTS_SUITE: &str = "requests";
 /// It measures shares of time, and runs real programs.
 const SLOWNESS_SUITE: &str = "slowness";
 /// From this suite on the cluster often leaves a core free, which the kernel suite takes.
@@ -182,8 +184,11 @@ impl Suite {
     }
 
     pub fn command(&self, cluster: &Cluster, seconds: u32) -> Result<Command> {
-        if self.name == SLOWNESS_SUITE {
+        if [REQUESTS_SUITE, SLOWNESS_SUITE].contains(&self.name.as_str()) {
             cluster.install_programs()?;
+        }
+        if self.name == REQUESTS_SUITE {
+            setup::tshark()?;
         }
         let threads: &str = match self.name.as_str() {
             // A node loads one probe at a time, in up to 10 s of emulation, and a cluster-wide Trace waits 30 s for it.

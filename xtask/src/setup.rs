@@ -92,6 +92,10 @@ pub fn wine() -> Result<()> {
     apt(&["wine", "wine64"])
 }
 
+pub fn tshark() -> Result<()> {
+    apt(&["tshark"])
+}
+
 /// What builds the plugin for macOS. Gives Zig's prefix.
 pub fn zig() -> Result<PathBuf> {
     standard_library().and_then(|()| conda_program("zig", ZIG))
@@ -101,8 +105,7 @@ pub fn cargo_deny() -> Result<PathBuf> {
     Ok(conda_program("cargo-deny", CARGO_DENY)?.join("bin/cargo-deny"))
 }
 
-/// Gives the prefix that it is installed in.
-/// What builds the programs for the tests of stacks. It gives the prefixes of Go and of each Python.
+/// What builds the programs for the tests of stacks and requests. It gives the prefixes of Go and of each Python.
 pub fn compilers_and_pythons(versions: &[&str]) -> Result<(PathBuf, Vec<PathBuf>)> {
     apt(&["gcc", "musl-tools"])?;
     let python = |version: &&str| {
@@ -119,6 +122,7 @@ pub fn compilers_and_pythons(versions: &[&str]) -> Result<(PathBuf, Vec<PathBuf>
     Ok((go, versions.iter().map(python).collect::<Result<_>>()?))
 }
 
+/// Gives the prefix that it is installed in.
 fn conda_program(name: &str, version: &str) -> Result<PathBuf> {
     let (_lock, prefix) = (lock(&cache().join(format!("{name}.lock")))?, cache().join(name));
     if !prefix.join("bin").join(name).exists() {

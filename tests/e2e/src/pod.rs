@@ -42,12 +42,12 @@ impl PodBuilder {
         self.command(&["/bin/sh", "-c", script])
     }
 
-    /// Puts the disk of real programs in the place of its folders. Only the suites that measure have it.
+    /// Puts the disk of real programs in the place of its folders. Only the suites that ask for it have it.
     pub fn with_programs(self) -> Self {
         let folders = ["usr", "lib", "lib64", "etc", "opt"];
         let volumes = folders.map(|it| json!({"name": it, "hostPath": {"path": format!("/opt/programs/{it}")}}));
         let mounts = folders.map(|it| json!({"name": it, "mountPath": format!("/{it}")}));
-        let path = "/usr/bin:/usr/sbin:/usr/lib/jvm/java-17-openjdk-amd64/bin:/bin";
+        let path = "/usr/bin:/usr/sbin:/usr/lib/jvm/java-17-openjdk-amd64/bin:/usr/lib/postgresql/15/bin:/bin";
         self.spec(json!({"volumes": volumes}))
             .container(json!({"volumeMounts": mounts, "env": [{"name": "PATH", "value": path}]}))
     }

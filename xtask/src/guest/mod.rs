@@ -25,7 +25,7 @@ use crate::shell::{Run, lock, quote, step};
 pub use kernel::{Kernel, KernelFiles};
 pub use lone::LoneGuest;
 
-const TRANSFER_BYTES: usize = 512 << 20;
+const TRANSFER_BYTES: usize = 1 << 30;
 const BLOCK_BYTES: usize = 1 << 20;
 
 /// With a thread for each CPU, one CPU can run a stale translation of code that the other has just patched, as the

@@ -10,7 +10,7 @@ use crate::paths::checkout;
 use crate::setup;
 use crate::shell::{Run, as_root};
 
-const SOURCES: [&str; 7] = [
+const SOURCES: [&str; 11] = [
     "xtask/guest/build-programs.sh",
     "tests/programs/hot.py",
     "tests/programs/hot.js",
@@ -18,6 +18,10 @@ const SOURCES: [&str; 7] = [
     "tests/programs/hot.go",
     "tests/programs/leak.c",
     "tests/programs/nginx.conf",
+    "tests/programs/shop.conf",
+    "tests/programs/shop.go",
+    "tests/programs/shop.js",
+    "tests/programs/shop.py",
 ];
 /// Debian's is 3.11.
 const PYTHONS: [&str; 4] = ["3.9", "3.10", "3.12", "3.13"];
