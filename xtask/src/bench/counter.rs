@@ -65,14 +65,28 @@ impl Counter {
     /// A script as work, which runs within the disk of real programs.
     pub fn job(&self, script: &str) -> Result<Work> {
         const PATH: &str = "/opt/bench/job";
-        programs::install(&self.guest)?;
-        self.guest.sh("mountpoint -q /opt/programs/dev || mount --bind /dev /opt/programs/dev")?;
-        let job: String = format!(
-            "#!/bin/sh\nPYTHONHASHSEED=0 exec chroot /opt/programs /bin/dash -c {} >/dev/null 2>&1",
-            quote(script)
-        );
-        self.guest.put(job.as_bytes(), PATH)?;
+        self.guest.put(format!("#!/bin/sh\n{}", self.within_programs(script)?).as_bytes(), PATH)?;
         Ok(Work { selected: true, operation: PATH, count: 1 })
+    }
+
+    /// Leaves such a script running in a cgroup.
+    pub fn start_program(&self, cgroup: &str, script: &str) -> Result<()> {
+        let command: String = self.within_programs(script)?;
+        self.guest
+            .sh(&format!("(echo 0 >/sys/fs/cgroup/{cgroup}/cgroup.procs; {command}) >/dev/null 2>&1 </dev/null &"))
+            .map(drop)
+    }
+
+    fn within_programs(&self, script: &str) -> Result<String> {
+        programs::install(&self.guest)?;
+        self.guest
+            .sh("cd /opt/programs; mountpoint -q dev || { mount --bind /dev dev && mount -t tmpfs tmpfs tmp; }")?;
+        Ok(format!("PYTHONHASHSEED=0 exec chroot /opt/programs /bin/dash -c {} >/dev/null 2>&1", quote(script)))
+    }
+
+    /// What a script in the guest prints.
+    pub fn number(&self, script: &str) -> Result<f64> {
+        Ok(self.guest.sh(script)?.trim().parse()?)
     }
 
     /// For a tracer that looks for the selected programs' files as it starts.

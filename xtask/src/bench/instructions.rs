@@ -101,6 +101,14 @@ impl<'a> Table<'a> {
         Ok(added)
     }
 
+    /// For work of which a tracer has nothing to say.
+    pub fn silent_row(&self, title: &str, tracer: &str) -> Result<()> {
+        let measured = self.counter.measure(tracer, 1, self.pattern, self.works)?;
+        let added: Vec<f64> = measured.costs.iter().zip(&self.untraced).map(|(with, without)| with - without).collect();
+        println!("{title:<36}{}{:>16}", costs(&added), "-");
+        Ok(())
+    }
+
     /// For a tracer whose lines are not the work's events, so that no loss can be told from them.
     pub fn summary_row(&self, title: &str, tracer: &str) -> Result<Row> {
         let (added, _) = self.measure(tracer, 1)?;

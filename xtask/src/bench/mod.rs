@@ -2,6 +2,7 @@
 
 mod counter;
 mod instructions;
+mod requests;
 mod stacks;
 
 use std::path::PathBuf;
@@ -34,6 +35,8 @@ pub enum Part {
     Profile,
     /// Instructions for a profile of real programs, for each context switch, and for each allocation
     Stacks,
+    /// Instructions for each request to nginx, and memory for idle connections
+    Requests,
     /// The compressed image's size
     Image,
     /// Memory, loss, latency and API writes of the DaemonSet
@@ -72,6 +75,9 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
     }
     if wanted(Part::Stacks) {
         stacks::run(&Counter::boot(&build)?, &mut targets)?;
+    }
+    if wanted(Part::Requests) {
+        requests::run(&Counter::boot(&build)?, &mut targets)?;
     }
     if wanted(Part::Image) {
         let mebibytes =

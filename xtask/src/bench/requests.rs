@@ -1,0 +1,64 @@
+//! What `requests` costs: for each request to nginx, for traffic that it cannot use, and for idle connections.
+
+use anyhow::{Result, ensure};
+
+use super::Targets;
+use super::counter::{Counter, Work};
+use super::instructions::{Table, tracelet};
+
+const REQUESTS: u32 = 10_000;
+const IDLE_CONNECTIONS: u32 = 10_000;
+const SELECTED: &str = "/sys/fs/cgroup/selected";
+
+pub fn run(counter: &Counter, targets: &mut Targets) -> Result<()> {
+    let tracer: String = tracelet("requests");
+    let sends: [Work; 2] = [true, false].map(|selected| Work { selected, operation: "send", count: 50_000 });
+    let table = Table::new(counter, &["write and read, foreign", "not selected"], "-", &sends)?;
+    table.silent_row("requests", &tracer)?;
+
+    counter.start_program("selected", "exec nginx -e stderr -c /opt/shop.conf")?;
+    println!();
+    for (name, url) in [("plain", "http://127.0.0.1:8080"), ("TLS", "https://127.0.0.1:8443")] {
+        let script: String =
+            format!("until h2load --h1 -n {REQUESTS} -c 4 {url}/status/200/1 | grep ' 0 failed'; do sleep 1; done");
+        let job: [Work; 1] = [Work { selected: false, count: REQUESTS, ..counter.job(&script)? }];
+        // The first run fills the caches.
+        counter.measure("", 0, "-", &job)?;
+        let served = || counter.number(&format!("sed -n 's/^usage_usec //p' {SELECTED}/cpu.stat"));
+        let (before, alone) = (served()?, counter.measure("", 0, "-", &job)?.costs[0]);
+        let serving: f64 = 1000.0 * (served()? - before) / f64::from(REQUESTS);
+        let traced = counter.measure(&tracer, 1, "/status/200/1", &job)?;
+        ensure!(traced.lines == REQUESTS, "{} of {REQUESTS} requests were reported", traced.lines);
+        let added: f64 = traced.costs[0] - alone;
+        println!("{:<52}{serving:>10.0}{added:>10.0}", format!("nginx, {name}: instructions to serve, and added"));
+        targets.at_most(&format!("Request to nginx, {name}, percent added"), 100.0 * added / serving, 10.0);
+    }
+    idle_connections(counter, &tracer, targets)
+}
+
+/// Each has had one request. The tracer's cgroup is charged its maps and rings too.
+fn idle_connections(counter: &Counter, tracer: &str, targets: &mut Targets) -> Result<()> {
+    let client: String = format!(
+        "import socket, time
+held = []
+for _ in range({IDLE_CONNECTIONS}):
+    held.append(socket.create_connection((\"127.0.0.1\", 8080)))
+    held[-1].sendall(b\"GET /status/404/1 HTTP/1.1\\r\\nHost: shop\\r\\n\\r\\n\")
+    held[-1].recv(999)
+time.sleep(3600)"
+    );
+    let memory =
+        || counter.number("awk '/^(anon|kernel) / { sum += $2 } END { print sum }' /sys/fs/cgroup/tracer/memory.stat");
+    counter.number(&format!(
+        "cd /sys/fs/cgroup; echo +memory >cgroup.subtree_control; mkdir tracer; cd /var/tmp; PATH=/opt/bench:$PATH
+         (echo 0 >/sys/fs/cgroup/tracer/cgroup.procs; exec {tracer}) >idle.out 2>idle.err </dev/null &
+         until grep -q Tracing idle.err; do sleep 1; done; echo 0"
+    ))?;
+    let before: f64 = memory()?;
+    counter.start_program("other", &format!("ulimit -n 20000; exec python3 -c '{client}'"))?;
+    counter.number(&format!("until [ $(wc -l </var/tmp/idle.out) = {IDLE_CONNECTIONS} ]; do sleep 1; done; echo 0"))?;
+    let (after, mebibyte): (f64, f64) = (memory()?, f64::from(1 << 20));
+    println!("{:<52}{:>10.2}", "The tracer with no connection, MiB", before / mebibyte);
+    targets.at_most("With 10,000 idle connections, MiB", after / mebibyte, 32.0);
+    Ok(())
+}
