@@ -125,6 +125,8 @@ fn tls_that_cannot_be_read_is_named_in_a_warning() {
     let (address, helper) =
         (program(&namespace, "server", node, "exec /opt/shop-go serve").start().ipv4(), client(&namespace, node));
     wait_until(&helper, &format!("nc {address} 8443 </dev/null"));
+    // The Trace finds libssl through a process that can load it. A short one might end before that.
+    helper.sh("gawk 'BEGIN { system(\"sleep 100000\") }' >/dev/null 2>&1 &");
     let trace = Trace::of("requests").on(node).pod(&helper).start();
     helper.sh(&format!("curl -k https://{address}:8443/status/200/1"));
     trace.wait_for_event(json!({"comm": "curl", "tls": true, "status": 200, "peer": "pod/server"}));
