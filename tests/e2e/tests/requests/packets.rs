@@ -28,8 +28,8 @@ fn capture(words: String, action: impl FnOnce()) -> impl Fn(&str) -> Vec<String>
 #[test]
 fn tshark_reads_the_packets_of_all_nodes_each_with_its_pod() {
     let namespace = Namespace::new("packets");
-    // Longer than one packet, but within what a stream keeps until its reader has come.
-    let script = "seq 15000 >/tmp/file; httpd -p 8080 -h /tmp; md5sum </tmp/file; exec sleep 100000";
+    // Longer than one packet.
+    let script = "seq 50000 >/tmp/file; httpd -p 8080 -h /tmp; md5sum </tmp/file; exec sleep 100000";
     // Pods reach only those of their own node.
     let pairs = Vec::from_iter(nodes().iter().map(|node| {
         let pod = |role: &str| namespace.pod(&format!("{role}-{}", node.name)).on(node).crun();

@@ -12,7 +12,7 @@ use super::mirror::{MIRROR_BYTES, Mirror};
 pub const REPLAY: u64 = 100;
 /// How far a connected reader may fall behind.
 pub const BACKLOG_BYTES: usize = 4 << 20;
-/// How long a reader may take to come back after a restart.
+/// How long a reader may take to come after a start, or back after a restart.
 const READERS_GRACE: Duration = Duration::from_secs(30);
 /// Ends a record that is a YAML document.
 const DOCUMENT_END: &[u8] = b"---\n";
@@ -39,6 +39,8 @@ pub struct Log {
     /// Until when the readers whom a restart has cut off are waited for. What arose meanwhile may be more than the log
     /// holds, so it must come at their pace.
     awaited_until: Option<Instant>,
+    /// Until when a new run keeps as much as if it had its first reader, who can only come once it has started.
+    expected_until: Option<Instant>,
 }
 
 impl Default for Log {
@@ -58,6 +60,7 @@ impl Default for Log {
             untaken: 0,
             read_at: None,
             awaited_until: None,
+            expected_until: None,
         }
     }
 }
@@ -140,6 +143,10 @@ impl Log {
         self.runs += 1;
     }
 
+    pub fn expect_reader(&mut self) {
+        self.expected_until = Some(Instant::now() + READERS_GRACE).filter(|_| self.readers == 0);
+    }
+
     /// Goes on with the run that was restored.
     pub fn resume_run(&mut self) {
         self.runs += 1;
@@ -148,6 +155,9 @@ impl Log {
     pub fn end_run(&mut self) {
         self.runs = self.runs.saturating_sub(1);
         self.mirror.take_if(|_| self.runs == 0);
+        if self.expected_until.take_if(|_| self.runs == 0).is_some() {
+            self.make_room(0);
+        }
     }
 
     pub fn is_running(&self) -> bool {
@@ -160,7 +170,7 @@ impl Log {
 
     pub fn set_readers(&mut self, readers: usize) {
         self.mirror_readers();
-        self.readers = readers;
+        (self.readers, self.expected_until) = (readers, None);
         self.mirror_readers();
         self.make_room(0);
     }
@@ -173,6 +183,9 @@ impl Log {
     /// A record is a line of JSON, or else the lines of a YAML document.
     pub fn append(&mut self, records: &[u8]) {
         self.awaited_until.take_if(|until| Instant::now() >= *until);
+        if self.expected_until.take_if(|until| Instant::now() >= *until).is_some() {
+            self.make_room(0);
+        }
         self.mirror_readers();
         let mut lines: &[u8] = records;
         while let Some((record, rest)) = lines.split_at_checked(record_length(lines)).filter(|_| !lines.is_empty()) {
@@ -192,7 +205,8 @@ impl Log {
 
     /// The newest record stays whatever its size, so that a large result can be read at all.
     fn make_room(&mut self, incoming: usize) {
-        let limit = if self.readers > 0 || self.awaited_until.is_some() { BACKLOG_BYTES } else { self.idle_bytes };
+        let is_read: bool = self.readers > 0 || self.awaited_until.or(self.expected_until).is_some();
+        let limit: usize = if is_read { BACKLOG_BYTES } else { self.idle_bytes };
         while self.bytes.len() + incoming > limit
             && (incoming > 0 || self.ends.len() > 1)
             && let Some(end) = self.ends.pop_front()

@@ -87,6 +87,7 @@ impl Stream {
     pub fn sink(&self) -> Box<dyn LineSink> {
         self.log.send_modify(|log| {
             log.begin_run();
+            log.expect_reader();
             if let Some(Err(error)) = self.mirror.as_deref().map(|path| log.mirror_at(path)) {
                 tracing::warn!(%error, "the stream will not outlive the agent");
             }

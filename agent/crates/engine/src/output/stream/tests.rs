@@ -72,6 +72,18 @@ fn replay_leaves_out_earlier_runs() {
 }
 
 #[test]
+fn a_new_run_keeps_its_start_for_its_first_reader_but_not_once_it_has_ended() {
+    let agent = Agent::start();
+    let stream = agent.streams.open("t");
+    let (count, from_start) = (4 * IDLE_BYTES as u64 / 400, Request { start: Start::Run, ..request("t") });
+    write(&mut stream.sink(), 0..count);
+    assert!(stream.log.borrow().first() > count / 2);
+    let mut sink = stream.sink();
+    write(&mut sink, 0..count);
+    assert!(agent.read(from_start).take(count as usize).eq(records(0..count)));
+}
+
+#[test]
 fn a_cursor_resumes_without_repeats_and_one_of_another_stream_starts_over() {
     let agent = Agent::start();
     let stream = agent.streams.open("t");
