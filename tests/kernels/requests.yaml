@@ -1,5 +1,5 @@
 - name: pairs requests on both sides, with a body that is sent from a file and is longer than a packet
-  before: mkdir /tmp/www && head -c 900000 /dev/zero >/tmp/www/1234.bin
+  before: mkdir /tmp/www && head -c 3000000 /dev/zero >/tmp/www/1234.bin
   action: >-
     httpd -p 8099 -h /tmp/www; wget -qO /dev/null 'http://127.0.0.1:8099/1234.bin?key=secret';
     wget -qO /dev/null 'http://[::1]:8099/nope'; killall httpd

@@ -92,6 +92,14 @@ impl Seat {
         current!(self.state, lost)
     }
 
+    /// Whether its ring is three quarters full.
+    #[inline(always)]
+    pub fn is_crowded(self) -> bool {
+        let is_crowded =
+            |ring: &RingBuf| ring.query(BPF_RB_AVAIL_DATA.into()) > current!(self.state, ring_bytes) / 4 * 3;
+        EVENTS_BY_SEAT.of(self).is_some_and(is_crowded)
+    }
+
     /// Counts an event, and counts it as lost unless `send` succeeds.
     #[inline(always)]
     fn account(self, send: impl Fn(Destination) -> bool) {

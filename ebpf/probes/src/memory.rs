@@ -230,3 +230,8 @@ pub fn now() -> u64 {
     // SAFETY: takes no arguments.
     unsafe { generated::bpf_ktime_get_boot_ns() }
 }
+
+#[inline(always)]
+pub fn has_bit<const N: usize>(bits: &[u8; N], index: usize) -> bool {
+    bits.get(at_most(index / 8, N - 1)).is_some_and(|byte| byte >> (index % 8) & 1 != 0)
+}

@@ -3,7 +3,7 @@
 #![no_main]
 
 use aya_ebpf::macros::map;
-use tracelet_probes::memory::{Scratch, Tail, at_most};
+use tracelet_probes::memory::{Scratch, Tail, has_bit};
 use tracelet_probes::network::{PacketProbe, Slots, Traffic};
 use tracelet_probes::path::{WALK_ROOM, push_path};
 use tracelet_probes::records::network::{DnsSettings, OwnerPaths, PAYLOAD_BYTES};
@@ -40,8 +40,7 @@ impl PacketProbe for Dns {
     #[inline(always)]
     fn following(origin: Origin, local_port: u16, remote_port: u16) -> Option<Origin> {
         SETTINGS.filter(origin, |DnsSettings { ports, .. }| {
-            let bit = |port: usize| ports.get(at_most(port / 8, ports.len() - 1)).map_or(0, |byte| byte >> (port % 8));
-            (bit(local_port.into()) | bit(remote_port.into())) & 1 != 0
+            has_bit(ports, local_port.into()) | has_bit(ports, remote_port.into())
         })
     }
 

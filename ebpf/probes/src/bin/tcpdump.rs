@@ -7,7 +7,7 @@ use aya_ebpf::helpers::generated::bpf_skb_cgroup_id;
 use aya_ebpf::macros::{cgroup_skb, map, socket_filter};
 use aya_ebpf::maps::HashMap;
 use aya_ebpf::programs::SkBuffContext;
-use tracelet_probes::memory::{as_number, at_most, now, unbounded};
+use tracelet_probes::memory::{as_number, has_bit, now, unbounded};
 use tracelet_probes::network::buffer::Buffer;
 use tracelet_probes::records::Header;
 use tracelet_probes::records::capture::{CaptureSettings, Network, PIECE_BYTES, PIECES, Piece, TAPS};
@@ -33,11 +33,6 @@ static SLOTS: Slots<Record> = Slots::new();
 /// For each network namespace that has a packet socket, a cgroup of its pod.
 #[map]
 static TAPPED: HashMap<u32, u64> = HashMap::with_max_entries(TAPS, 0);
-
-#[inline(always)]
-fn has_bit<const N: usize>(bits: &[u8; N], index: usize) -> bool {
-    bits.get(at_most(index / 8, N - 1)).is_some_and(|byte| byte >> (index % 8) & 1 != 0)
-}
 
 #[inline(always)]
 fn is_wanted(buffer: Buffer) -> Option<()> {

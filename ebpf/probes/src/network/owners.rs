@@ -3,6 +3,7 @@
 use super::PacketProbe;
 use crate::memory::opaque;
 use crate::records::network::{Owner, TCP, UDP, state};
+use crate::select::Origin;
 use crate::stack::{Level, Stacks};
 use crate::task::FileVisit;
 use crate::{Call, Object, Task, field, select};
@@ -57,11 +58,11 @@ impl Owners {
         entry.stack
     }
 
-    /// For a function whose first argument is a socket that has its peer.
+    /// For a function whose first argument is a socket that has its peer. Gives the Traces that follow it.
     #[inline(always)]
-    pub fn note_user<P: PacketProbe>(&self, call: Call, slot: u32, stacks: Stacks) {
+    pub fn note_user<P: PacketProbe>(&self, call: Call, slot: u32, stacks: Stacks) -> Option<Origin> {
         let socket = Socket::typed(Object(call.arg(0)));
-        self.note_caller::<P>(socket, false, (call, slot, stacks), || socket.remote_port());
+        self.note_caller::<P>(socket, false, (call, slot, stacks), || socket.remote_port())
     }
 
     #[inline(always)]
@@ -89,21 +90,19 @@ impl Owners {
         listens: bool,
         (call, slot, stacks): (Call, u32, Stacks),
         remote_port: impl FnOnce() -> u16,
-    ) {
-        if let Some(origin) = select::current()
-            && let Some(origin) = P::following(origin, socket.local_port(), remote_port())
-        {
-            let stack: u32 = stacks.capture(origin, call, Level::Task, Some(Task::current()));
-            self.note(Task::current(), socket, listens, stack, BPF_ANY);
-            P::owner_noted(origin, slot);
-        }
+    ) -> Option<Origin> {
+        let origin: Origin = P::following(select::current()?, socket.local_port(), remote_port())?;
+        let stack: u32 = stacks.capture(origin, call, Level::Task, Some(Task::current()));
+        self.note(Task::current(), socket, listens, stack, BPF_ANY);
+        P::owner_noted(origin, slot);
+        Some(origin)
     }
 
     #[inline(always)]
     fn note(&self, task: Task, socket: Socket, listens: bool, stack: u32, flags: u32) {
         let address = if listens { 0 } else { socket.object.0 };
         let key = Key { cgroup: socket.cgroup_id(), socket: address, port: socket.local_port().into() };
-        let (process, parent) = (task.process(), task.parent());
+        let process = task.process();
         let name = |comm: [u8; 16]| u128::from_ne_bytes(comm);
         // SAFETY: the value is read at once.
         let known = unsafe { self.0.get(&key) };
@@ -113,7 +112,7 @@ impl Owners {
         }) {
             return;
         }
-        let mount_namespace = task.mount_namespace_id() as u32;
+        let (parent, mount_namespace) = (task.parent(), task.mount_namespace_id() as u32);
         let owner = Owner { process, parent_comm: parent.process().comm, parent_pid: parent.pid(), mount_namespace };
         // Without the entry, events name the container but no process.
         let _ = self.0.insert(&key, &Entry { owner, stack }, flags.into());

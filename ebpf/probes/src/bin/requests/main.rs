@@ -17,6 +17,9 @@ use tracelet_probes::slots::Slots;
 tracelet_probes::settings!(RequestSettings);
 tracelet_probes::packet_programs!(wire::Wire);
 
+/// What is sent of a long segment while the ring is crowded. It is mostly part of a body, whose length is all that counts.
+const CROWDED_BYTES: usize = 2048;
+
 #[repr(C)]
 struct Record {
     segment: Segment,
@@ -41,13 +44,16 @@ fn submit(origin: Origin, record: &mut Record, copy: impl Fn(u32, &mut [u8; PIEC
     let (length, flags): (u32, u32) = (record.segment.length, record.segment.flags);
     let (seat, mut done): (_, u32) = (origin.first_seat(), 0);
     record.segment.lost = seat.lost();
+    let is_crowded: bool = length > PIECE_BYTES as u32 && seat.is_crowded();
     for pieces_left in (0..PIECES).rev() {
         let copied: usize = if done < length { copy(done, &mut record.bytes).unwrap_or(0) } else { 0 };
         let left: u32 = length - done;
         // The last piece stands for all that is left.
-        if pieces_left == 0 || copied == 0 || copied as u32 >= left {
+        let is_last: bool = pieces_left == 0 || copied == 0 || copied as u32 >= left;
+        if is_last || is_crowded {
+            let shown: usize = if is_last { copied } else { CROWDED_BYTES };
             (record.segment.length, record.segment.flags) = (left, record.segment.flags | flags & OF_LAST_PIECE);
-            return seat.submit_prefix(record, size_of::<Segment>() + copied);
+            return seat.submit_prefix(record, size_of::<Segment>() + shown);
         }
         (record.segment.length, record.segment.flags) = (copied as u32, record.segment.flags & !OF_LAST_PIECE);
         seat.submit_prefix(record, size_of::<Segment>() + copied);

@@ -72,6 +72,7 @@ struct Doing {
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Transfer {
+    /// 0 once it has returned. The entry stays for the next call, which costs less than a new one.
     session: u64,
     buffer: u64,
     /// Where the number of bytes is written, if it is not returned.
@@ -218,15 +219,19 @@ fn begin(call: Call, buffer: u64, count_at: u64, began: u64) {
     };
     if !entry(&DOING, &thread()).is_some_and(is_outer) {
         attend(&thread(), session, WITHIN_CALL, frame);
-        let _ = TRANSFERS.insert(&key(frame), &Transfer { session, buffer, count_at, began }, BPF_ANY.into());
+        let transfer = Transfer { session, buffer, count_at, began };
+        match entry(&TRANSFERS, &key(frame)) {
+            Some(last) => *last = transfer,
+            None => drop(TRANSFERS.insert(&key(frame), &transfer, BPF_ANY.into())),
+        }
     }
 }
 
 #[inline(always)]
 fn end(origin: Origin, call: Call) -> Option<()> {
-    let frame: Key = key(call.stack_pointer());
-    let Transfer { session: address, buffer, count_at, began } = *entry(&TRANSFERS, &frame)?;
-    let _ = TRANSFERS.remove(&frame);
+    let open: &mut Transfer = entry(&TRANSFERS, &key(call.stack_pointer())).filter(|it| it.session != 0)?;
+    let Transfer { session: address, buffer, count_at, began } = *open;
+    open.session = 0;
     let result: i32 = call.result();
     let last_read: u64 = entry(&DOING, &thread()).map_or(0, |doing| {
         doing.certainty = if began != 0 && result > 0 { AFTER_WRITE } else { 0 };

@@ -81,21 +81,19 @@ fn describe(traffic: &Traffic, segment: &mut Segment) {
 // int tcp_sendmsg(struct sock *sk, struct msghdr *msg, size_t size)
 #[entry]
 fn sending(call: Call) {
-    OWNERS.note_user::<Wire>(call, 0, stacks());
-    note_for_tls(call, false);
+    if let Some(origin) = OWNERS.note_user::<Wire>(call, 0, stacks())
+        && SETTINGS.get().has_sessions != 0
+    {
+        tls::note_socket(origin, Object(call.arg(0)), false);
+    }
 }
 
 // int tcp_recvmsg(struct sock *sk, ...)
 #[entry]
 fn receiving(call: Call) {
-    note_for_tls(call, true);
-}
-
-#[inline(always)]
-fn note_for_tls(call: Call, is_incoming: bool) {
     if SETTINGS.get().has_sessions != 0
         && let Some(origin) = select::current_cgroup()
     {
-        tls::note_socket(origin, Object(call.arg(0)), is_incoming);
+        tls::note_socket(origin, Object(call.arg(0)), true);
     }
 }
