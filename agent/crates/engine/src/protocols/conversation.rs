@@ -90,12 +90,23 @@ impl Conversation {
     /// `None` unless reading can go on, with the bytes that the reader has kept.
     fn find_start(&mut self, direction: usize, bytes: &[u8]) -> Option<()> {
         let (role, mut found): (Role, Option<(Role, NewParser)>) = (self.role(direction), None);
-        let verdict: Verdict = self.readers[direction].seek(bytes, self.ledger.now, |bytes| match &self.parser {
-            Some(parser) => parser.resumes(role, bytes),
-            None => recognise(bytes, &mut found),
-        });
+        let (verdict, has_given_up) =
+            self.readers[direction].seek(bytes, self.ledger.now, |bytes| match &self.parser {
+                Some(parser) => parser.resumes(role, bytes),
+                None => recognise(bytes, &mut found),
+            });
+        if has_given_up {
+            self.ledger.lose();
+            self.has_skipped = true;
+        }
         match (verdict, found) {
-            (Verdict::More, _) => return None,
+            // Each of a protocol's short messages may look like the start of one that is known.
+            (Verdict::More, _) => {
+                if has_given_up {
+                    self.count_strike();
+                }
+                return None;
+            }
             (Verdict::No, _) => {
                 self.strike(direction);
                 return None;
@@ -121,9 +132,13 @@ impl Conversation {
 
     fn strike(&mut self, direction: usize) {
         self.lose(direction);
+        self.count_strike();
+    }
+
+    fn count_strike(&mut self) {
         self.strikes = self.strikes.saturating_add(1);
         if self.strikes >= STRIKES {
-            self.lose(1 - direction);
+            (0..2).for_each(|direction| self.lose(direction));
             (self.parser, self.standing) = (None, Standing::Unknown);
         }
     }

@@ -30,15 +30,16 @@ pub(super) struct Reader {
 
 impl Reader {
     /// Looks for a start, which only the start of some segment is taken to be. After `Yes` the bytes are kept for the next
-    /// [`Self::read`].
-    pub fn seek(&mut self, bytes: &[u8], now: u64, mut test: impl FnMut(&[u8]) -> Verdict) -> Verdict {
-        if !self.buffer.is_empty() {
+    /// [`Self::read`]. Also says whether it has given up bytes that it had kept.
+    pub fn seek(&mut self, bytes: &[u8], now: u64, mut test: impl FnMut(&[u8]) -> Verdict) -> (Verdict, bool) {
+        let has_kept: bool = !self.buffer.is_empty();
+        if has_kept {
             self.buffer.extend_from_slice(bytes);
             match test(&self.buffer) {
                 // The tail of a message may look like the start of a long one, and must not swallow a real start.
                 Verdict::More if self.is_lost && test(bytes) == Verdict::Yes => self.buffer = Vec::new(),
-                Verdict::More if self.buffer.len() <= HEAD_BYTES => return Verdict::More,
-                Verdict::Yes => return Verdict::Yes,
+                Verdict::More if self.buffer.len() <= HEAD_BYTES => return (Verdict::More, false),
+                Verdict::Yes => return (Verdict::Yes, false),
                 _ => (self.buffer, self.is_lost) = (Vec::new(), true),
             }
         }
@@ -47,7 +48,7 @@ impl Reader {
             Verdict::No => self.is_lost = true,
             Verdict::Yes | Verdict::More => (self.buffer, self.since) = (bytes.into(), now),
         }
-        verdict
+        (verdict, has_kept)
     }
 
     pub fn read(&mut self, role: Role, bytes: &[u8], parser: &mut dyn Parser, ledger: &mut Ledger) -> Stop {

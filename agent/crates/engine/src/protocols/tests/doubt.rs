@@ -153,3 +153,11 @@ fn a_client_that_never_pauses_is_believed_after_a_second() {
     });
     assert_eq!(reported.collect::<Vec<_>>(), [vec![0; 100], vec![101], vec![1; 99]].concat());
 }
+
+#[test]
+fn messages_that_each_look_like_a_start_are_found_foreign() {
+    for message in [&b"\0\0\0"[..], b"G", b"*"] {
+        let (conversation, _) = uncut(&vec![client(message); 400], true);
+        assert_eq!((conversation.standing(), conversation.is_foreign()), (Standing::Unknown, true), "{message:?}");
+    }
+}
