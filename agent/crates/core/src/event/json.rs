@@ -249,7 +249,12 @@ text_values!(str, String, Vec<u8>);
 
 impl Value for std::net::IpAddr {
     fn write(&self, buffer: &mut Vec<u8>) {
-        Word(&self.to_string()).write(buffer);
+        let Self::V4(address) = self else { return Word(&self.to_string()).write(buffer) };
+        for (before, octet) in [b'"', b'.', b'.', b'.'].into_iter().zip(address.octets()) {
+            buffer.push(before);
+            octet.write(buffer);
+        }
+        buffer.push(b'"');
     }
 
     fn is_zero(&self) -> bool {
@@ -318,6 +323,11 @@ mod tests {
             let text = written(|object| { object.put("a", &bytes); });
             prop_assert!(serde_json::from_str::<serde_json::Value>(&text).is_ok());
             prop_assert!(!text.contains(char::is_control));
+        }
+
+        #[test]
+        fn an_address_is_written_as_it_is_displayed(address: std::net::IpAddr) {
+            prop_assert_eq!(written(|object| { object.put("a", address); }), format!(r#"{{"a":"{address}"}}"#));
         }
 
         #[test]

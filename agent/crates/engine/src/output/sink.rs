@@ -69,17 +69,19 @@ impl Sink {
     }
 
     pub fn event(&mut self, source: &Source, time: u64, fill: impl FnOnce(&mut Event<'_>)) -> Option<()> {
-        if let Self::Values(batch) = self {
-            return push_value(batch, source, time, |event| {
-                fill(event);
-                Some(())
-            });
-        }
-        // The other sinks write nothing but JSON, so the encoded members can be passed to them like a record.
-        self.record(source, time, &Event::json_members(fill), |members, event| {
-            event.serialised(members, |_| {});
+        let whole = |event: &mut Event<'_>| {
+            fill(event);
             Some(())
-        })
+        };
+        match self {
+            Self::Lines(batch) => batch.push(1, |buffer| write_line(buffer, source, time, whole)),
+            Self::Values(batch) => push_value(batch, source, time, whole),
+            // It keeps records until they are published, and the encoded members can stand for one.
+            _ => self.record(source, time, &Event::json_members(|event| _ = whole(event)), |members, event| {
+                event.serialised(members, |_| {});
+                Some(())
+            }),
+        }
     }
 
     pub fn line(&mut self, line: Document, samples: u64) -> Option<()> {

@@ -58,9 +58,11 @@ impl Parser for Http1 {
                 // Some clients end a body with a line end that its length leaves out.
                 Some(b'\r' | b'\n') => return Step::Take(1),
                 Some(first) if !first.is_ascii_uppercase() => return Step::Invalid,
-                Some(_) if !has_empty_line(bytes) => return Step::More,
-                Some(_) if role == Role::Client => request(bytes, ledger).unwrap_or((Step::Invalid, Part::Head)),
-                Some(_) => response(bytes, ledger).unwrap_or((Step::Invalid, Part::Head)),
+                Some(_) => match if role == Role::Client { request(bytes, ledger) } else { response(bytes, ledger) } {
+                    Some(read) => read,
+                    None if has_empty_line(bytes) => (Step::Invalid, Part::Head),
+                    None => return Step::More,
+                },
             },
             Part::Body(length) => (last(length), Part::Head),
             Part::UntilClose => (Step::UntilClose, Part::Head),

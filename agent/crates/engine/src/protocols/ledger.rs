@@ -87,6 +87,8 @@ impl Ledger {
             self.lose();
         }
         (exchange.began, exchange.ended) = (self.since, self.now);
+        // Most connections never have a second request waiting, and keep this room while they are idle.
+        self.waiting.reserve_exact(self.waiting.is_empty().into());
         self.waiting.push_back(Entry { id, charge: 0, exchange: exchange.into() });
         self.attended[Role::Client as usize] = Some(id);
         self.charge(self.waiting.len() - 1);

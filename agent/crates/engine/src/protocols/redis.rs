@@ -1,5 +1,9 @@
 //! Redis's protocol, RESP 2 and 3. A value is passed over by its length, which crates that decode whole frames cannot do.
 
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
 use super::exchange::{PATH_BYTES, Protocol};
 use super::{Exchange, Ledger, Parser, Role, Step, Verdict, decimal, line, start_of};
 
@@ -21,8 +25,31 @@ const UNPAIRED: &str = "MONITOR PSYNC SYNC REPLCONF";
 const NAME_BYTES: usize = 32;
 const TYPES: &[u8] = b"+-:$*_#,(!=%~>|";
 
-fn is_among(list: &str, name: &[u8]) -> bool {
-    list.as_bytes().split(|&byte| byte == b' ').any(|known| known.eq_ignore_ascii_case(name))
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Command {
+    WithKey,
+    WithoutKey,
+    Unpaired,
+}
+
+impl Command {
+    fn named(name: &[u8]) -> Option<Self> {
+        static ALL: LazyLock<FxHashMap<&[u8], Command>> = LazyLock::new(|| {
+            let lists =
+                [(WITH_KEY, Command::WithKey), (WITHOUT_KEY, Command::WithoutKey), (UNPAIRED, Command::Unpaired)];
+            let each = |(list, kind): (&'static str, Command)| list.split(' ').map(move |name| (name.as_bytes(), kind));
+            lists.into_iter().flat_map(each).collect()
+        });
+        let mut room: [u8; NAME_BYTES] = [0; _];
+        let capitals: &mut [u8] = room.get_mut(..name.len())?;
+        capitals.copy_from_slice(name);
+        capitals.make_ascii_uppercase();
+        ALL.get(&*capitals).copied()
+    }
+}
+
+fn is_usual(name: &[u8]) -> bool {
+    matches!(Command::named(name), Some(Command::WithKey | Command::WithoutKey))
 }
 
 /// Whether a command or the first item of a reply is this word, for channels, patterns or shards.
@@ -54,7 +81,7 @@ fn first_item(bytes: &[u8]) -> Result<&[u8], Verdict> {
 }
 
 pub(super) fn is_command(bytes: &[u8]) -> Verdict {
-    let is_known = |name: &[u8]| Verdict::of(is_among(WITH_KEY, name) || is_among(WITHOUT_KEY, name));
+    let is_known = |name: &[u8]| Verdict::of(is_usual(name));
     let is_array: Verdict = Verdict::of_prefix(bytes, b"*").and(|| first_item(bytes).map_or_else(|it| it, is_known));
     is_array.or(Verdict::of_prefix(bytes, b"PING\r\n"))
 }
@@ -130,7 +157,7 @@ impl Redis {
             let item: Item<'_> = Some(item(bytes)?).filter(|item| item.kind == b'$').ok_or(Step::Invalid)?;
             if let (1, Some(exchange)) = (self.argument, ledger.attended(Role::Client)) {
                 let argument: &[u8] = start_of(item.content, item.content_bytes, PATH_BYTES).ok_or(Step::More)?;
-                if is_among(WITH_KEY, &exchange.method) {
+                if Command::named(&exchange.method) == Some(Command::WithKey) {
                     exchange.path = argument.into();
                 } else if exchange.method == b"CLIENT" && argument.eq_ignore_ascii_case(b"reply") {
                     return Err(Step::Abandon);
@@ -149,13 +176,9 @@ impl Redis {
                 name
             }
             // A command as people type it. Any other line may be part of a value.
-            _ => first
-                .split(|&byte| byte == b' ')
-                .next()
-                .filter(|name| is_among(WITH_KEY, name) || is_among(WITHOUT_KEY, name))
-                .ok_or(Step::Invalid)?,
+            _ => first.split(|&byte| byte == b' ').next().filter(|name| is_usual(name)).ok_or(Step::Invalid)?,
         };
-        if is_among(UNPAIRED, name) {
+        if Command::named(name) == Some(Command::Unpaired) {
             return Err(Step::Abandon);
         }
         self.is_subscriber |= is_subscription(name);

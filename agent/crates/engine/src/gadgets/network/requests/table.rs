@@ -79,28 +79,28 @@ impl Table {
         if has(flag::FIRST) && segment.length > 0 {
             self.begin_anew(key, segment, output);
         }
-        if key == socket && !self.connections.contains_key(&key) {
-            if segment.length == 0 || self.closed.iter().any(|closed| closed.contains(&key)) {
-                if has(flag::CLOSED | flag::RESET) {
-                    self.close_session_on(socket, segment, output);
-                }
-                return None;
-            }
-        } else if key != socket {
+        if key != socket {
             self.bind(source, segment, output);
         }
+        let is_abrupt: bool = has(flag::CLOSED | flag::RESET);
         let connection: &mut Connection = match self.connections.entry(key) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(room) => {
+            Entry::Vacant(room) if segment.length > 0 && !self.closed.iter().any(|closed| closed.contains(&key)) => {
                 let has_session: bool = self.sessions.contains_key(&key);
                 room.insert(Box::new(Connection::new(source, segment).with_session(has_session)))
             }
+            // Its session may be known all the same.
+            Entry::Vacant(_) if is_abrupt => {
+                self.close_session_on(socket, segment, output);
+                return None;
+            }
+            Entry::Vacant(_) => return None,
         };
         connection.add(segment, bytes, self.events.payload_bytes, self.lost);
         connection.report(&mut self.events, output);
         let (mute, memory) = (connection.mute(now), connection.measure() + ENTRY_BYTES);
         self.memory = self.memory + memory - std::mem::replace(&mut connection.memory, memory);
-        if has(flag::CLOSED | flag::RESET) || connection.ordered.ended() == 2 {
+        if is_abrupt || connection.ordered.ended() == 2 {
             self.remove(key, error_of(segment), now, output);
             if key == socket {
                 self.remember_closed(key);
@@ -207,9 +207,15 @@ impl Table {
         }
     }
 
-    fn remove_if(&mut self, is_due: impl Fn(&Connection) -> bool, error: &'static str, now: u64, output: &mut Output) {
-        let due: Vec<Key> = self.connections.iter().filter(|(_, it)| is_due(it)).map(|(key, _)| *key).collect();
-        due.into_iter().for_each(|key| self.remove(key, error, now, output));
+    /// `error_if_due` picks the connections.
+    fn remove_all(
+        &mut self,
+        error_if_due: impl Fn(&Connection) -> Option<&'static str>,
+        now: u64,
+        output: &mut Output,
+    ) {
+        let due = self.connections.iter().filter_map(|(key, connection)| Some((*key, error_if_due(connection)?)));
+        Vec::from_iter(due).into_iter().for_each(|(key, error)| self.remove(key, error, now, output));
     }
 
     /// Makes room for an eighth more. The largest go first, and among equals those that have been idle longest.
@@ -238,14 +244,12 @@ impl Table {
     pub fn sweep(&mut self, timeout: u64, now: u64, output: &mut Output) -> bool {
         self.lost = self.lost.max(self.events.lost_records(output));
         let age = |time: u64| now.saturating_sub(time);
-        for error in ["reset", "closed"] {
-            let is_over = |it: &Connection| {
-                it.socket_end.is_some_and(|(time, own)| own == error && age(time.max(it.active)) >= SECOND)
-            };
-            self.remove_if(is_over, error, now, output);
-        }
         let longest_idle = |it: &Connection| timeout.max(if it.ordered.ended() > 0 { HALF_CLOSED_IDLE } else { IDLE });
-        self.remove_if(|it| age(it.active) > longest_idle(it), "timeout", now, output);
+        let error_if_over = |it: &Connection| match it.socket_end {
+            Some((time, error)) if age(time.max(it.active)) >= SECOND => Some(error),
+            _ => (age(it.active) > longest_idle(it)).then_some("timeout"),
+        };
+        self.remove_all(error_if_over, now, output);
         let (mut unread, mut lacks_session): (Unread, bool) =
             (self.unread.clone(), std::mem::take(&mut self.has_new_unread));
         for connection in self.connections.values_mut() {
@@ -268,12 +272,12 @@ impl Table {
 
     /// `error` is empty for a container that goes on unseen.
     pub fn remove_container(&mut self, source: &Source, error: &'static str, now: u64, output: &mut Output) {
-        self.remove_if(|it| it.party.source.container().id == source.container().id, error, now, output);
+        self.remove_all(|it| (it.party.source.container().id == source.container().id).then_some(error), now, output);
     }
 
     pub fn finish(&mut self, now: u64, output: &mut Output) {
         self.lost = self.lost.max(self.events.lost_records(output));
-        self.remove_if(|_| true, "", now, output);
+        self.remove_all(|_| Some(""), now, output);
         self.unread.warn(output);
         self.events.warn(output);
     }
