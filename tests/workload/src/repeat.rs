@@ -70,6 +70,7 @@ fn prepare(name: &str) -> Result<Operation> {
         "write" => write_to_file()?,
         "disk-read" => read_from_null_disk()?,
         "send" => send_to_itself()?,
+        "peek" => read_again()?,
         "switch" => take_turns()?,
         "malloc" => Box::new(|_| {
             drop(std::hint::black_box(Vec::<u8>::with_capacity(100)));
@@ -112,12 +113,22 @@ fn read_from_null_disk() -> Result<Operation> {
     Ok(Box::new(move |_| Ok(disk.read_exact_at(&mut block.0, 0)?)))
 }
 
+fn connection() -> Result<(TcpStream, TcpStream)> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    Ok((TcpStream::connect(listener.local_addr()?)?, listener.accept()?.0))
+}
+
 /// Three bytes over TCP.
 fn send_to_itself() -> Result<Operation> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-    let mut client = TcpStream::connect(listener.local_addr()?)?;
-    let (mut server, _) = listener.accept()?;
+    let (mut client, mut server) = connection()?;
     Ok(Box::new(move |_| Ok(client.write_all(&[0; 3]).and_then(|()| server.read_exact(&mut [0; 3]))?)))
+}
+
+/// A read over TCP that needs no write, since it leaves its bytes in the socket.
+fn read_again() -> Result<Operation> {
+    let (mut client, server) = connection()?;
+    client.write_all(&[0; 3])?;
+    Ok(Box::new(move |_| Ok(server.peek(&mut [0; 3]).map(drop)?)))
 }
 
 /// Reads a large value of a BPF array, during which the kernel runs no kprobe on this CPU.

@@ -6,6 +6,8 @@ use crate::deploy::Build;
 use crate::guest::{Kernel, LoneGuest, Processor, programs};
 use crate::shell::quote;
 
+const JOB: &str = "/opt/bench/job";
+
 /// An operation of `workload bench`, or a program's path, repeated by a process that tracers select or by one that they do not.
 #[derive(Clone, Copy)]
 pub struct Work {
@@ -52,21 +54,22 @@ impl Counter {
 
     /// The folded stacks of the whole guest while `tracer` follows `work`. A sample stands for about a million instructions.
     pub fn profile(&self, tracer: &str, work: Work) -> Result<String> {
-        let Work { operation, count, .. } = work;
+        let Work { operation, count, selected } = work;
+        let cgroup: &str = if selected { "selected" } else { "other" };
+        let command: String = if operation == JOB { JOB.into() } else { format!("workload bench {operation} {count}") };
         self.guest.sh(&format!(
             "set -m; cd /var/tmp; PATH=/opt/bench:$PATH
              {tracer} >traced </dev/null & sleep 3
              tracelet run profile -p frequency=999 -o folded >folded </dev/null & sleep 3
-             (echo 0 >/sys/fs/cgroup/selected/cgroup.procs; exec workload bench {operation} {count})
+             (echo 0 >/sys/fs/cgroup/{cgroup}/cgroup.procs; exec {command})
              sleep 1; kill -INT $(jobs -p); wait; rm traced; cat folded"
         ))
     }
 
     /// A script as work, which runs within the disk of real programs.
     pub fn job(&self, script: &str) -> Result<Work> {
-        const PATH: &str = "/opt/bench/job";
-        self.guest.put(format!("#!/bin/sh\n{}", self.within_programs(script)?).as_bytes(), PATH)?;
-        Ok(Work { selected: true, operation: PATH, count: 1 })
+        self.guest.put(format!("#!/bin/sh\n{}", self.within_programs(script)?).as_bytes(), JOB)?;
+        Ok(Work { selected: true, operation: JOB, count: 1 })
     }
 
     /// Leaves such a script running in a cgroup.

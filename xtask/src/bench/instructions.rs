@@ -1,7 +1,5 @@
 //! What tracing adds to each call, in instructions.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, ensure};
 
 use super::Targets;
@@ -101,12 +99,12 @@ impl<'a> Table<'a> {
         Ok(added)
     }
 
-    /// For work of which a tracer has nothing to say.
-    pub fn silent_row(&self, title: &str, tracer: &str) -> Result<()> {
+    /// The instructions added to work of which a tracer has nothing to say.
+    pub fn silent_row(&self, title: &str, tracer: &str) -> Result<Vec<f64>> {
         let measured = self.counter.measure(tracer, 1, self.pattern, self.works)?;
         let added: Vec<f64> = measured.costs.iter().zip(&self.untraced).map(|(with, without)| with - without).collect();
         println!("{title:<36}{}{:>16}", costs(&added), "-");
-        Ok(())
+        Ok(added)
     }
 
     /// For a tracer whose lines are not the work's events, so that no loss can be told from them.
@@ -202,45 +200,6 @@ pub fn recorders(counter: &Counter) -> Result<()> {
     let table = Table::new(counter, &["traced syscall", "unselected"], "getppid", &works)?;
     for gadget in ["seccomp", "traceloop"] {
         table.summary_row(gadget, &tracelet(gadget))?;
-    }
-    Ok(())
-}
-
-/// Where the instructions of a traced open and of a timed disk request go, by Tracelet's own profiler.
-pub fn profiles(counter: &Counter) -> Result<()> {
-    counter.add_null_disk()?;
-    profile(counter, "opensnoop", "open")?;
-    profile(counter, "biolatency", "disk-read")
-}
-
-fn profile(counter: &Counter, gadget: &str, operation: &'static str) -> Result<()> {
-    const SHOWN_FROM: f64 = 20.0;
-    let work = Work { operation, count: 300_000, ..TRACED_OPENS };
-    let mut parts: BTreeMap<(&str, &str), f64> = BTreeMap::new();
-    let folded: String = counter.profile(&tracelet(gadget), work)?;
-    for (stack, samples) in folded.lines().filter_map(|line| line.rsplit_once(' ')) {
-        let frames: Vec<&str> = stack.split(';').collect();
-        let below = |outer: &str| {
-            frames.iter().copied().skip_while(|frame| !frame.starts_with(outer)).find(|frame| !frame.starts_with(outer))
-        };
-        let part: (&str, &str) = match frames[..] {
-            ["workload", ..] if stack.contains(";bpf_prog_") => ("probe", below("bpf_prog_").unwrap_or("its own code")),
-            ["workload", ..]
-                if stack.contains("__bpf_prog_e") || frames.last().is_some_and(|frame| frame.starts_with("bpf_")) =>
-            {
-                ("probe", "entering and leaving it")
-            }
-            [thread, .., innermost] if thread == gadget && !innermost.ends_with("_[k]") => {
-                ("reader", "decoding, and writing JSON")
-            }
-            [thread, ..] if thread == gadget => ("reader", below("do_syscall_64").unwrap_or("interrupts and faults")),
-            _ => continue,
-        };
-        *parts.entry(part).or_default() += samples.parse::<f64>()? * 1e9 / 999.0 / f64::from(work.count);
-    }
-    println!("\nInstructions for each {operation} under {gadget}, from {SHOWN_FROM} up");
-    for ((side, function), cost) in parts.into_iter().filter(|(_, cost)| *cost >= SHOWN_FROM) {
-        println!("{side:<8}{:<60}{cost:>8.0}", function.trim_end_matches("_[k]"));
     }
     Ok(())
 }

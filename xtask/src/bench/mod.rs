@@ -2,6 +2,7 @@
 
 mod counter;
 mod instructions;
+mod profile;
 mod requests;
 mod stacks;
 
@@ -58,7 +59,7 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
             instructions::beside_peers(&counter, &mut targets)?;
         }
         if wanted(Part::Profile) {
-            instructions::profiles(&counter)?;
+            profile::of_calls(&counter)?;
         }
         if wanted(Part::Gadgets) {
             instructions::other_gadgets(&counter, &mut targets)?;

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 
-use super::Targets;
 use super::counter::{Counter, Work};
 use super::instructions::{Table, tracelet};
+use super::{Targets, profile};
 
 const REQUESTS: u32 = 10_000;
 const IDLE_CONNECTIONS: u32 = 10_000;
@@ -12,15 +12,14 @@ const SELECTED: &str = "/sys/fs/cgroup/selected";
 
 pub fn run(counter: &Counter, targets: &mut Targets) -> Result<()> {
     let tracer: String = tracelet("requests");
-    let sends: [Work; 2] = [true, false].map(|selected| Work { selected, operation: "send", count: 50_000 });
-    let table = Table::new(counter, &["write and read, foreign", "not selected"], "-", &sends)?;
-    table.silent_row("requests", &tracer)?;
+    without_requests(counter, &tracer, targets)?;
 
     counter.start_program("selected", "exec nginx -e stderr -c /opt/shop.conf")?;
+    // A client would be elsewhere, so it must not run into the breakpoints in the server's library.
+    counter.number("cp /opt/programs/usr/lib/*/libssl.so.3 /opt/programs/tmp; echo 0")?;
     println!();
     for (name, url) in [("plain", "http://127.0.0.1:8080"), ("TLS", "https://127.0.0.1:8443")] {
-        let script: String =
-            format!("until h2load --h1 -n {REQUESTS} -c 4 {url}/status/200/1 | grep ' 0 failed'; do sleep 1; done");
+        let script: String = format!("LD_LIBRARY_PATH=/tmp exec h2load --h1 -n {REQUESTS} -c 4 {url}/status/200/1");
         let job: [Work; 1] = [Work { selected: false, count: REQUESTS, ..counter.job(&script)? }];
         // The first run fills the caches.
         counter.measure("", 0, "-", &job)?;
@@ -32,8 +31,20 @@ pub fn run(counter: &Counter, targets: &mut Targets) -> Result<()> {
         let added: f64 = traced.costs[0] - alone;
         println!("{:<52}{serving:>10.0}{added:>10.0}", format!("nginx, {name}: instructions to serve, and added"));
         targets.at_most(&format!("Request to nginx, {name}, percent added"), 100.0 * added / serving, 10.0);
+        profile::print(counter, "requests", &format!("{name} request"), job[0])?;
     }
     idle_connections(counter, &tracer, targets)
+}
+
+fn without_requests(counter: &Counter, tracer: &str, targets: &mut Targets) -> Result<()> {
+    let [works @ .., opens] = [(true, "send"), (false, "send"), (false, "peek"), (false, "open")]
+        .map(|(selected, operation)| Work { selected, operation, count: 50_000 });
+    let headings: [&str; 3] = ["foreign message", "unselected one", "unselected read"];
+    let read: f64 = Table::new(counter, &headings, "-", &works)?.silent_row("requests", tracer)?[2];
+    let open: f64 =
+        Table::new(counter, &["unselected open"], "-", &[opens])?.silent_row("opensnoop", &tracelet("opensnoop"))?[0];
+    targets.at_most("Unselected read, times an unselected open", read / open, 1.0);
+    Ok(())
 }
 
 /// Each has had one request. The tracer's cgroup is charged its maps and rings too.
