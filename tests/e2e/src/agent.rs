@@ -42,10 +42,14 @@ impl<'a> Agent<'a> {
     #[track_caller]
     pub fn run_out_of_memory(&self) {
         let old = container(&self.wait_ready())["containerID"].clone();
-        let cgroup = format!("/sys/fs/cgroup$(cut -d: -f3 /proc/{}/cgroup)", self.pid());
-        self.node.sh(&format!("echo 1M >{cgroup}/memory.max"));
-        let next = self.wait_ready_other_than(&old);
-        assert_eq!(container(&next)["lastState"]["terminated"]["exitCode"], 128 + libc::SIGKILL);
+        let cgroup = self.node.sh(&format!("echo /sys/fs/cgroup$(cut -d: -f3 /proc/{}/cgroup)", self.pid()));
+        let (pod, container) = cgroup.trim().rsplit_once('/').unwrap();
+        // The kubelet forgets how a container has ended once it has removed it, but the pod's cgroup keeps count.
+        let kills = || self.node.sh(&format!("grep '^oom_kill ' {pod}/memory.events"));
+        let before = kills();
+        self.node.sh(&format!("echo 1M >{pod}/{container}/memory.max"));
+        self.wait_ready_other_than(&old);
+        assert_ne!(kills(), before);
     }
 
     /// Ends the agent with a signal, and holds the next one back from its pins until the handle is dropped.
