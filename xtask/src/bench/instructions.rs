@@ -77,8 +77,11 @@ impl<'a> Table<'a> {
     fn measure(&self, tracer: &str, copies: u32) -> Result<(Vec<f64>, u32)> {
         let measured = self.counter.measure(tracer, copies, self.pattern, self.works)?;
         ensure!(measured.lines > 0, "`{tracer}` reported nothing");
-        let added = measured.costs.iter().zip(&self.untraced).map(|(with, without)| with - without);
-        Ok((added.collect(), measured.lines))
+        Ok((self.added(&measured.costs), measured.lines))
+    }
+
+    fn added(&self, costs: &[f64]) -> Vec<f64> {
+        costs.iter().zip(&self.untraced).map(|(with, without)| with - without).collect()
     }
 
     fn row(&self, title: &str, tracer: &str, copies: u32) -> Result<Row> {
@@ -101,8 +104,7 @@ impl<'a> Table<'a> {
 
     /// The instructions added to work of which a tracer has nothing to say.
     pub fn silent_row(&self, title: &str, tracer: &str) -> Result<Vec<f64>> {
-        let measured = self.counter.measure(tracer, 1, self.pattern, self.works)?;
-        let added: Vec<f64> = measured.costs.iter().zip(&self.untraced).map(|(with, without)| with - without).collect();
+        let added: Vec<f64> = self.added(&self.counter.measure(tracer, 1, self.pattern, self.works)?.costs);
         println!("{title:<36}{}{:>16}", costs(&added), "-");
         Ok(added)
     }
