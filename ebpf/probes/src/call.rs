@@ -16,7 +16,7 @@ const SAVED_CALLS: u32 = 8192;
 
 /// Places in `struct pt_regs`, in words.
 #[cfg(bpf_target_arch = "x86_64")]
-pub(crate) mod register {
+pub mod register {
     pub const ARGUMENTS: [usize; 6] = [14, 13, 12, 11, 9, 8];
     pub const RESULT: usize = 10;
     pub const STACK: usize = 19;
@@ -27,7 +27,7 @@ pub(crate) mod register {
 }
 
 #[cfg(bpf_target_arch = "aarch64")]
-pub(crate) mod register {
+pub mod register {
     pub const ARGUMENTS: [usize; 6] = [0, 1, 2, 3, 4, 5];
     pub const RESULT: usize = 0;
     pub const STACK: usize = 31;
@@ -46,6 +46,11 @@ impl Context {
     #[inline(always)]
     pub fn of(pointer: *mut c_void) -> Self {
         Self(pointer)
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.0 as usize
     }
 
     /// The verifier wants the offset in the instruction itself, and the compiler would merge two loads that

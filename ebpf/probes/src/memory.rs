@@ -138,7 +138,13 @@ pub struct Tail<'a, const N: usize> {
 impl<'a, const N: usize> Tail<'a, N> {
     #[inline(always)]
     pub fn new(bytes: &'a mut [u8; N]) -> Self {
-        Self { bytes, len: 0 }
+        Self::after(bytes, 0)
+    }
+
+    /// One whose first `len` bytes are taken.
+    #[inline(always)]
+    pub fn after(bytes: &'a mut [u8; N], len: usize) -> Self {
+        Self { bytes, len }
     }
 
     #[inline(always)]
@@ -158,8 +164,14 @@ impl<'a, const N: usize> Tail<'a, N> {
     /// `None`, and nothing appended, when it cannot be read or the tail is full.
     #[inline(always)]
     pub fn push_string<const ROOM: usize>(&mut self, from: From) -> Option<usize> {
+        self.push_string_within::<ROOM>(from, ROOM)
+    }
+
+    /// The same with less `room`.
+    #[inline(always)]
+    pub fn push_string_within<const ROOM: usize>(&mut self, from: From, room: usize) -> Option<usize> {
         // SAFETY: the target has `ROOM` bytes.
-        let written: i64 = unsafe { copy_string(self.room::<ROOM>()?, ROOM, from) };
+        let written: i64 = unsafe { copy_string(self.room::<ROOM>()?, room.min(ROOM), from) };
         // Older kernels write the NUL of an empty user string, but do not count it.
         let written = usize::try_from(written).ok()?.max(1);
         self.len = unbounded(self.len + written);

@@ -63,9 +63,14 @@ impl Appendix {
 /// Appends the components, innermost first, and says how the walk ended.
 #[inline(always)]
 pub fn push_path<const N: usize>(tail: &mut Tail<'_, N>, path: Object) -> u8 {
+    push_entry(tail, path.read_pointer(field!("path.dentry")), path.read_pointer(field!("path.mnt")))
+}
+
+/// The same for a `struct dentry` in a `struct vfsmount`. Without one, the walk ends at the root of its file system.
+#[inline(always)]
+pub fn push_entry<const N: usize>(tail: &mut Tail<'_, N>, mut entry: Object, mount: Object) -> u8 {
     let start: usize = tail.used_unbounded();
-    let mut entry = path.read_pointer(field!("path.dentry"));
-    let mut mount = path.read_pointer(field!("path.mnt")).container(field!("mount.mnt"));
+    let mut mount: Object = mount.container(field!("mount.mnt"));
     for _ in 0..MAX_STEPS {
         if entry == mount.read_pointer(field!("mount.mnt.mnt_root")) {
             let outer = mount.read_pointer(field!("mount.mnt_parent"));

@@ -78,8 +78,9 @@ impl Prefilters {
         self.sift(origin, Mark::Text, read, |tests, words| tests.text.passes(words))
     }
 
+    /// Asks each seat that has `mark` whether what was `read` passes its tests.
     #[inline(always)]
-    fn sift<T>(
+    pub fn sift<T>(
         &self,
         origin: Origin,
         mark: Mark,

@@ -5,6 +5,7 @@
 
 pub mod capture;
 pub mod cgroups;
+pub mod declared;
 pub mod headers;
 pub mod layout;
 pub mod lineage;

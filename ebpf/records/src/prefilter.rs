@@ -9,6 +9,8 @@ pub const ADDRESSES: usize = 2;
 pub const ALTERNATIVES: usize = 2;
 /// How much of a text is read, its NUL included.
 pub const TEXT_WORDS: usize = 4;
+/// The offset of a number that is a slot's own value.
+pub const IN_SLOT: u8 = u8::MAX;
 
 crate::shared! {
     /// The `len` numbers from `start` up, which go on at the lowest after the highest.
@@ -45,6 +47,15 @@ crate::shared! {
         pub gid: NumberTest,
         pub comm: BytesTest,
         pub text: BytesTest,
+        /// For a declared gadget: where its record has the numbers, then the addresses, then the text.
+        pub places: [Place; 8],
+    }
+
+    #[derive(Default)]
+    pub struct Place {
+        pub slot: u8,
+        /// Within the bytes that the slot stands for, where a number has 16 bits; or [`IN_SLOT`].
+        pub offset: u8,
     }
 }
 

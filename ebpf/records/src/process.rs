@@ -53,4 +53,22 @@ crate::shared! {
         pub process: Process,
         pub parent_pid: u64,
     }
+
+    /// Followed by the walked path.
+    pub struct OpenFile {
+        pub header: Header,
+        pub process: Process,
+        pub inode: u64,
+        pub size: u64,
+        pub offset: u64,
+        /// That of its file system, which tells a pipe or a socket without a path.
+        pub magic: u32,
+        pub descriptor: u32,
+        pub flags: u32,
+        pub mode: u16,
+        pub path_len: u16,
+        pub walk: u8,
+        pub is_deleted: u8,
+        pub padding: [u8; 6],
+    }
 }

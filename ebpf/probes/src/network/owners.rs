@@ -12,9 +12,6 @@ use aya_ebpf::maps::LruHashMap;
 
 use super::socket::{AF_INET, AF_INET6, Socket, read_address};
 
-const S_IFMT: u16 = 0o170_000;
-const S_IFSOCK: u16 = 0o140_000;
-
 /// The port guards against a later socket at the same address.
 #[repr(C)]
 struct Key {
@@ -124,15 +121,12 @@ impl Owners {
         if let Some(task) = visit.task.non_null().map(Task)
             && let Some(file) = visit.file.non_null()
             && let Some(origin) = select::cgroup(task.cgroup_id())
-            && file.follow(field!("file.f_inode")).load::<u16>(field!("inode.i_mode")) & S_IFMT == S_IFSOCK
+            && let Some(socket) = Socket::of_file(file)
+            && matches!(socket.family(), AF_INET | AF_INET6)
+            && matches!(u8::try_from(socket.protocol()), Ok(TCP | UDP))
+            && P::following(origin, socket.local_port(), socket.remote_port()).is_some()
         {
-            let socket = Socket::at(file.read_pointer(field!("file.private_data")).read_pointer(field!("socket.sk")));
-            if matches!(socket.family(), AF_INET | AF_INET6)
-                && matches!(u8::try_from(socket.protocol()), Ok(TCP | UDP))
-                && P::following(origin, socket.local_port(), socket.remote_port()).is_some()
-            {
-                self.note(task, socket, socket.state() == state::LISTEN, 0, BPF_NOEXIST);
-            }
+            self.note(task, socket, socket.state() == state::LISTEN, 0, BPF_NOEXIST);
         }
     }
 }

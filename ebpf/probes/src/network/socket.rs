@@ -27,6 +27,16 @@ impl Socket {
         Self { object, typed: false }
     }
 
+    /// That of a `struct file`, if it is one.
+    #[inline(always)]
+    pub fn of_file(file: Object) -> Option<Self> {
+        const S_IFMT: u16 = 0o170_000;
+        const S_IFSOCK: u16 = 0o140_000;
+        let mode: u16 = file.read_pointer(field!("file.f_inode")).read(field!("inode.i_mode"));
+        let socket = || Self::at(file.read_pointer(field!("file.private_data")).read_pointer(field!("socket.sk")));
+        (mode & S_IFMT == S_IFSOCK).then(socket)
+    }
+
     #[inline(always)]
     fn get<T: FromBytes>(self, object: Object, offset: u32) -> T {
         if self.typed { object.load(offset) } else { object.read(offset) }

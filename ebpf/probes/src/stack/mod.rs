@@ -103,12 +103,25 @@ impl Stacks {
     /// The same without the kernel's frames, for a uprobe. `None` if it was preempted, and another thread has used its room.
     #[inline(always)]
     pub fn capture_user(self, origin: Origin, call: Call) -> Option<u32> {
-        let id: u32 = self.keep(origin, call, Level::Task, Some(Task::current()), false);
+        self.capture_preemptibly(origin, call, Level::Task, Some(Task::current()), false)
+    }
+
+    /// For any program that can be preempted, with the same result if it was.
+    #[inline(always)]
+    pub fn capture_preemptibly(
+        self,
+        origin: Origin,
+        call: Call,
+        level: Level,
+        witness: Option<Task>,
+        with_kernel: bool,
+    ) -> Option<u32> {
+        let id: u32 = self.keep(origin, call, level, witness, with_kernel);
         let user = |room: &mut Room| {
             // SAFETY: a map value.
             unsafe { (&raw const room.user).read_volatile() }
         };
-        (id == 0 || self.room.take(Level::Task as u32).map(user) == Some(bpf_get_current_pid_tgid())).then_some(id)
+        (id == 0 || self.room.take(level as u32).map(user) == Some(bpf_get_current_pid_tgid())).then_some(id)
     }
 
     #[inline(always)]
