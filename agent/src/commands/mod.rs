@@ -5,6 +5,7 @@
 //! - `gadgettracermanager` and `sh`: what older clients run [`in_pod`].
 
 mod check;
+mod declared;
 mod generate;
 mod in_pod;
 mod standalone;
@@ -13,7 +14,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args as _, CommandFactory as _, FromArgMatches as _, Parser, Subcommand};
-use tracelet_client::{plugin, report};
+use tracelet_client::{plugin, probes, report};
+use tracelet_engine::gadgets::declared::list_hooks;
 
 /// An eBPF tracing agent for Kubernetes.
 #[derive(Parser)]
@@ -31,6 +33,8 @@ enum Command {
     Run(standalone::Args),
     /// Try which gadgets this machine's kernel accepts
     Check(check::Args),
+    /// List this machine's hooks for a CustomGadget, with their arguments
+    Probes(probes::Args),
     /// Print a Trace's stream; for `kubectl exec` in the agent's pod
     Stream(in_pod::Args),
     /// Write the generated files into a checkout
@@ -67,6 +71,7 @@ fn tracelet() -> anyhow::Result<()> {
         Command::Agent(args) => crate::manager::run(args),
         Command::Run(args) => standalone::run(args),
         Command::Check(args) => check::run(args),
+        Command::Probes(args) => args.print(&list_hooks(&args.pattern)?),
         Command::Stream(args) => in_pod::stream(args),
         Command::Generate { checkout } => generate::run(&checkout),
     }

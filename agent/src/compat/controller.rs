@@ -48,8 +48,9 @@ pub struct Options {
 /// Serves this node's Traces until `shutdown`.
 pub async fn run(options: Options, synced: impl Fn(), shutdown: CancellationToken) {
     let Options { client, node, config, tracer: Tracer(tracer), discovery, streams, metrics } = options;
+    let (_, catalogue) = watch::channel(Arc::default());
     controller::run(
-        controller::Options { client, node, config, tracer, discovery, streams, metrics },
+        controller::Options { client, node, config, catalogue, tracer, discovery, streams, metrics },
         synced,
         shutdown,
     )

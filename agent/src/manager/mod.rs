@@ -6,6 +6,7 @@ mod args;
 pub mod config;
 pub mod controller;
 pub mod coordinator;
+mod declarations;
 mod endpoints;
 mod metrics;
 pub mod objects;
@@ -108,9 +109,10 @@ async fn serve_node(
             tracing::info!("ready");
         }
     };
+    let catalogue = options.catalogue.clone();
     tokio::join!(
         controller::run(options, synced, shutdown.clone()),
-        coordinator::run(coordinator, shutdown.cancelled())
+        coordinator::run_with(coordinator, catalogue, shutdown.cancelled())
     );
     Ok(())
 }
@@ -137,6 +139,7 @@ async fn start(
     let context = NodeContext { name: args.node_name.clone(), cgroup_root, peers, objects: Some(Arc::new(objects)) };
     let options = controller::Options {
         config,
+        catalogue: declarations::follow(client.clone()).await,
         client,
         node: args.node_name.clone(),
         tracer: Tracer::new(kernel, index.census(), context).with_details(index.details()),

@@ -5,8 +5,10 @@ use std::ffi::OsStr;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, TypedValueParser};
+use tracelet_core::declaration::check_name;
 use tracelet_core::gadgets;
-use tracelet_core::gadgets::{Gadget, Operation, Shape, find_gadget, nearest_gadget};
+use tracelet_core::gadgets::{Gadget, Operation, Shape, effective_parameters, find_gadget, nearest_gadget};
+use tracelet_core::messages::quoted;
 use tracelet_core::parameters::{Kind, Parameter, Params};
 use tracelet_core::query::{Condition, WHERE};
 use tracelet_core::units::parse_duration;
@@ -22,10 +24,7 @@ impl TypedValueParser for GadgetName {
 
     fn parse_ref(&self, _: &clap::Command, _: Option<&clap::Arg>, name: &OsStr) -> Result<Self::Value, clap::Error> {
         let name = name.to_string_lossy();
-        find_gadget(&name).map_err(|unknown| {
-            let nearest = nearest_gadget(&name).map_or("", |gadget| gadget.name);
-            clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{unknown}; did you mean {nearest:?}?\n"))
-        })
+        find_gadget(&name).map_err(|_| invalid(&name))
     }
 
     fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
@@ -33,12 +32,54 @@ impl TypedValueParser for GadgetName {
     }
 }
 
-/// The gadget to run, with its parameters and duration.
+/// The same for a command that can also look for a CustomGadget.
+#[derive(Clone)]
+pub(crate) struct AnyGadgetName;
+
+/// What that reads.
+#[derive(Clone)]
+pub(crate) enum Named {
+    BuiltIn(&'static Gadget),
+    Custom(String),
+}
+
+impl Named {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::BuiltIn(gadget) => gadget.name,
+            Self::Custom(name) => name,
+        }
+    }
+}
+
+impl TypedValueParser for AnyGadgetName {
+    type Value = Named;
+
+    fn parse_ref(&self, _: &clap::Command, _: Option<&clap::Arg>, name: &OsStr) -> Result<Named, clap::Error> {
+        let typed = name.to_string_lossy();
+        let name: String = typed.trim().to_lowercase();
+        let custom = |_| check_name(&name).map(|()| Named::Custom(name)).map_err(|_| invalid(&typed));
+        find_gadget(&typed).map(Named::BuiltIn).or_else(custom)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        GadgetName.possible_values()
+    }
+}
+
+fn invalid(typed: &str) -> clap::Error {
+    clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{}\n", unknown_gadget(typed, &[])))
+}
+
+/// With the nearest name, which may be one of the `custom` ones.
+pub(crate) fn unknown_gadget(typed: &str, custom: &[String]) -> String {
+    let nearest: &str = nearest_gadget(typed, custom).unwrap_or_default();
+    format!("Unknown gadget {}; did you mean {nearest:?}?", quoted(typed))
+}
+
+/// A run's parameters and duration.
 #[derive(clap::Args)]
 pub struct GadgetArgs {
-    /// The gadget, such as execsnoop; `gadgets` lists them
-    #[arg(value_parser = GadgetName, hide_possible_values = true)]
-    pub gadget: &'static Gadget,
     /// A parameter of the gadget, or KEY alone for KEY=true; may be repeated
     #[arg(short, long = "param", value_name = "KEY=VALUE", value_parser = parameter)]
     params: Vec<(String, String)>,
@@ -62,8 +103,8 @@ fn conditions(text: &str) -> Result<String, &'static str> {
 
 impl GadgetArgs {
     /// The parameters as typed, once each key is known and each value valid. The last of a key counts, but all
-    /// conditions hold.
-    pub fn given(&self) -> Result<BTreeMap<String, String>, Exit> {
+    /// conditions hold. Without a `gadget`, that is left to the agent.
+    pub fn given(&self, gadget: Option<&Gadget>) -> Result<BTreeMap<String, String>, Exit> {
         let (wheres, others): (Vec<_>, Vec<_>) =
             self.params.iter().cloned().partition(|(key, _)| key.trim().eq_ignore_ascii_case(WHERE));
         let mut given: BTreeMap<String, String> = others.into_iter().collect();
@@ -74,15 +115,27 @@ impl GadgetArgs {
             expressions.iter().map(|&it| it.to_owned()).chain([Condition::join(expressions.iter().copied())])
         {
             given.extend((!expressions.is_empty()).then(|| (WHERE.into(), expression)));
-            self.gadget.check_some_parameters(&given).map_err(Exit::Usage)?;
+            gadget.map_or(Ok(()), |it| it.check_some_parameters(&with_defaults(it, &given)?)).map_err(Exit::Usage)?;
         }
         Ok(given)
     }
 
     /// For a run that has no configured defaults to fill in what is required.
-    pub fn complete(&self) -> Result<Params, Exit> {
-        self.gadget.parse_parameters(Some(&self.given()?)).map_err(|error| Exit::Usage(with_hint(self.gadget, &error)))
+    pub fn complete(&self, gadget: &Gadget) -> Result<Params, Exit> {
+        let params =
+            with_defaults(gadget, &self.given(Some(gadget))?).and_then(|all| gadget.parse_parameters(Some(&all)));
+        params.map_err(|error| Exit::Usage(with_hint(gadget, &error)))
     }
+}
+
+/// With those of a CustomGadget that are not `given`.
+pub(crate) fn with_defaults(
+    gadget: &Gadget,
+    given: &BTreeMap<String, String>,
+) -> Result<BTreeMap<String, String>, String> {
+    let is_given = |key: &str| given.keys().any(|typed| gadget.parameter_key(typed) == key);
+    let defaults = effective_parameters(gadget, None, None, &[])?.into_iter().flatten();
+    Ok(defaults.filter(|(key, _)| !is_given(key)).chain(given.clone()).collect())
 }
 
 /// The Trace API's words for a missing parameter do not say what to type.
@@ -121,16 +174,17 @@ mod tests {
 
     #[test]
     fn all_filters_hold_together_and_an_empty_one_is_refused() {
-        let args = parsed(&["trace_open", "-F", "err!=0", "-p", "Where=uid==0", "--filter", "'path^=/etc'"]).unwrap();
-        assert_eq!(args.given().unwrap()[WHERE], "uid==0,err!=0,path^=/etc");
-        assert!(parsed(&["opensnoop", "-F", " "]).is_err());
-        let mistake = parsed(&["opensnoop", "-F", "err!=0", "-F", "pth==a"]).unwrap().given().unwrap_err().to_string();
+        let opensnoop = find_gadget("trace_open").ok();
+        let args = parsed(&["-F", "err!=0", "-p", "Where=uid==0", "--filter", "'path^=/etc'"]).unwrap();
+        assert_eq!(args.given(opensnoop).unwrap()[WHERE], "uid==0,err!=0,path^=/etc");
+        assert!(parsed(&["-F", " "]).is_err());
+        let mistake = parsed(&["-F", "err!=0", "-F", "pth==a"]).unwrap().given(opensnoop).unwrap_err().to_string();
         assert!(mistake.contains("position 1") && mistake.contains("\"path\""), "{mistake}");
     }
 
     #[test]
     fn a_missing_parameter_says_what_to_type() {
-        let error = parsed(&["fsslower"]).unwrap().complete().unwrap_err().to_string();
+        let error = parsed(&[]).unwrap().complete(&gadgets::fsslower::GADGET).unwrap_err().to_string();
         assert!(error.contains("-p filesystem=") && error.contains("xfs"), "{error}");
     }
 }

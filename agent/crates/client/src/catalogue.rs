@@ -1,31 +1,38 @@
-//! `gadgets`: what each gadget shows, takes and writes. It needs no cluster.
+//! `gadgets`: what each gadget shows, takes and writes. It needs a cluster only for the CustomGadgets.
 
 use serde_json::{Value, json};
 use tracelet_core::gadgets;
 use tracelet_core::gadgets::{Gadget, Scope};
 
-use crate::arguments::GadgetName;
-use crate::render;
+use crate::arguments::{AnyGadgetName, Named, unknown_gadget};
 use crate::render::{COMMON_COLUMNS, Listing, ObjectFormat};
+use crate::{Exit, render};
 
 const TEXT_WIDTH: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Describe this gadget, with its parameters and fields
-    #[arg(value_parser = GadgetName, hide_possible_values = true)]
-    gadget: Option<&'static Gadget>,
+    #[arg(value_parser = AnyGadgetName, hide_possible_values = true)]
+    pub(crate) gadget: Option<Named>,
     /// How to print them
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t, ignore_case = true)]
     output: ObjectFormat,
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
-    let mut all: Vec<&Gadget> = gadgets::all().collect();
-    all.sort_by_key(|gadget| gadget.name);
-    match args.gadget {
-        Some(gadget) => args.output.print(&as_data(gadget), |_| description(gadget)),
-        None => args.output.print(&all.iter().copied().map(as_data).collect::<Value>(), |wide| overview(&all, wide)),
+impl Args {
+    pub(crate) fn list(&self, custom: Vec<&'static Gadget>) -> anyhow::Result<()> {
+        let mut all: Vec<&Gadget> = gadgets::all().chain(custom).collect();
+        all.sort_by_key(|gadget| gadget.name);
+        self.output.print(&all.iter().copied().map(as_data).collect::<Value>(), |wide| overview(&all, wide))
+    }
+
+    /// `gadget` is `None` if the user may not look it up.
+    pub(crate) fn describe(&self, gadget: Option<&Gadget>) -> anyhow::Result<()> {
+        let name: &str = if let Some(Named::Custom(name)) = &self.gadget { name } else { "" };
+        let unreadable = || Exit::Usage(format!("{} You may not list the CustomGadgets", unknown_gadget(name, &[])));
+        let gadget: &Gadget = gadget.ok_or_else(unreadable)?;
+        self.output.print(&as_data(gadget), |_| description(gadget))
     }
 }
 
@@ -70,7 +77,9 @@ fn description(gadget: &Gadget) -> String {
     ));
     let mut parameters = Listing::new(&["PARAMETER", "DEFAULT", "EFFECT"]);
     for parameter in gadget.parameters.iter().chain(gadget.common_parameters()) {
-        let default = parameter.default.filter(|value| !value.is_empty()).unwrap_or("-");
+        let declared = gadget.default_parameters().and_then(|all| all.iter().find(|(key, _)| parameter.is_called(key)));
+        let default =
+            declared.map(|(_, it)| it.as_str()).or(parameter.default).filter(|it| !it.is_empty()).unwrap_or("-");
         parameters.row([parameter.key, default, &format!("{} ({})", parameter.help, parameter.values())]);
     }
     sections.extend(gadget.all_parameters().next().map(|_| parameters.text()));

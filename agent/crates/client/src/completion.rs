@@ -1,7 +1,7 @@
 //! Shell completion: a script for the program's own name, and the answers that kubectl asks of a plugin.
 
 use clap::{Arg, Command};
-use tracelet_core::gadgets;
+use tracelet_core::gadgets::{self, Gadget};
 
 use crate::render;
 
@@ -14,13 +14,16 @@ pub fn script(shell: clap_complete::Shell, mut grammar: Command) -> anyhow::Resu
     render::print(&String::from_utf8_lossy(&script))
 }
 
+/// Gives the cluster's CustomGadgets, which takes a request.
+type Custom<'a> = &'a dyn Fn() -> Vec<&'static Gadget>;
+
 /// `words` are those after `kubectl tracelet`; the last is the one being typed.
-pub fn for_kubectl(grammar: Command, words: &[String]) -> anyhow::Result<()> {
-    let lines: String = candidates(grammar, words).iter().map(|word| format!("{word}\n")).collect();
+pub fn for_kubectl(grammar: Command, words: &[String], custom: Custom<'_>) -> anyhow::Result<()> {
+    let lines: String = candidates(grammar, words, custom).iter().map(|word| format!("{word}\n")).collect();
     render::print(&format!("{lines}{NO_FILES}\n"))
 }
 
-fn candidates(mut grammar: Command, words: &[String]) -> Vec<String> {
+fn candidates(mut grammar: Command, words: &[String], custom: Custom<'_>) -> Vec<String> {
     grammar.build();
     let (typed, before) = words.split_last().map_or(("", words), |(typed, before)| (typed.as_str(), before));
     let (mut command, mut awaiting, mut positionals) = (&grammar, None::<&Arg>, Vec::new());
@@ -36,10 +39,16 @@ fn candidates(mut grammar: Command, words: &[String]) -> Vec<String> {
             None => positionals.push(word),
         }
     }
-    let values = |arg: &Arg| arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
+    let values = |arg: &Arg| {
+        let custom: Vec<&Gadget> = if arg.get_id().as_str().starts_with("gadget") { custom() } else { Vec::new() };
+        let known = arg.get_possible_values().into_iter().map(|value| value.get_name().to_owned());
+        known.chain(custom.iter().map(|gadget| gadget.name.into())).collect()
+    };
     let mut all: Vec<String> = match awaiting {
         Some(arg) if arg.get_long() == Some("param") => {
-            let gadget = positionals.first().and_then(|name| gadgets::find(name));
+            let gadget = positionals
+                .first()
+                .and_then(|name| gadgets::find(name).or_else(|| custom().into_iter().find(|it| it.name == *name)));
             gadget.iter().flat_map(|gadget| gadget.all_parameters()).map(|parameter| parameter.key.into()).collect()
         }
         Some(arg) => values(arg),
@@ -68,7 +77,10 @@ mod tests {
 
     #[test]
     fn commands_gadgets_flags_and_their_values_are_completed() {
+        static DELETES: Gadget = Gadget { name: "deletes", ..gadgets::opensnoop::GADGET };
         for (line, expected) in [
+            ("run de", "deletes"),
+            ("run deletes -p hi", "histogram"),
             ("doc", "doctor"),
             ("-n shop run execs", "execsnoop"),
             ("run execsnoop --cont", "--container --context"),
@@ -76,7 +88,7 @@ mod tests {
             ("run -A process-collector -p ", "host redact show-threads where"),
         ] {
             let words: Vec<String> = line.split(' ').map(String::from).collect();
-            let mut offered = candidates(crate::plugin::Arguments::command(), &words);
+            let mut offered = candidates(crate::plugin::Arguments::command(), &words, &|| vec![&DELETES]);
             offered.sort();
             assert_eq!(offered.join(" "), expected, "{line}");
         }

@@ -11,6 +11,7 @@
 //! | [`plugin`] | The commands. They write Traces, and read their status or their streams |
 //! | [`render`] | Tables, graphs and the other forms of `--output`, drawn from a gadget's description |
 //! | [`arguments`] | The gadget, its parameters and the duration, as every `run` takes them |
+//! | [`probes`] | The list of a kernel's hooks |
 //! | [`signals`] | The ways in which a user ends a command |
 //!
 //! Every text that a pod or a cluster chose is escaped in [`render`] before it reaches a terminal.
@@ -22,6 +23,7 @@ mod catalogue;
 mod completion;
 mod exit;
 pub mod plugin;
+pub mod probes;
 pub mod render;
 mod report;
 pub mod signals;

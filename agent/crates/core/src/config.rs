@@ -20,6 +20,7 @@ const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 const DEFAULT_OUTPUT_BYTES: usize = 256 << 10;
 const MIN_RING_BYTES: u64 = 64 << 10;
 const MAX_LIST_ITEMS: usize = 1024;
+const EVERY_GADGET: &str = "*";
 
 /// A GadgetConfig's spec once it has been checked, with the defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
@@ -114,7 +115,7 @@ impl Config {
         for (name, given) in spec.enforced_parameters()? {
             let context = |cause| format!("{ENFORCED_PARAMETERS} of {}: {cause}", quoted(&name));
             match name.trim() {
-                "*" => config.enforce_everywhere(&given),
+                EVERY_GADGET => config.enforce_everywhere(&given),
                 name => find_gadget(name).and_then(|gadget| config.enforce(gadget, &given)),
             }
             .map_err(context)?;
@@ -127,15 +128,15 @@ impl Config {
 
     /// Each parameter holds for the gadgets that take it.
     fn enforce_everywhere(&mut self, given: &Parameters) -> Result<(), String> {
-        // A gadget's own parameter may have the key of a common one.
-        let takes = |gadget: &Gadget, key: &str| match gadgets::COMMON_PARAMETERS.iter().find(|it| it.is_called(key)) {
-            Some(common) => gadget.takes(common.key),
-            None => gadget.all_parameters().any(|parameter| parameter.is_called(key)),
-        };
         if let Some(unknown) = given.keys().find(|key| !gadgets::all().any(|gadget| takes(gadget, key))) {
             let keys = gadgets::all().flat_map(Gadget::all_parameters).map(|parameter| parameter.key);
             let nearest: &str = crate::text::nearest(unknown, keys).unwrap_or_default();
             return Err(format!("Unknown parameter {}; did you mean {nearest:?}?", quoted(unknown)));
+        }
+        // CustomGadgets come and go, so theirs are chosen as each is run.
+        for (key, value) in given {
+            let enforced = self.default_parameters.entry(ENFORCED_PARAMETERS).or_default();
+            enforced.insert(format!("{EVERY_GADGET}/{key}"), value.0.trim().into());
         }
         gadgets::all().try_for_each(|gadget| {
             let mut own: Parameters = given.clone();
@@ -156,8 +157,10 @@ impl Config {
 
     /// The parameters of `gadget` that no Trace can override.
     pub fn enforced_parameters(&self, gadget: &Gadget) -> BTreeMap<String, String> {
+        let name: &str = if gadget.declared.is_some() { EVERY_GADGET } else { gadget.name };
         let own = |(key, value): (&String, &String)| {
-            Some((key.strip_prefix(gadget.name)?.strip_prefix('/')?.to_owned(), value.clone()))
+            let key: &str = key.strip_prefix(name)?.strip_prefix('/')?;
+            (name != EVERY_GADGET || takes(gadget, key)).then(|| (gadget.parameter_key(key).to_owned(), value.clone()))
         };
         self.default_parameters.get(ENFORCED_PARAMETERS).into_iter().flatten().filter_map(own).collect()
     }
@@ -219,6 +222,14 @@ impl Config {
     /// Whether this namespace's Traces may see other namespaces.
     pub fn is_admin(&self, namespace: &str) -> bool {
         self.admin_namespaces.contains(namespace)
+    }
+}
+
+/// A gadget's own parameter may have the key of a common one.
+fn takes(gadget: &Gadget, key: &str) -> bool {
+    match gadgets::COMMON_PARAMETERS.iter().find(|common| common.is_called(key)) {
+        Some(common) => gadget.takes(common.key),
+        None => gadget.all_parameters().any(|parameter| parameter.is_called(key)),
     }
 }
 

@@ -7,6 +7,7 @@
 //! | Check one, as the agent would | [`spec::ValidSpec`], [`config::Config`] |
 //! | Know what an operation, an edit or `runMode: Auto` leads to | [`lifecycle`] |
 //! | Learn what a gadget takes and writes | [`gadgets`], [`parameters`] |
+//! | Check a CustomGadget | [`declaration`] |
 //! | Write or read an event's fields | [`event`] |
 //! | Merge the outputs of several nodes, or draw a profile | [`output`] |
 //! | Tell whether a filter selects a container | [`containers`] |
@@ -34,6 +35,7 @@ pub mod backoff;
 pub mod check;
 pub mod config;
 pub mod containers;
+pub mod declaration;
 pub mod event;
 pub mod gadgets;
 pub mod lifecycle;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::api::{Accepted, COMPLETE, Parameters, RUNNING, RunRecord, State, Trace, TraceSpec, TraceStatus, VALID};
-use crate::gadgets::{Operation, find_gadget, normalised_parameters};
+use crate::gadgets::{Operation, declared_in, find_gadget, normalised_parameters};
 use crate::messages::shortened;
 use crate::spec::ValidSpec;
 
@@ -69,7 +69,8 @@ pub fn deadline(status: &TraceStatus, duration: Option<Duration>) -> Option<Time
 /// The parameters that came with the newest run's `start`, less those that `spec` has changed since.
 pub fn surviving_overrides(status: &TraceStatus, spec: &TraceSpec) -> Parameters {
     let run = status.run.as_ref().filter(|run| has_same_gadget(&run.spec, spec));
-    let Some((run, gadget)) = run.zip(find_gadget(&spec.gadget).ok()) else { return Parameters::new() };
+    let gadget = find_gadget(&spec.gadget).ok().or_else(|| declared_in(run?)?.ok());
+    let Some((run, gadget)) = run.zip(gadget) else { return Parameters::new() };
     // A spec whose parameters cannot be read begins no run, so what is made of it here does not matter.
     let normal = |given: Option<&Parameters>| {
         given.and_then(|given| normalised_parameters(gadget, given).ok()).unwrap_or_default()

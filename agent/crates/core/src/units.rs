@@ -65,6 +65,19 @@ pub fn parse_bytes(text: &str) -> Result<u64, String> {
         .ok_or_else(|| format!("{} is not a size such as 65536, 256Ki or 4Mi", quoted(text)))
 }
 
+/// A whole number of up to 64 bits and a sign: `80`, `0x50` or `0o644`.
+pub(crate) fn parse_integer(text: &str) -> Option<i128> {
+    let (sign, digits): (i128, &str) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
+    let (radix, digits): (u32, &str) = match digits.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (16, &digits[2..]),
+        [b'0', b'o' | b'O', ..] => (8, &digits[2..]),
+        // Some read a leading zero as octal, and some do not.
+        [b'0', _, ..] => return None,
+        _ => (10, digits),
+    };
+    Some(sign * i128::from(u64::from_str_radix(digits, radix).ok()?))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -6,17 +6,17 @@ mod stdout;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context as _, bail};
+use anyhow::{Context as _, anyhow, bail};
 use stdout::Printer;
-use tracelet_client::arguments::{GadgetArgs, final_operation};
+use tracelet_client::arguments::{GadgetArgs, GadgetName, final_operation};
 use tracelet_client::render::{Extent, Renderer, note};
 use tracelet_client::signals::{Interrupts, reader_gone};
 use tracelet_client::{Exit, render};
 use tracelet_core::api::Counts;
 use tracelet_core::config::DEFAULT_RING_BYTES;
-use tracelet_core::gadgets::{Operation, Scope};
+use tracelet_core::gadgets::{Gadget, Operation, Scope};
 use tracelet_core::messages::NO_MATCH;
-use tracelet_engine::gadgets::implementation;
+use tracelet_engine::gadgets::{declared, implementation};
 use tracelet_engine::kernel::Kernel;
 use tracelet_engine::output::Report;
 use tracelet_engine::tracer::{NodeContext, Population, RunSpec, Settings, Tracer};
@@ -25,6 +25,12 @@ const CGROUP_ROOT: &str = "/sys/fs/cgroup";
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The gadget, such as execsnoop; `gadgets` lists them
+    #[arg(value_parser = GadgetName, hide_possible_values = true, required_unless_present = "file")]
+    gadget: Option<&'static Gadget>,
+    /// Run the CustomGadget of this manifest instead; - is standard input
+    #[arg(short, long, value_name = "FILE", conflicts_with = "gadget")]
+    file: Option<PathBuf>,
     #[command(flatten)]
     what: GadgetArgs,
     /// Trace this cgroup and those below it, instead of the whole host; may be repeated
@@ -41,16 +47,22 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn trace(args: Args) -> anyhow::Result<()> {
-    let gadget = args.what.gadget;
+    let gadget: &Gadget = match (args.gadget, &args.file) {
+        (_, Some(path)) => {
+            declared::install(&super::declared::read(path)?).map_err(|cause| anyhow!("{}: {cause}", path.display()))?
+        }
+        (gadget, None) => gadget.context("no gadget is named")?,
+    };
     if gadget.scope == Scope::Cluster {
         bail!(Exit::Usage(format!("{} watches a cluster, so it runs only as a Trace", gadget.name)));
     }
-    let params = args.what.complete()?;
+    let params = args.what.complete(gadget)?;
     let mut renderer = Renderer::new(gadget, &params, &args.rendering, Extent::Host)?;
     if renderer.shape() != gadget.shape_with(&params) {
         bail!(Exit::Usage("that policy is about pods, so it needs a cluster".into()));
     }
     renderer.begin()?;
+    let result: &str = if renderer.sums_intervals() { " and shows the result" } else { "" };
     let printer = Printer::new(renderer);
     // Signals are caught before anything is attached, so that an early Ctrl-C ends the run cleanly too.
     let mut interrupts = Interrupts::catch()?;
@@ -70,7 +82,7 @@ async fn trace(args: Args) -> anyhow::Result<()> {
     }
 
     let run = tracer.start(spec).await?;
-    note(&format!("Tracing with {}; Ctrl-C ends it.", gadget.name));
+    note(&format!("Tracing with {}; Ctrl-C ends it{result}.", gadget.name));
     if let Some(duration) = args.what.duration {
         printer.count_down(duration);
     }

@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use tracelet_core::api::{OUTPUT_BYTES_ANNOTATION, PARENT_LABEL, Parameters, RunRecord, Trace, TraceSpec};
 use tracelet_core::config::{Config, MIN_OUTPUT_BYTES};
-use tracelet_core::gadgets::OutputMode;
+use tracelet_core::gadgets::{Catalogue, OutputMode};
 use tracelet_core::lifecycle::surviving_overrides;
 use tracelet_core::parameters::Params;
 use tracelet_core::spec::ValidSpec;
@@ -44,7 +44,7 @@ pub enum Obstacle {
     Moved(String),
     /// The Trace now asks for something that needs a new run.
     Superseded,
-    /// The GadgetConfig no longer allows it.
+    /// The GadgetConfig or its CustomGadget no longer allows it.
     Forbidden(String),
 }
 
@@ -60,10 +60,10 @@ pub struct Assessment {
     pub unresolved_kind: Option<String>,
 }
 
-pub fn assess(trace: &Trace, config: &Config, local: &LocalState) -> Assessment {
+pub fn assess(trace: &Trace, config: &Config, catalogue: &Catalogue, local: &LocalState) -> Assessment {
     let mut unresolved_kind = None;
-    let wanted = ValidSpec::new(trace, config).and_then(|spec| {
-        let mut candidate = Candidate { spec, typed: trace.spec.clone() };
+    let wanted = ValidSpec::among(trace, config, catalogue).and_then(|spec| {
+        let mut candidate = Candidate { typed: spec.recorded(&trace.spec), spec };
         canonicalise_kind(&mut candidate, local).inspect_err(|_| {
             unresolved_kind = candidate.spec.selector.workload.as_ref().map(|workload| workload.kind.clone());
         })?;
@@ -82,7 +82,7 @@ pub fn assess(trace: &Trace, config: &Config, local: &LocalState) -> Assessment 
         _ => Vec::new(),
     };
     let error = edited.as_ref().err().cloned();
-    let run = local.is_open().then(|| open_run(trace, config, local, edited.ok()));
+    let run = local.is_open().then(|| open_run(trace, config, catalogue, local, edited.ok()));
     Assessment { wanted, error, warnings, run, unresolved_kind }
 }
 
@@ -99,12 +99,18 @@ fn canonicalise_kind(candidate: &mut Candidate, local: &LocalState) -> Result<()
     Ok(())
 }
 
-fn open_run(trace: &Trace, config: &Config, local: &LocalState, edited: Option<Plan>) -> Result<Plan, Obstacle> {
+fn open_run(
+    trace: &Trace,
+    config: &Config,
+    catalogue: &Catalogue,
+    local: &LocalState,
+    edited: Option<Plan>,
+) -> Result<Plan, Obstacle> {
     let record = local.desired.status.run.clone().unwrap_or_default();
     if record.spec.node != trace.spec.node {
         return Err(Obstacle::Moved(record.spec.node));
     }
-    let last_good = ValidSpec::of(&record.spec, trace, config)
+    let last_good = ValidSpec::of_run(&record.spec, trace, config, catalogue)
         .and_then(|spec| Candidate { spec, typed: record.spec.clone() }.plan(record.parameters.clone(), trace, config));
     // After a restart, only the record says what the run was begun as.
     let begun_as = match (&local.running, &last_good) {

@@ -13,7 +13,7 @@ use tokio::sync::{Semaphore, watch};
 use tracelet_core::api::{Counts, Stored, Trace};
 use tracelet_core::apiserver::{Failure, timed};
 use tracelet_core::config::Config;
-use tracelet_core::gadgets::{Operation, OutputMode};
+use tracelet_core::gadgets::{Catalogue, Operation, OutputMode};
 use tracelet_core::messages::NOT_STARTED;
 use tracelet_core::parameters::Params;
 use tracelet_core::spec::{FILE_ROOT, Naming, file_path};
@@ -39,6 +39,7 @@ pub struct Options {
     pub client: Client,
     pub node: String,
     pub config: watch::Receiver<Arc<Config>>,
+    pub catalogue: watch::Receiver<Arc<Catalogue>>,
     pub tracer: Tracer,
     pub discovery: Discovery,
     pub streams: Streams,

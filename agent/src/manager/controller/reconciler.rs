@@ -8,7 +8,7 @@ use serde_json::Value;
 use tracelet_core::api::{Trace, status_patch};
 use tracelet_core::apiserver::Failure;
 use tracelet_core::config::Config;
-use tracelet_core::gadgets::OutputMode;
+use tracelet_core::gadgets::{Catalogue, OutputMode};
 use tracelet_engine::output::Report;
 use tracelet_engine::tracer::RunError;
 
@@ -32,6 +32,7 @@ pub struct Reconciler<E> {
     /// The newest version known, without its output.
     pub(super) trace: Trace,
     pub(super) config: Arc<Config>,
+    catalogue: Arc<Catalogue>,
     pub(super) local: LocalState,
 }
 
@@ -45,12 +46,21 @@ impl<E: Effects> Reconciler<E> {
     pub fn new(effects: E, mut trace: Trace, config: Arc<Config>) -> Self {
         take_output(&mut trace);
         let local = LocalState::new(&trace, effects.now());
-        Self { effects, trace, config, local }
+        Self { effects, trace, config, catalogue: Arc::default(), local }
     }
 
     pub fn configure(&mut self, config: Arc<Config>) {
         self.config = config;
         self.local.retries.starts.reset(self.effects.now());
+    }
+
+    /// Takes in the CustomGadgets.
+    pub fn learn(&mut self, catalogue: Arc<Catalogue>) {
+        let own = |catalogue: &Catalogue| catalogue.find(&self.trace.spec.gadget, None);
+        if own(&catalogue) != own(&self.catalogue) {
+            self.local.retries.starts.reset(self.effects.now());
+        }
+        self.catalogue = catalogue;
     }
 
     pub fn has_run_to_resume(&self) -> bool {
@@ -86,6 +96,9 @@ impl<E: Effects> Reconciler<E> {
     }
 
     pub async fn step(&mut self) -> Step {
+        if self.catalogue.is_pending(&self.trace.spec.gadget) {
+            return Step::Idle(None);
+        }
         if let Some(running) = &mut self.local.running {
             running.is_quiet = !self.effects.has_unreported();
         }
@@ -143,7 +156,7 @@ impl<E: Effects> Reconciler<E> {
     }
 
     pub(super) fn assess(&mut self) -> Assessment {
-        let assessment = assess(&self.trace, &self.config, &self.local);
+        let assessment = assess(&self.trace, &self.config, &self.catalogue, &self.local);
         if !matches!(assessment.run, Some(Err(Obstacle::Moved(_)))) {
             let (generation, now) = (self.trace.metadata.generation, self.effects.now());
             if self.local.desired.status.observed_generation != generation {

@@ -25,10 +25,12 @@ pub async fn serve(
     shutdown: CancellationToken,
 ) {
     let mut config = node.options.config.clone();
+    let mut catalogue = node.options.catalogue.clone();
     let trace = observed.borrow_and_update().clone();
     let mut versions = Versions::new(&trace);
     let effects = NodeEffects::new(node.clone(), &trace);
     let mut reconciler = Reconciler::new(effects, trace, config.borrow_and_update().clone());
+    reconciler.learn(catalogue.borrow_and_update().clone());
     let mut must_read = stale;
     let mut resuming = Some(resuming);
     let mut next = Step::Acted;
@@ -60,6 +62,7 @@ pub async fn serve(
                 }
             }
             Ok(()) = config.changed() => reconciler.configure(config.borrow_and_update().clone()),
+            Ok(()) = catalogue.changed() => reconciler.learn(catalogue.borrow_and_update().clone()),
             () = due => {}
             () = reconciler.effects.changed() => {}
         }

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use tracelet_core::api::{Accepted, Parameters, RunRecord, State, Trace, TraceSpec, TraceStatus};
 use tracelet_core::config::Config;
-use tracelet_core::gadgets::{OutputMode, Shape};
+use tracelet_core::declaration::Outline;
+use tracelet_core::gadgets::{Catalogue, OutputMode, Shape};
 use tracelet_core::lifecycle::{self, Command};
 use tracelet_core::messages::NOT_STARTED;
 use tracelet_core::parameters::Params;
@@ -37,7 +38,7 @@ pub fn operation_to_accept(trace: &Trace, wanted: &Result<ValidSpec, String>) ->
     }
     let wanted = wanted.as_ref().ok().filter(|spec| spec.auto && spec.params(&Default::default()).is_ok())?;
     // The children of a run that failed try again by themselves, so the same spec gets no second run.
-    let was_tried: bool = status.run.as_ref().is_some_and(|run| run.spec == trace.spec);
+    let was_tried: bool = status.run.as_ref().is_some_and(|run| run.spec == wanted.recorded(&trace.spec));
     (lifecycle::auto_may_begin(&status, &trace.spec) && !was_tried).then(|| Accepted {
         count: status.acknowledged().saturating_add(1),
         name: wanted.first_operation().to_string(),
@@ -47,10 +48,10 @@ pub fn operation_to_accept(trace: &Trace, wanted: &Result<ValidSpec, String>) ->
 }
 
 impl DesiredState {
-    pub fn of(trace: &Trace, wanted: Result<ValidSpec, String>, config: &Config) -> Self {
+    pub fn of(trace: &Trace, wanted: Result<ValidSpec, String>, config: &Config, catalogue: &Catalogue) -> Self {
         let status = trace.status.clone().unwrap_or_default();
         let open = status.is_started();
-        let earlier = status.run.as_ref().and_then(|record| Run::recorded(record, trace, config));
+        let earlier = status.run.as_ref().and_then(|record| Run::recorded(record, trace, config, catalogue));
         let edited = Run::begun(trace, &wanted, lifecycle::surviving_overrides(&status, &trace.spec));
         let error = edited.as_ref().err().cloned();
         let run = match (earlier, edited) {
@@ -154,16 +155,15 @@ impl Run {
     fn begun(trace: &Trace, wanted: &Result<ValidSpec, String>, parameters: Parameters) -> Result<Self, String> {
         let spec = wanted.clone()?;
         let params = spec.params(&parameters)?;
-        let record = RunRecord { spec: trace.spec.clone(), parameters, ..RunRecord::default() };
+        let record = RunRecord { spec: spec.recorded(&trace.spec), parameters, ..RunRecord::default() };
         Ok(Self { record, spec, params, may_go_on: true })
     }
 
-    /// A run that the GadgetConfig has since forbidden is still read, so that its results are merged.
-    fn recorded(record: &RunRecord, trace: &Trace, config: &Config) -> Option<Self> {
-        let allowed = ValidSpec::of(&record.spec, trace, config);
+    /// A run that has since been forbidden, or has lost its CustomGadget, is still read, so that its results are merged.
+    fn recorded(record: &RunRecord, trace: &Trace, config: &Config, catalogue: &Catalogue) -> Option<Self> {
+        let allowed = ValidSpec::of_run(&record.spec, trace, config, catalogue);
         let may_go_on = allowed.is_ok();
-        let lenient = || Config::defaults(&trace.namespace().unwrap_or_default());
-        let spec = allowed.or_else(|_| ValidSpec::of(&record.spec, trace, &lenient())).ok()?;
+        let spec = allowed.or_else(|_| ValidSpec::of_past_run(&record.spec, trace)).ok()?;
         Some(Self { params: spec.params(&record.parameters).ok()?, record: record.clone(), spec, may_go_on })
     }
 
@@ -174,6 +174,7 @@ impl Run {
     /// The spec that every child gets, apart from its node.
     pub fn child_spec(&self, parent: &Trace) -> TraceSpec {
         let mut spec = self.record.spec.clone();
+        Outline::take_from(&mut spec);
         spec.node_selector.clear();
         spec.ttl_seconds_after_finished = None;
         if self.spec.output_mode == OutputMode::File && self.spec.output.is_none() {

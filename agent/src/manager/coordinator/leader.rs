@@ -18,6 +18,7 @@ use tokio::time::{Instant, sleep_until};
 use tracelet_core::api::{Stored, Trace};
 use tracelet_core::apiserver::{Failure, watch_objects};
 use tracelet_core::backoff::Backoff;
+use tracelet_core::gadgets::Catalogue;
 
 use super::cache::{Cache, Change, Key};
 use super::fleet::{AgentPod, Fleet, Labels};
@@ -66,6 +67,7 @@ impl Schedule {
 
 struct Leader {
     options: Options,
+    catalogue: watch::Receiver<Arc<Catalogue>>,
     nodes: Cache<Arc<Labels>>,
     agents: Cache<AgentPod>,
     traces: Cache<Summary>,
@@ -77,7 +79,11 @@ struct Leader {
 }
 
 /// Runs until dropped, which also cancels all work under way.
-pub async fn lead(mut options: Options, node_count: watch::Sender<Option<usize>>) {
+pub async fn lead(
+    mut options: Options,
+    mut catalogue: watch::Receiver<Arc<Catalogue>>,
+    node_count: watch::Sender<Option<usize>>,
+) {
     let client = options.client.clone();
     let paged = |size| watcher::Config::default().page_size(size);
     let node_api =
@@ -92,6 +98,7 @@ pub async fn lead(mut options: Options, node_count: watch::Sender<Option<usize>>
     let mut traces = watch_objects(Api::<Stored<Trace>>::all(client), paged(TRACES_PER_PAGE)).boxed();
     let mut leader = Leader {
         options: options.clone(),
+        catalogue: catalogue.clone(),
         nodes: Cache::default(),
         agents: Cache::default(),
         traces: Cache::default(),
@@ -128,6 +135,7 @@ pub async fn lead(mut options: Options, node_count: watch::Sender<Option<usize>>
             // While housekeeping is under way, more of it may be waiting for a free slot.
             Some(()) = leader.housekeeping.next() => if leader.housekeeping.is_empty() { next_sweep = Instant::now() },
             Ok(()) = options.config.changed() => leader.want_all(|_| true),
+            Ok(()) = catalogue.changed() => leader.want_all(|_| true),
             () = sleep_until(wake.unwrap_or(next_sweep)), if wake.is_some() => {}
         }
     }
@@ -218,8 +226,9 @@ impl Leader {
             }
             (schedule.wanted, schedule.under_way) = (None, true);
             let (key, options, fleet) = (key.clone(), self.options.clone(), self.fleet.clone());
+            let catalogue: Arc<Catalogue> = self.catalogue.borrow().clone();
             let round = async move {
-                let outcome = parent::round(&options, &fleet, &key).await;
+                let outcome = parent::round(&options, &catalogue, &fleet, &key).await;
                 (key, outcome)
             };
             self.rounds.push(round.boxed());

@@ -28,6 +28,7 @@ use std::time::Duration;
 use election::Election;
 use tokio::sync::watch;
 use tracelet_core::config::Config;
+use tracelet_core::gadgets::Catalogue;
 use tracelet_engine::containers::Discovery;
 
 const RESIGN_WITHIN: Duration = Duration::from_secs(2);
@@ -45,6 +46,15 @@ pub struct Options {
 
 /// Stands for election, and leads whenever elected, until `shutdown`.
 pub async fn run(options: Options, shutdown: impl Future<Output = ()>) {
+    run_with(options, watch::channel(Arc::default()).1, shutdown).await;
+}
+
+/// The same in a cluster that has CustomGadgets. The released `Options` cannot gain a field for them.
+pub async fn run_with(
+    options: Options,
+    catalogue: watch::Receiver<Arc<Catalogue>>,
+    shutdown: impl Future<Output = ()>,
+) {
     let mut election = Election::new(options.client.clone(), &options.namespace, options.node.clone());
     let mut leading = false;
     let serve = async {
@@ -56,7 +66,7 @@ pub async fn run(options: Options, shutdown: impl Future<Output = ()>) {
             tokio::select! {
                 biased;
                 () = election.hold(|| *nodes.borrow()) => {}
-                () = Box::pin(leader::lead(options.clone(), count_nodes)) => {}
+                () = Box::pin(leader::lead(options.clone(), catalogue.clone(), count_nodes)) => {}
             }
             leading = false;
             tracing::info!("no longer leading the cluster");

@@ -11,6 +11,7 @@ use kube::{Api, ResourceExt};
 use tracelet_core::api::{Stored, Trace, TraceStatus, status_patch};
 use tracelet_core::apiserver::{Failure, timed};
 use tracelet_core::config::Config;
+use tracelet_core::gadgets::Catalogue;
 use tracelet_core::gadgets::Scope;
 use tracelet_core::spec::ValidSpec;
 
@@ -66,20 +67,23 @@ struct Round<'a> {
     requeue: Requeue,
 }
 
-pub async fn round(options: &Options, fleet: &Fleet, key: &Key) -> Result<Requeue, Failure> {
+pub async fn round(options: &Options, catalogue: &Catalogue, fleet: &Fleet, key: &Key) -> Result<Requeue, Failure> {
     let api = Api::<Stored<Trace>>::namespaced(options.client.clone(), &key.namespace);
     let Some(Stored(mut parent)) = timed(api.get_opt(&key.name)).await? else {
         return Ok(Requeue::default());
     };
-    if !parent.spec.node.is_empty() || parent.metadata.deletion_timestamp.is_some() {
+    if !parent.spec.node.is_empty()
+        || parent.metadata.deletion_timestamp.is_some()
+        || catalogue.is_pending(&parent.spec.gadget)
+    {
         return Ok(Requeue::default());
     }
     let output = parent.status.as_mut().and_then(|status| status.output.take()).unwrap_or_default();
     let config = options.config.borrow().clone();
     let mut round = Round { options, fleet, config: &config, api, parent, output, requeue: Requeue::default() };
-    let wanted = round.validate().await;
+    let wanted = round.validate(catalogue).await;
     round.accept(&wanted).await?;
-    let desired = DesiredState::of(&round.parent, wanted, &config);
+    let desired = DesiredState::of(&round.parent, wanted, &config, catalogue);
     let status = match desired.run.as_ref().filter(|_| !desired.is_settled(Timestamp::now())) {
         Some(run) => round.consult(&desired, run).await?,
         None => Some(outcome::status(&round.parent, &desired, None, Timestamp::now())),
@@ -95,8 +99,8 @@ pub async fn round(options: &Options, fleet: &Fleet, key: &Key) -> Result<Requeu
 }
 
 impl Round<'_> {
-    async fn validate(&mut self) -> Result<ValidSpec, String> {
-        let spec = ValidSpec::new(&self.parent, self.config)?;
+    async fn validate(&mut self, catalogue: &Catalogue) -> Result<ValidSpec, String> {
+        let spec = ValidSpec::among(&self.parent, self.config, catalogue)?;
         if let Some(workload) = &spec.selector.workload
             && let Err(cause) = self.options.discovery.resolve_kind(&workload.kind).await
         {

@@ -96,7 +96,7 @@ impl Cluster {
             self.parent.annotations_mut().insert(ACCEPTED_ANNOTATION.into(), json!(accepted).to_string());
         }
         let (parent, fleet) = (&self.parent.clone(), &self.fleet);
-        let desired = &DesiredState::of(parent, wanted, &config);
+        let desired = &DesiredState::of(parent, wanted, &config, &Default::default());
         let Some(run) = desired.run.as_ref().filter(|_| !desired.is_settled(now)) else {
             self.parent.status = Some(outcome::status(parent, desired, None, now));
             return 0;

@@ -4,6 +4,7 @@ use anyhow::{Context as _, bail};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{AttachParams, AttachedProcess, ListParams};
 use kube::{Api, ResourceExt as _};
+use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt as _, AsyncWrite, BufReader};
 
 use super::cluster::Cluster;
@@ -66,6 +67,19 @@ pub fn trouble(pod: &Pod) -> Option<String> {
     });
     let waiting = state.waiting.map(|wait| [wait.reason, wait.message].into_iter().flatten().collect::<Vec<_>>());
     ended.or(waiting.map(|words| words.join(": ")))
+}
+
+/// Runs a `tracelet` command in an agent's pod, and reads up to `limit` bytes of JSON from it.
+pub async fn ask<T: DeserializeOwned>(cluster: &Cluster, pod: &Pod, command: &[&str], limit: u64) -> anyhow::Result<T> {
+    let answer = async {
+        let mut remote =
+            Remote::start(cluster, pod, &Vec::from_iter(command.iter().map(|&word| word.to_owned()))).await?;
+        let mut answer: Vec<u8> = Vec::new();
+        (&mut remote.output).take(limit).read_to_end(&mut answer).await?;
+        remote.finish().await?;
+        Ok(serde_json::from_slice(&answer)?)
+    };
+    cluster.within(|| "no answer".into(), answer).await?
 }
 
 /// A `tracelet` command that runs in an agent's pod. Its standard input stays open until this is dropped.

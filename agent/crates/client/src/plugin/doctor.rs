@@ -8,15 +8,13 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt as _};
 use serde::Serialize;
-use tokio::io::AsyncReadExt as _;
-use tracelet_core::api::{CONFIG_NAME, GadgetConfig, Stored, can_have_agent};
+use tracelet_core::api::{CONFIG_NAME, CustomGadget, GadgetConfig, SUITS_KERNEL, Stored, can_have_agent};
 use tracelet_core::check::Verdict;
-use tracelet_core::gadgets::Gadget;
 
-use super::agents::Remote;
 use super::cluster::Cluster;
-use super::{agents, cluster};
-use crate::arguments::GadgetName;
+use super::{agents, cluster, custom};
+use crate::Exit;
+use crate::arguments::{AnyGadgetName, Named, unknown_gadget};
 use crate::render::{Listing, ObjectFormat, note};
 use crate::report::causes;
 
@@ -28,8 +26,8 @@ const CGROUP_ROOT: &str = "/host/sys/fs/cgroup";
 #[derive(clap::Args)]
 pub struct Args {
     /// The gadgets to try loading on each node [default: all]
-    #[arg(value_parser = GadgetName, hide_possible_values = true)]
-    gadgets: Vec<&'static Gadget>,
+    #[arg(value_parser = AnyGadgetName, hide_possible_values = true)]
+    gadgets: Vec<Named>,
     /// This node only
     #[arg(long, value_name = "NAME", value_parser = cluster::name)]
     node: Option<String>,
@@ -74,6 +72,7 @@ impl Findings {
 pub async fn run(args: Args, cluster: &Cluster) -> anyhow::Result<()> {
     let mut findings = Findings::default();
     findings.add("API server", Some(true), cluster.ask(cluster.client.apiserver_version()).await?.git_version);
+    let declared: Vec<CustomGadget> = chosen(&args.gadgets, custom::list(cluster).await?.unwrap_or_default())?;
     check_traces(cluster, &mut findings).await?;
     check_config(cluster, &mut findings).await?;
     let may_exec = agents::may_exec(cluster).await?;
@@ -90,11 +89,42 @@ pub async fn run(args: Args, cluster: &Cluster) -> anyhow::Result<()> {
         Ok(pods) => check_nodes(&args, cluster, &pods, may_exec, &mut findings).await?,
         Err(error) => findings.add("Agents", None, causes(&error)),
     }
+    check_custom(&declared, &mut findings);
     args.output.print(&findings, |wide| text(&findings, wide))?;
     let in_cluster = findings.cluster.iter().filter(|finding| finding.ok == Some(false)).count();
     let problems = in_cluster + findings.nodes.iter().map(|node| node.problems.len()).sum::<usize>();
     ensure!(problems == 0, "problems found: {problems}");
     Ok(())
+}
+
+/// The CustomGadgets that are `named`, or all.
+fn chosen(named: &[Named], mut all: Vec<CustomGadget>) -> Result<Vec<CustomGadget>, Exit> {
+    let names: Vec<String> = all.iter().map(CustomGadget::name_any).collect();
+    if let Some(unknown) = named.iter().find(|one| matches!(one, Named::Custom(name) if !names.contains(name))) {
+        return Err(Exit::Usage(unknown_gadget(unknown.name(), &names)));
+    }
+    all.retain(|object| named.is_empty() || named.iter().any(|one| one.name() == object.name_any()));
+    Ok(all)
+}
+
+/// By what the agents have said of each kernel.
+fn check_custom(declared: &[CustomGadget], findings: &mut Findings) {
+    for object in declared {
+        let (name, status) = (object.name_any(), object.current_status());
+        let (ok, verdict): (Option<bool>, String) = match status.map(|status| (&status.error, &status.kernels)) {
+            None => (None, "no agent has looked at it yet".into()),
+            Some((Some(error), kernels)) if kernels.is_empty() => (Some(false), error.clone()),
+            Some((_, kernels)) => {
+                let suited: usize = kernels.values().filter(|verdict| *verdict == SUITS_KERNEL).count();
+                ((suited == kernels.len()).then_some(true), format!("suits {suited} of {} kernels", kernels.len()))
+            }
+        };
+        findings.add("CustomGadget", ok, format!("{name}: {verdict}"));
+        for node in &mut findings.nodes {
+            let problem = status.and_then(|status| status.kernels.get(&node.kernel)).filter(|it| *it != SUITS_KERNEL);
+            node.problems.extend(problem.map(|problem| format!("{name}: {problem}")));
+        }
+    }
 }
 
 async fn check_traces(cluster: &Cluster, findings: &mut Findings) -> anyhow::Result<()> {
@@ -159,7 +189,10 @@ async fn check_nodes(
         _ if may_exec && args.gadgets.is_empty() => note("Loading each gadget on each node, without attaching it..."),
         _ => {}
     }
-    let examine = |(name, (node, pod))| examine(name, node, pod, may_exec.then_some(&args.gadgets[..]), cluster);
+    let built_in: Vec<&str> =
+        args.gadgets.iter().filter(|one| matches!(one, Named::BuiltIn(_))).map(Named::name).collect();
+    let to_try: Option<&[&str]> = (may_exec && built_in.is_empty() == args.gadgets.is_empty()).then_some(&built_in);
+    let examine = |(name, (node, pod))| examine(name, node, pod, to_try, cluster);
     findings.nodes = futures::stream::iter(nodes).map(examine).buffered(NODES_AT_ONCE).collect().await;
     Ok(())
 }
@@ -168,7 +201,7 @@ async fn examine(
     name: String,
     node: Option<Node>,
     pod: Option<&Pod>,
-    to_try: Option<&[&Gadget]>,
+    to_try: Option<&[&str]>,
     cluster: &Cluster,
 ) -> NodeFindings {
     let needs_agent: bool = node.as_ref().is_none_or(|node| can_have_agent(node.labels()));
@@ -187,7 +220,8 @@ async fn examine(
     found.problems.extend(agents::trouble(pod).map(|why| format!("agent {}: {why}", pod.name_any())));
     found.ready = found.problems.is_empty();
     if let Some(gadgets) = to_try.filter(|_| found.ready) {
-        match cluster.within(|| "no answer".into(), try_gadgets(cluster, pod, gadgets)).await.and_then(|tried| tried) {
+        let command: Vec<&str> = [&["check", "--json", "--cgroup-root", CGROUP_ROOT], gadgets].concat();
+        match agents::ask(cluster, pod, &command, ANSWER_BYTES).await {
             Ok(verdicts) => found.gadgets = verdicts,
             Err(error) => found.problems.push(format!("cannot try the gadgets: {}", causes(&error))),
         }
@@ -195,16 +229,6 @@ async fn examine(
     let refused = found.gadgets.iter().filter_map(|one| Some(format!("{}: {}", one.gadget, one.problem.as_ref()?)));
     found.problems.extend(refused);
     found
-}
-
-async fn try_gadgets(cluster: &Cluster, pod: &Pod, gadgets: &[&Gadget]) -> anyhow::Result<Vec<Verdict>> {
-    let command =
-        ["check", "--json", "--cgroup-root", CGROUP_ROOT].into_iter().chain(gadgets.iter().map(|one| one.name));
-    let mut remote = Remote::start(cluster, pod, &command.map(String::from).collect::<Vec<_>>()).await?;
-    let mut answer = Vec::new();
-    (&mut remote.output).take(ANSWER_BYTES).read_to_end(&mut answer).await?;
-    remote.finish().await?;
-    Ok(serde_json::from_slice(&answer)?)
 }
 
 fn text(findings: &Findings, wide: bool) -> String {

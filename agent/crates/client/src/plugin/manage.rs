@@ -5,7 +5,7 @@ use futures::StreamExt as _;
 use kube::ResourceExt as _;
 use kube::api::DeleteParams;
 use tracelet_core::api::Trace;
-use tracelet_core::gadgets::{Gadget, Operation, Shape, find_gadget};
+use tracelet_core::gadgets::{self, Gadget, Operation, Shape, find_gadget};
 use tracelet_core::stream::Start;
 
 use super::cluster::{Cluster, is_not_found};
@@ -60,7 +60,13 @@ fn trace_name(text: &str) -> Result<String, String> {
 }
 
 fn gadget_of(trace: &Trace) -> anyhow::Result<&'static Gadget> {
-    find_gadget(&trace.spec.gadget).map_err(|unknown| anyhow!(unknown))
+    gadgets::gadget_of(trace).map_err(|unknown| {
+        let reported: Option<String> = trace.status.as_ref().and_then(|status| status.operation_error.clone());
+        anyhow!(
+            reported
+                .unwrap_or_else(|| format!("{unknown}; a Trace of a CustomGadget has nothing to show before `start`"))
+        )
+    })
 }
 
 /// Prints the state that an operation has led to.
@@ -76,7 +82,9 @@ pub fn report(watched: &Watched) -> anyhow::Result<()> {
 
 pub async fn start(names: Names, cluster: &Cluster) -> anyhow::Result<()> {
     for_each(names, cluster, async |mut watched| {
-        watched.operate(gadget_of(&watched.trace)?.first_operation()).await?;
+        // Any other name is a CustomGadget's, or its agent says that it is none.
+        let operation = find_gadget(&watched.trace.spec.gadget).map_or(Operation::Start, Gadget::first_operation);
+        watched.operate(operation).await?;
         report(&watched)
     })
     .await

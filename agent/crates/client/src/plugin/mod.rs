@@ -3,7 +3,9 @@
 
 mod agents;
 mod cluster;
+mod custom;
 mod doctor;
+mod hooks;
 mod install;
 mod kubeconfig;
 mod lease;
@@ -18,6 +20,8 @@ mod watched;
 use clap::{CommandFactory as _, Parser as _};
 use cluster::Cluster;
 pub use cluster::Connection;
+
+use tracelet_core::gadgets::Gadget;
 
 use crate::{catalogue, completion};
 
@@ -52,6 +56,8 @@ pub enum Command {
     Diff(slowness::Diff),
     /// List the gadgets, or describe one
     Gadgets(catalogue::Args),
+    /// List a node's hooks for a CustomGadget, with their arguments
+    Probes(hooks::Args),
     /// List Traces
     #[command(visible_alias = "ls")]
     List(list::Args),
@@ -85,9 +91,26 @@ pub enum Command {
 pub fn run_as(program: &str, words: &[String]) -> Option<anyhow::Result<()>> {
     match program {
         PLUGIN_NAME => Some(run()),
-        "kubectl_complete-tracelet" => Some(completion::for_kubectl(Arguments::command(), words)),
+        "kubectl_complete-tracelet" => {
+            Some(completion::for_kubectl(Arguments::command(), words, &|| custom_gadgets(words)))
+        }
         _ => None,
     }
+}
+
+/// Those of the cluster that a half-typed command names.
+fn custom_gadgets(words: &[String]) -> Vec<&'static Gadget> {
+    let is_flag = |word: &String| ["--context", "--kubeconfig"].iter().any(|flag| word.starts_with(flag));
+    let flags = words
+        .windows(2)
+        .filter(|pair| is_flag(&pair[0]))
+        .flat_map(|pair| &pair[..if pair[0].contains('=') { 1 } else { 2 }]);
+    let arguments = Arguments::try_parse_from([PLUGIN_NAME, "gadgets"].into_iter().chain(flags.map(String::as_str)));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let (Ok(arguments), Ok(runtime)) = (arguments, runtime) else { return Vec::new() };
+    let found: Vec<&Gadget> = runtime.block_on(custom::at_a_glance(&arguments.connection));
+    runtime.shutdown_background();
+    found
 }
 
 /// Runs the plugin with this process's arguments.
@@ -109,7 +132,11 @@ impl Arguments {
         let connection = &self.connection;
         let cluster = Cluster::connect(connection);
         match self.command {
-            Command::Gadgets(args) => catalogue::run(args),
+            Command::Gadgets(args) => match &args.gadget {
+                Some(named) => args.describe(custom::find(named, connection).await?),
+                None => args.list(custom::at_a_glance(connection).await),
+            },
+            Command::Probes(args) => hooks::run(args, &cluster.await?).await,
             Command::Completion { shell } => completion::script(shell, grammar()),
             Command::OidcToken => connection.print_oidc_credential(),
             Command::Run(args) => run::run(*args, connection).await,

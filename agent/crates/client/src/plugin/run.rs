@@ -1,5 +1,6 @@
 //! `run`: creates a Trace, shows what it sees, and deletes it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
@@ -7,7 +8,7 @@ use kube::ResourceExt as _;
 use kube::api::{DeleteParams, PostParams};
 use tokio_util::sync::CancellationToken;
 use tracelet_core::api::{OPERATION_ANNOTATION, Stored, Trace, TraceSpec};
-use tracelet_core::gadgets::{Gadget, Operation, OutputMode, Shape};
+use tracelet_core::gadgets::{Gadget, Operation, OutputMode, Shape, gadget_of};
 use tracelet_core::messages::NOT_STARTED;
 use tracelet_core::parameters::Params;
 use tracelet_core::stream::Start;
@@ -18,8 +19,8 @@ use super::lease::Lease;
 use super::target::Target;
 use super::view::{RunParameters, View};
 use super::watched::{Ticket, Watched, unanswered};
-use super::{Connection, agents, cluster, lease, manage};
-use crate::arguments::{GadgetArgs, final_operation};
+use super::{Connection, agents, cluster, custom, lease, manage};
+use crate::arguments::{AnyGadgetName, GadgetArgs, Named, final_operation, unknown_gadget, with_defaults};
 use crate::render::{Renderer, note};
 use crate::signals::{Interrupts, reader_gone};
 use crate::{Exit, render};
@@ -40,6 +41,9 @@ enum Route {
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The gadget, such as execsnoop; `gadgets` lists them
+    #[arg(value_parser = AnyGadgetName, hide_possible_values = true)]
+    gadget: Named,
     #[command(flatten)]
     what: GadgetArgs,
     /// Leave a lasting Trace of this name, to be read with `show`
@@ -66,20 +70,36 @@ fn keepalive(text: &str) -> Result<Duration, String> {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
-    let gadget = args.what.gadget;
-    // The GadgetConfig may have what is required, so its absence is no mistake yet.
-    let typed: Params = gadget.parse_some_parameters(&args.what.given()?).map_err(Exit::Usage)?;
+    let known: Option<&Gadget> = custom::find(&args.gadget, connection).await?;
+    let (given, name) = (args.what.given(known)?, args.gadget.name().to_owned());
+    // All CustomGadgets report events, and the run's status will tell their fields.
+    let stand_in = Gadget { name: name.leak(), ..Gadget::EVENTS };
+    let gadget: &Gadget = known.unwrap_or(&stand_in);
     args.target.check(gadget)?;
-    let shape: Shape = Renderer::new(gadget, &typed, &args.rendering, args.target.extent())?.shape();
+    let shape: Shape = known.map_or(Ok(gadget.shape), |gadget| shape_of(gadget, &given, &args))?;
     let cluster = Cluster::connect(connection).await?;
-    let trace = manifest(&args, shape, &cluster).await?;
+    let trace = manifest(&args, gadget, given, shape, &cluster).await?;
+    let outcome = carry_out(&args, trace, &cluster).await;
+    let is_unknown = |error: &anyhow::Error| known.is_none() && error.to_string().starts_with("Unknown gadget");
+    outcome
+        .map_err(|error| if is_unknown(&error) { Exit::Usage(unknown_gadget(gadget.name, &[])).into() } else { error })
+}
+
+/// It also checks the flags of the output.
+fn shape_of(gadget: &Gadget, given: &BTreeMap<String, String>, args: &Args) -> anyhow::Result<Shape> {
+    // The GadgetConfig may have what is required, so its absence is no mistake yet.
+    let typed = with_defaults(gadget, given).and_then(|all| gadget.parse_some_parameters(&all));
+    Ok(Renderer::new(gadget, &typed.map_err(Exit::Usage)?, &args.rendering, args.target.extent())?.shape())
+}
+
+async fn carry_out(args: &Args, trace: Trace, cluster: &Cluster) -> anyhow::Result<()> {
     if args.dry_run {
         return render::print(&render::yaml(&trace)?);
     }
-    let absence: Option<String> = args.target.absence(&cluster).await;
+    let absence: Option<String> = args.target.absence(cluster).await;
     absence.iter().for_each(|absence| note(&format!("warning: {absence}")));
     if args.detach.is_some() {
-        let mut watched = create(&cluster, &trace).await?;
+        let mut watched = create(cluster, &trace).await?;
         let ticket = Ticket::of(&watched.trace);
         let outcome = watched.answer(ticket).await;
         match (&outcome, ticket.is_answered(&watched.trace)) {
@@ -93,9 +113,9 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     // From here on, there is something to clean up.
     let mut interrupts = Interrupts::catch()?;
     let mut watched = tokio::select! {
-        created = create(&cluster, &trace) => created?,
+        created = create(cluster, &trace) => created?,
         () = interrupts.next() => {
-            clean_up(&Watched::new(&cluster, trace.clone())).await;
+            clean_up(&Watched::new(cluster, trace.clone())).await;
             bail!(Exit::Interrupted);
         }
     };
@@ -106,7 +126,7 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
         interrupts.next().await;
     };
     let outcome = tokio::select! {
-        outcome = attend(&args, &mut watched, &ending) => outcome,
+        outcome = attend(args, &mut watched, &ending) => outcome,
         () = impatience => Err(Exit::Interrupted.into()),
         () = reader_gone() => Ok(()),
     };
@@ -115,17 +135,21 @@ pub async fn run(args: Args, connection: &Connection) -> anyhow::Result<()> {
     // It may have been created while the Trace ran.
     if absence.is_some()
         && watched.status().events.is_none_or(|events| events.seen == 0)
-        && let Some(absence) = args.target.absence(&cluster).await
+        && let Some(absence) = args.target.absence(cluster).await
     {
         bail!(absence);
     }
     Ok(())
 }
 
-async fn manifest(args: &Args, shape: Shape, cluster: &Cluster) -> anyhow::Result<Trace> {
-    let gadget = args.what.gadget;
+async fn manifest(
+    args: &Args,
+    gadget: &Gadget,
+    given: BTreeMap<String, String>,
+    shape: Shape,
+    cluster: &Cluster,
+) -> anyhow::Result<Trace> {
     let mut spec = args.target.spec(gadget, cluster).await?;
-    let given = args.what.given()?;
     spec.parameters = (!given.is_empty()).then(|| given.into_iter().map(|(key, value)| (key, value.into())).collect());
     if args.detach.is_some() {
         spec.duration = args.what.duration.map(|duration| format_duration(duration).into());
@@ -177,15 +201,15 @@ pub(super) async fn create(cluster: &Cluster, trace: &Trace) -> anyhow::Result<W
 }
 
 async fn attend(args: &Args, watched: &mut Watched, ending: &CancellationToken) -> anyhow::Result<()> {
-    let gadget = args.what.gadget;
     let lease = Lease::hold(watched, args.keepalive);
     ending.run_until_cancelled(begin(watched, &lease)).await.ok_or(Exit::Interrupted)??;
+    let gadget: &Gadget = gadget_of(&watched.trace).map_err(anyhow::Error::msg)?;
     let params: Params = RunParameters::now(gadget, watched).await;
     let mut renderer = Renderer::new(gadget, &params, &args.rendering, args.target.extent())?;
     renderer.begin()?;
     let mut view = View::new(gadget, watched, renderer, Start::Run);
     if gadget.operations.contains(&Operation::Start) {
-        note(&announcement(gadget, view.shape, watched));
+        note(&announcement(gadget, view.is_live(), watched));
         view.count_down(args.what.duration);
         let time_is_up = tokio::time::sleep(args.what.duration.unwrap_or(Duration::MAX));
         let asked_to_end = async { ending.run_until_cancelled(time_is_up).await.unwrap_or_default() };
@@ -210,13 +234,13 @@ pub(super) async fn begin(watched: &mut Watched, lease: &Lease) -> anyhow::Resul
     }
 }
 
-fn announcement(gadget: &Gadget, shape: Shape, watched: &Watched) -> String {
+fn announcement(gadget: &Gadget, is_live: bool, watched: &Watched) -> String {
     let nodes = match watched.status().nodes.as_ref().map(|nodes| nodes.started) {
         None => format!("node {}", watched.trace.spec.node),
         Some(1) => "1 node".into(),
         Some(count) => format!("{count} nodes"),
     };
-    let result = if shape.is_lines() { "" } else { " and shows the result" };
+    let result = if is_live { "" } else { " and shows the result" };
     format!("Tracing with {} on {nodes}; Ctrl-C ends it{result}.", gadget.name)
 }
 

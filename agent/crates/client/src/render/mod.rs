@@ -25,6 +25,7 @@ use std::time::Duration;
 use capture::Capture;
 pub use columns::COMMON as COMMON_COLUMNS;
 use graph::Graph;
+use histogram::Totals;
 use indicatif::ProgressBar;
 pub use listing::Listing;
 pub use objects::{ObjectFormat, json, note, print, yaml};
@@ -109,6 +110,7 @@ pub struct Renderer {
     terminal: Terminal,
     table: Table,
     graph: Graph,
+    totals: Option<Totals>,
     capture: Option<Capture>,
     progress: Option<ProgressBar>,
     out: Box<dyn Write + Send>,
@@ -175,6 +177,7 @@ impl Renderer {
             terminal,
             table,
             graph: Graph::default(),
+            totals: query.grouping.as_ref().filter(|_| format == Format::Table).and_then(Totals::of),
             capture: (format == Format::Pcap).then(Capture::new).transpose().map_err(|error| error.to_string())?,
             progress: None,
             out,
@@ -184,6 +187,11 @@ impl Renderer {
     /// The form of the output that it is to be given.
     pub fn shape(&self) -> Shape {
         self.shape
+    }
+
+    /// Whether it adds up all intervals, and prints them only at the end.
+    pub fn sums_intervals(&self) -> bool {
+        self.totals.is_some()
     }
 
     /// For an event gadget whose `generate` has put a policy in the place of its events.
@@ -277,6 +285,9 @@ impl Renderer {
     pub fn finish(&mut self, seen: Option<u64>) -> io::Result<()> {
         self.progress = None;
         self.write_capture(|capture| seen.map_or(Ok(()), |seen| capture.account(seen)))?;
+        if let Some(totals) = self.totals.take() {
+            return self.write(totals.text(self.terminal, self.with_heading).as_bytes());
+        }
         if self.format != Format::Dot {
             return Ok(());
         }
@@ -321,6 +332,10 @@ impl Renderer {
                 String::new()
             }
             (_, Shape::Events) => self.table.append(values),
+            (_, Shape::Top) if let Some(totals) = &mut self.totals => {
+                values.iter().for_each(|interval| totals.add(interval.list(STATS)));
+                String::new()
+            }
             (_, Shape::Top) => values.iter().map(|interval| self.table.frame(interval.list(STATS))).collect(),
             (_, Shape::Snapshot) => self.table.whole(listed),
             (_, Shape::Recorder) => recorded_containers(listed).unwrap_or_else(|| self.table.whole(listed)),

@@ -165,3 +165,27 @@ proptest! { #![proptest_config(crate::seeded_cases())]
         prop_assert_eq!(&serde_saphyr::from_str::<Value>(&shown(Format::Yaml)).unwrap(), &sent[0]);
     }
 }
+
+#[test]
+fn a_histogram_is_summed_over_the_intervals_and_drawn_at_the_end() {
+    let (out, given) =
+        (Capture::default(), [("histogram", "uid"), ("by", "args")].map(|(key, it)| (key.into(), it.into())));
+    let (params, table) = (EVENTS.parse_parameters(Some(&given.into())).unwrap(), options(Format::Table, ""));
+    let mut renderer =
+        Renderer::writing_to(Box::new(out.clone()), PIPE, &EVENTS, &params, &table, Extent::Host).unwrap();
+    let interval = |start: u64, count: u64| json!({"stats": [{"args": ["a\x1b"], "count": 2, "buckets": [{"start": start, "end": 2 * start - 1, "count": count}]}]});
+    renderer.show_values(&[interval(1, 2), interval(4, 1), interval(1, 2)].map(Into::into)).unwrap();
+    assert!(out.0.lock().is_empty());
+    renderer.finish(None).unwrap();
+    let text = String::from_utf8(out.0.lock().clone()).unwrap().replace('█', "");
+    let lines = Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")));
+    let expected = [
+        r"args=a\x1b",
+        "uid COUNT DISTRIBUTION",
+        "1 .. 1 4",
+        "2 .. 3 0",
+        "4 .. 7 1",
+        "1 more had no uid, or one below 0.",
+    ];
+    assert_eq!(lines, expected);
+}

@@ -3,7 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{CONFIG_NAME, ENFORCED_PARAMETERS, GadgetConfig, Trace};
+use super::{CONFIG_NAME, CustomGadget, ENFORCED_PARAMETERS, GadgetConfig, Trace};
 
 /// Each definition's file name and YAML.
 pub fn crd_manifests() -> Vec<(&'static str, String)> {
@@ -16,7 +16,11 @@ pub fn crd_manifests() -> Vec<(&'static str, String)> {
     fields[ENFORCED_PARAMETERS] = fields["defaultParameters"].clone();
     fields[ENFORCED_PARAMETERS]["description"] =
         json!("For each gadget, or for \"*\", the parameters that no Trace can override.");
-    vec![("traces.yaml", yaml(json!(Trace::crd()))), ("gadgetconfigs.yaml", yaml(config))]
+    vec![
+        ("traces.yaml", yaml(json!(Trace::crd()))),
+        ("gadgetconfigs.yaml", yaml(config)),
+        ("customgadgets.yaml", yaml(json!(CustomGadget::crd()))),
+    ]
 }
 
 #[expect(clippy::expect_used, reason = "the input is fixed at build time")]

@@ -1,9 +1,10 @@
-//! The Trace and GadgetConfig resources. `crds/` is generated from these types.
+//! The Trace, GadgetConfig and CustomGadget resources. `crds/` is generated from these types.
 //!
 //! The types take whatever the schema lets through, so that a mistake can be named in the object's
 //! status. [`crate::spec::ValidSpec`] and [`crate::config::Config`] are the checked forms.
 
 mod counts;
+mod custom_gadget;
 mod filter;
 mod gadget_config;
 pub mod labels;
@@ -22,6 +23,7 @@ mod tests;
 mod trace;
 
 pub use counts::{Counts, total};
+pub use custom_gadget::{CustomGadget, CustomGadgetSpec, CustomGadgetStatus, ProbeSpec, SUITS_KERNEL};
 pub use filter::{Filter, LabelExpression, Workload};
 pub use gadget_config::{CONFIG_NAME, ENFORCED_PARAMETERS, GadgetConfig, GadgetConfigSpec, GadgetConfigStatus, Limits};
 pub use manifests::crd_manifests;

@@ -10,7 +10,7 @@ use serde::de::{DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAcc
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
-use super::{GadgetConfig, Trace};
+use super::{CustomGadget, GadgetConfig, Trace};
 
 /// The API server stores JSON nested thousands deep; the JSON reader gives up at 128.
 const MAX_DEPTH: usize = 16;
@@ -36,6 +36,12 @@ impl KeepsUnknown for Trace {
 }
 
 impl KeepsUnknown for GadgetConfig {
+    fn unknown(&mut self) -> &mut BTreeMap<String, Value> {
+        &mut self.spec.unknown
+    }
+}
+
+impl KeepsUnknown for CustomGadget {
     fn unknown(&mut self) -> &mut BTreeMap<String, Value> {
         &mut self.spec.unknown
     }

@@ -112,6 +112,13 @@ impl Field {
         Self { key, name, kind, help, column_width: None, vocabulary: Vocabulary::Free, needs: None, json_prefix }
     }
 
+    /// For a key that is known only at run time, and needs no escapes in JSON. Its texts are never freed.
+    pub(crate) fn leaked(key: &str, kind: Type, help: &str) -> Self {
+        let [key, help]: [&'static str; 2] = [key, help].map(|text| &*text.to_owned().leak());
+        let name: &str = key.rsplit('.').next().unwrap_or(key);
+        Self::new(key, [name, format!(",\"{name}\":").leak()], kind, help)
+    }
+
     /// Shown by default, in a column that starts this wide.
     pub const fn column(self, width: u8) -> Self {
         Self { column_width: Some(width), ..self }

@@ -6,7 +6,7 @@ use super::{Gadget, Scope, Shape};
 use crate::event::context::{ANCESTRY, STACK};
 use crate::event::{Field, Value};
 use crate::messages::quoted;
-use crate::output::groups::{BY, Grouping};
+use crate::output::groups::{BY, Grouping, HISTOGRAM};
 use crate::output::{Merge, top};
 use crate::parameters::{self, Kind, Parameter, Params, Refusal, split_list};
 use crate::query::{Condition, REDACT, Redactor, Schema, WHERE};
@@ -19,16 +19,17 @@ const fn text(key: &'static str, values: &'static str, help: &'static str) -> Pa
 }
 
 /// None has a default, so that a field which needs one can turn it on unless the user has turned it off.
-pub const COMMON_PARAMETERS: [Parameter; 6] = [
+pub const COMMON_PARAMETERS: [Parameter; 7] = [
     text(WHERE, "conditions such as err!=0,path^=/etc", "Keep only the events or rows that match"),
     text(BY, "fields joined by commas", "Count the events by these fields, in one line for each interval"),
+    text(HISTOGRAM, "a numeric field", "Count the events by the size of this field, in buckets that double"),
     Parameter::new(ANCESTRY, Kind::Flag, "Also report `ancestors`, `origin`, `user` and `group`"),
     Parameter::new(STACK, Kind::Flag, "Also report `userStack` and `kernelStack`"),
     text(REDACT, "true, false or a regular expression", "Mask the usual secrets, and what the expression matches"),
     Parameter::new(HOST, Kind::Flag, "Also trace the node's own processes; for admin namespaces"),
 ];
 
-/// Those that a gadget takes along with `by`.
+/// Those that a gadget takes along with `by` or `histogram`.
 pub const GROUPING_PARAMETERS: [Parameter; 3] = [
     top::interval(Refusal::WithCause),
     top::max_rows(Refusal::WithCause),
@@ -45,7 +46,7 @@ pub struct Query {
     pub conditions: Vec<Condition>,
     /// `redact`.
     pub redactor: Option<Redactor>,
-    /// `by`.
+    /// `by` and `histogram`.
     pub grouping: Option<Grouping>,
     /// With `ancestry`: the field that holds the id of an event's process.
     pub ancestry: Option<Field>,
@@ -82,7 +83,7 @@ impl Gadget {
             && self.parameters.iter().all(|own| own.key != key)
             && match key {
                 WHERE | REDACT => has_events || matches!(self.shape, Shape::Top | Shape::Snapshot | Shape::Recorder),
-                BY => has_events,
+                BY | HISTOGRAM => has_events,
                 ANCESTRY => has_events && self.fields.iter().any(|field| field.key == self.process.key),
                 STACK => has_events && self.has_stacks,
                 HOST => matches!(self.scope, Scope::Container | Scope::Pod),
@@ -120,7 +121,7 @@ impl Gadget {
             schema,
             conditions: Condition::parse_all(value(WHERE).unwrap_or_default(), &schema)?,
             redactor: value(REDACT).map_or(Ok(None), Redactor::parse)?,
-            grouping: value(BY).map_or(Ok(None), |_| Grouping::of(schema, params))?,
+            grouping: value(BY).or(value(HISTOGRAM)).map_or(Ok(None), |_| Grouping::of(schema, params))?,
             ancestry: is_on(ANCESTRY).then_some(self.process),
             has_stack: is_on(STACK),
             has_host: is_on(HOST),
@@ -128,10 +129,10 @@ impl Gadget {
     }
 
     fn is_grouped(&self, params: &Params) -> bool {
-        self.takes(BY) && params.list(BY).next().is_some()
+        self.takes(BY) && params.list(BY).chain(params.list(HISTOGRAM)).next().is_some()
     }
 
-    /// `by` makes a top of it.
+    /// `by` or `histogram` makes a top of it.
     pub fn shape_with(&self, params: &Params) -> Shape {
         if self.is_grouped(params) { Shape::Top } else { self.shape }
     }
@@ -145,7 +146,8 @@ impl Gadget {
     pub fn parse_some_parameters(&self, given: &BTreeMap<String, String>) -> Result<Params, String> {
         given.keys().try_for_each(|key| self.refuse_lost_restriction(key))?;
         let value_of = |key: &str| given.iter().find(|(typed, _)| self.parameter_key(typed) == key).map(|(_, it)| it);
-        let has_groups: bool = value_of(BY).is_some_and(|by| split_list(by).next().is_some());
+        let has_groups: bool =
+            [BY, HISTOGRAM].into_iter().filter_map(value_of).flat_map(|it| split_list(it)).next().is_some();
         let is_idle = |key: &str| {
             self.takes(BY) && !has_groups && GROUPING_PARAMETERS.iter().any(|parameter| parameter.is_called(key))
         };

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::declared::Declared;
 use crate::event::{Field, common};
 use crate::output::{Merge, Merged};
 use crate::parameters::{Parameter, Params};
@@ -157,6 +158,8 @@ pub struct Gadget {
     pub start_failure: &'static str,
     /// How the outputs of several nodes are joined.
     pub merge: Merge,
+    /// Set for a CustomGadget.
+    pub declared: Option<&'static Declared>,
 }
 
 impl Gadget {
@@ -178,6 +181,7 @@ impl Gadget {
         has_stacks: true,
         start_failure: "failed to create tracer",
         merge: Merge::Events,
+        declared: None,
     };
 
     /// The base of a gadget that answers `collect` with an array.
@@ -226,7 +230,7 @@ impl fmt::Debug for Gadget {
 
 impl PartialEq for Gadget {
     fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
+        self.name == other.name && self.declared.map(|it| &it.outline) == other.declared.map(|it| &it.outline)
     }
 }
 

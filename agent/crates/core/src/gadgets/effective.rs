@@ -12,8 +12,8 @@ const MAX_PARAMETER_BYTES: usize = 8 << 10;
 
 /// The parameters of a run or an operation, as text. `None` when nothing gives any.
 ///
-/// Each source replaces the keys of those before it, however it spells them: the GadgetConfig's `defaults`, then
-/// the `spec`, then the `overrides` of `start`, then those of a later operation.
+/// Each source replaces the keys of those before it, however it spells them: the GadgetConfig's `defaults` or a
+/// CustomGadget's own, then the `spec`, then the `overrides` of `start`, then those of a later operation.
 pub fn effective_parameters(
     gadget: &Gadget,
     defaults: Option<&BTreeMap<String, String>>,
@@ -21,6 +21,9 @@ pub fn effective_parameters(
     overrides: &[&Parameters],
 ) -> Result<Option<BTreeMap<String, String>>, String> {
     let mut effective: Option<BTreeMap<String, String>> = defaults.cloned();
+    for (key, value) in gadget.default_parameters().into_iter().flatten() {
+        effective.get_or_insert_default().insert(gadget.parameter_key(key).into(), value.trim().into());
+    }
     for given in spec.into_iter().chain(overrides.iter().copied().filter(|given| !given.is_empty())) {
         effective.get_or_insert_default().extend(normalised_parameters(gadget, given)?);
     }

@@ -5,9 +5,11 @@ pub mod bindsnoop;
 pub mod biolatency;
 pub mod biotop;
 pub mod capabilities;
+pub mod declared;
 pub mod dns;
 pub mod ebpftop;
 pub mod execsnoop;
+pub mod file_collector;
 pub mod filetop;
 pub mod fsslower;
 pub mod memleak;
@@ -33,16 +35,20 @@ pub mod tcptop;
 pub mod traceloop;
 pub mod walltime;
 
+mod catalogue;
 mod common;
 mod description;
 mod effective;
 mod reference;
 
+pub use catalogue::{Catalogue, Entry};
 pub use common::{COMMON_PARAMETERS, GROUPING_PARAMETERS, HOST, Query};
 pub use description::{Gadget, Operation, OutputMode, Precheck, Scope, Shape};
 pub use effective::{effective_parameters, enforce, normalised_parameters};
 pub use reference::reference_page;
 
+use crate::api::{RunRecord, Trace};
+use crate::declaration::Outline;
 use crate::messages::quoted;
 
 /// The key of the parameter that has a gadget resolve paths.
@@ -82,6 +88,7 @@ static ALL: &[&Gadget] = &[
     &memleak::GADGET,
     &requests::GADGET,
     &tcpdump::GADGET,
+    &file_collector::GADGET,
 ];
 
 /// Inspektor Gadget's current names.
@@ -92,6 +99,7 @@ const ALIASES: &[(&str, &str)] = &[
     ("bpfstats", "ebpftop"),
     ("profile_blockio", "biolatency"),
     ("profile_cpu", "profile"),
+    ("snapshot_file", "file-collector"),
     ("snapshot_process", "process-collector"),
     ("snapshot_socket", "socket-collector"),
     ("top_blockio", "biotop"),
@@ -138,10 +146,23 @@ pub fn find_gadget(name: &str) -> Result<&'static Gadget, String> {
     find(alias.map_or(untagged, |(_, own)| own)).ok_or_else(|| format!("Unknown gadget {}", quoted(name)))
 }
 
-/// The gadget whose name, or Inspektor Gadget's for it, is most like `typed`.
-pub fn nearest_gadget(typed: &str) -> Option<&'static Gadget> {
+/// The gadget of a Trace's newest run, or else the built-in one that its spec names.
+pub fn gadget_of(trace: &Trace) -> Result<&'static Gadget, String> {
+    find_gadget(&trace.spec.gadget).or_else(|unknown| {
+        trace.status.as_ref().and_then(|status| declared_in(status.run.as_ref()?)).unwrap_or(Err(unknown))
+    })
+}
+
+/// The CustomGadget that a run was begun with.
+pub(crate) fn declared_in(run: &RunRecord) -> Option<Result<&'static Gadget, String>> {
+    Outline::take_from(&mut run.spec.clone()).map(Gadget::outlined)
+}
+
+/// The name of the gadget that is most like `typed`, by its own or by Inspektor Gadget's. It may be one of the `custom` ones.
+pub fn nearest_gadget<'a>(typed: &str, custom: &'a [String]) -> Option<&'a str> {
     let names = ALIASES.iter().map(|(alias, _)| *alias).chain(all().map(|gadget| gadget.name));
-    find_gadget(crate::text::nearest(typed, names)?).ok()
+    let nearest: &str = crate::text::nearest(typed, names.chain(custom.iter().map(String::as_str)))?;
+    Some(find_gadget(nearest).map_or(nearest, |gadget| gadget.name))
 }
 
 #[cfg(test)]
@@ -167,7 +188,7 @@ mod tests {
         assert!(ALIASES.iter().all(|(alias, own)| find_gadget(alias).is_ok_and(|found| found.name == *own)));
         assert_eq!(find_gadget(" Trace_Exec:latest").unwrap().name, "execsnoop");
         assert_eq!(
-            ["trace_exe", "opensnop"].map(|typed| nearest_gadget(typed).unwrap().name),
+            ["trace_exe", "opensnop"].map(|typed| nearest_gadget(typed, &[]).unwrap()),
             ["execsnoop", "opensnoop"]
         );
     }

@@ -13,7 +13,7 @@ use super::{FieldPath, compile};
 use crate::event::{Type, Vocabulary};
 use crate::messages::quoted;
 use crate::parameters::parse_flag;
-use crate::units::{parse_bytes, parse_nanoseconds};
+use crate::units::{parse_bytes, parse_integer, parse_nanoseconds};
 
 const HIGHEST_ERRNO: i32 = 600;
 
@@ -113,12 +113,12 @@ fn network(text: &str) -> Result<Network, String> {
 /// The numbers that pass.
 fn integers(kind: Type, operator: Operator, text: &str) -> Result<Vec<RangeInclusive<i128>>, String> {
     if let (Type::Errno, Operator::Equal) = (kind, operator) {
-        let errno: Option<i128> = integer(text).or_else(|| errno_named(text));
+        let errno: Option<i128> = parse_integer(text).or_else(|| errno_named(text));
         let errno: i128 = errno.ok_or("a number, or a name such as ENOENT")?;
         return Ok(vec![errno..=errno, -errno..=-errno]);
     }
     // In the field's unit, a duration may lie between two whole numbers.
-    let (amount, unit): (i128, i128) = match (integer(text), kind) {
+    let (amount, unit): (i128, i128) = match (parse_integer(text), kind) {
         (Some(number), _) => (number, 1),
         (_, Type::Nanoseconds | Type::Microseconds) => {
             let unit: i128 = if kind == Type::Microseconds { 1000 } else { 1 };
@@ -139,18 +139,6 @@ fn integers(kind: Type, operator: Operator, text: &str) -> Result<Vec<RangeInclu
         Operator::AtLeast => ceiling..=i128::MAX,
         _ => ceiling..=floor,
     }])
-}
-
-fn integer(text: &str) -> Option<i128> {
-    let (sign, digits): (i128, &str) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
-    let (radix, digits): (u32, &str) = match digits.as_bytes() {
-        [b'0', b'x' | b'X', ..] => (16, &digits[2..]),
-        [b'0', b'o' | b'O', ..] => (8, &digits[2..]),
-        // Some read a leading zero as octal, and some do not.
-        [b'0', _, ..] => return None,
-        _ => (10, digits),
-    };
-    Some(sign * i128::from(u64::from_str_radix(digits, radix).ok()?))
 }
 
 fn errno_named(name: &str) -> Option<i128> {

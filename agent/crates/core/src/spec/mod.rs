@@ -17,7 +17,8 @@ use serde::Deserialize;
 use crate::api::{Filter, LAST_APPLIED_ANNOTATION, NULL_FILTER_MARK, Parameters, Trace, TraceSpec};
 use crate::config::Config;
 use crate::containers::Selector;
-use crate::gadgets::{Gadget, HOST, Operation, OutputMode, Scope, effective_parameters, enforce, find_gadget};
+use crate::declaration::Outline;
+use crate::gadgets::{Catalogue, Gadget, HOST, Operation, OutputMode, Scope, effective_parameters, enforce};
 use crate::messages::{at_most, quoted, refuse_unknown};
 use crate::parameters::Params;
 use crate::units::{format_duration, parse_duration};
@@ -56,7 +57,12 @@ pub struct ValidSpec {
 impl ValidSpec {
     /// The error is the text for `status.operationError`.
     pub fn new(trace: &Trace, config: &Config) -> Result<Self, String> {
-        let mut valid = Self::of(&trace.spec, trace, config)?;
+        Self::among(trace, config, &Catalogue::default())
+    }
+
+    /// The same for a Trace that may name one of the `catalogue`'s gadgets.
+    pub fn among(trace: &Trace, config: &Config, catalogue: &Catalogue) -> Result<Self, String> {
+        let mut valid = Self::check(&trace.spec, trace, config, catalogue)?;
         // `kubectl apply` drops nulls before the API server sees them, but records them here.
         let applied: Option<Option<Filter>> = last_applied_filter(trace);
         if let Some(Some(applied)) = &applied {
@@ -71,8 +77,41 @@ impl ValidSpec {
 
     /// Checks `spec` as if it were the spec of `trace`.
     pub fn of(spec: &TraceSpec, trace: &Trace, config: &Config) -> Result<Self, String> {
+        Self::check(spec, trace, config, &Catalogue::default())
+    }
+
+    /// Whether the run that `status.run.spec` describes may go on.
+    pub fn of_run(recorded: &TraceSpec, trace: &Trace, config: &Config, catalogue: &Catalogue) -> Result<Self, String> {
+        let mut spec: TraceSpec = recorded.clone();
+        let Some(Outline { name, digest, .. }) = Outline::take_from(&mut spec) else {
+            return Self::check(&spec, trace, config, catalogue);
+        };
+        if !catalogue.entries.contains_key(&name) {
+            return Err(format!("CustomGadget {} was deleted", quoted(&name)));
+        }
+        let valid: Self = Self::check(&spec, trace, config, catalogue)?;
+        let is_same: bool = valid.gadget.digest() == Some(&digest);
+        is_same.then_some(valid).ok_or_else(|| format!("The probes of CustomGadget {} were edited", quoted(&name)))
+    }
+
+    /// That run as it was begun, whatever is allowed now.
+    pub fn of_past_run(recorded: &TraceSpec, trace: &Trace) -> Result<Self, String> {
+        let declared = Outline::take_from(&mut recorded.clone()).map(Gadget::outlined).transpose()?;
+        let lenient = Config::defaults(&trace.namespace().unwrap_or_default());
+        Self::of_run(recorded, trace, &lenient, &declared.map(Catalogue::with).unwrap_or_default())
+    }
+
+    /// `spec`, from which it was made, as `status.run` holds it.
+    pub fn recorded(&self, spec: &TraceSpec) -> TraceSpec {
+        let mut recorded: TraceSpec = spec.clone();
+        self.gadget.declared.inspect(|declared| declared.outline.record_in(&mut recorded));
+        recorded
+    }
+
+    fn check(spec: &TraceSpec, trace: &Trace, config: &Config, catalogue: &Catalogue) -> Result<Self, String> {
         refuse_unknown("spec", &spec.unknown, TraceSpec::FIELDS)?;
-        let gadget = find_gadget(&spec.gadget)?;
+        let namespace = trace.namespace().unwrap_or_default();
+        let gadget = catalogue.find(&spec.gadget, Some(namespace.as_str()).filter(|own| !config.is_admin(own)))?;
         let auto = is_auto(gadget, &spec.run_mode)?;
         let output_mode = output_mode(gadget, &spec.output_mode)?;
         if config.disabled_gadgets.contains(gadget.name) {
@@ -83,7 +122,6 @@ impl ValidSpec {
         if spec.ttl_seconds_after_finished.is_some_and(i64::is_negative) {
             return Err("ttlSecondsAfterFinished is negative".into());
         }
-        let namespace = trace.namespace().unwrap_or_default();
         let selector = spec.filter.as_ref().map(Filter::selector).transpose()?.unwrap_or_default();
         let mut valid = Self {
             gadget,
@@ -161,7 +199,7 @@ impl ValidSpec {
     /// Whether a run begun under `self` can go on under `edited`.
     pub fn can_become(&self, edited: &Self) -> bool {
         let named = matches!(self.output_mode, OutputMode::File);
-        self.gadget.name == edited.gadget.name
+        (self.gadget.name, self.gadget.digest()) == (edited.gadget.name, edited.gadget.digest())
             && self.output_mode == edited.output_mode
             && self.tenant == edited.tenant
             && (!named || self.output == edited.output)

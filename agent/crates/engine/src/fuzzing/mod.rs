@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a check fails")]
 
 pub mod cgroup_paths;
+pub mod declarations;
 pub mod output_cutter;
 pub mod packets;
 pub mod parameters;
@@ -65,6 +66,7 @@ mod tests {
         #[test]
         fn every_check_holds_for_seeded_input(data in prop::collection::vec(prop_oneof![0_u8..4, any::<u8>()], 0..400)) {
             cgroup_paths::check(&data);
+            declarations::check(&data);
             output_cutter::check(&data);
             packets::check(&data);
             parameters::check(&data);

@@ -2,6 +2,7 @@
 //!
 //! What a gadget is called, takes and writes is its description, in [`tracelet_core::gadgets`].
 
+pub mod declared;
 pub mod decode;
 pub(crate) mod network;
 mod objectsnoop;
@@ -34,7 +35,8 @@ const FAMILIES: &[&[&Implementation]] = &[
 
 /// What runs `gadget`.
 pub fn implementation(gadget: &Gadget) -> Result<&'static Implementation, String> {
-    named(gadget.name).ok_or_else(|| format!("This agent cannot run the gadget {:?}", gadget.name))
+    let unknown = || Err(format!("This agent cannot run the gadget {:?}", gadget.name));
+    named(gadget.name).map(Ok).or_else(|| declared::implementation(gadget)).unwrap_or_else(unknown)
 }
 
 /// The implementation of the gadget of this name. It is `const` so that other crates can build tables from it.

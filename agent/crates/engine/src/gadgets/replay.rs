@@ -24,6 +24,7 @@ pub fn replay(gadget: &Gadget, params: &Params, records: &[&[u8]], source: &Sour
         (_, "biotop") => top::replay::<DiskUse>(records, params, source, output),
         (_, "dns") => network::dns::replay(records, source, output),
         (_, "ebpftop") => ebpftop::replay(records, params, output),
+        (_, "file-collector") => process::file_collector::replay(records, source, output),
         (_, "filetop") => top::replay::<FileTraffic>(records, params, source, output),
         (_, "network-graph") => network::graph::replay(records, source, output),
         (_, "objectsnoop") => objectsnoop::replay(records, source, output),

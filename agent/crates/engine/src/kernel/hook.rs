@@ -28,6 +28,8 @@ pub struct Hook {
     fallback: Option<&'static Hook>,
     pub(super) optional: bool,
     condition: Option<&'static str>,
+    pub(super) in_module: bool,
+    only_on_kprobes: bool,
 }
 
 /// The names of a syscall's wrapper on each architecture, for [`Hook::new`].
@@ -65,7 +67,15 @@ pub(super) struct LoadedHook {
 impl Hook {
     /// The first of `targets` that this kernel has is used.
     pub const fn new(program: &'static str, targets: &'static [&'static str]) -> Self {
-        Self { program, targets, fallback: None, optional: false, condition: None }
+        Self {
+            program,
+            targets,
+            fallback: None,
+            optional: false,
+            condition: None,
+            in_module: false,
+            only_on_kprobes: false,
+        }
     }
 
     /// Another program, for a kernel that has none of the targets, or refuses this one.
@@ -81,6 +91,16 @@ impl Hook {
     /// For a hook that only kernels with this `type.member` need.
     pub(crate) const fn only_with(self, member: &'static str) -> Self {
         Self { condition: Some(member), ..self }
+    }
+
+    /// For a function that a loaded module has. Only a kprobe is attached there.
+    pub(crate) const fn in_module(self) -> Self {
+        Self { in_module: true, ..self }
+    }
+
+    /// For a program that only stands in for what a trampoline has.
+    pub(crate) const fn only_on_kprobes(self) -> Self {
+        Self { only_on_kprobes: true, ..self }
     }
 
     pub(super) fn condition(&self) -> Option<&'static str> {
@@ -103,7 +123,10 @@ impl Hook {
         if self.condition.is_some_and(|member| !site.layout.has(member)) {
             return Ok(None);
         }
-        object.program(self.program).with_context(|| format!("no program {}", self.program))?;
+        let program: &Code = object.program(self.program).with_context(|| format!("no program {}", self.program))?;
+        if self.only_on_kprobes && !matches!(program, Code::KProbe(_)) {
+            return Ok(None);
+        }
         let mut refusal: Option<anyhow::Error> = None;
         for hook in self.with_fallbacks() {
             // A fallback may be in one build only.
@@ -132,6 +155,7 @@ impl Hook {
             Code::PerfEvent(_) | Code::CgroupSkb(_) | Code::SocketFilter(_) | Code::UProbe(_) => {
                 return self.targets.first().copied();
             }
+            Code::KProbe(_) if self.in_module => return self.targets.first().copied(),
             _ => "",
         };
         self.targets.iter().copied().find(|target| layout.has_hook(&format!("{prefix}{target}")))

@@ -31,6 +31,9 @@ pub(super) struct Facts {
     pub format: u32,
     /// A hash of all that it was loaded from, if further Traces may join it.
     pub recipe: Option<u64>,
+    /// A hash of a declared gadget's plan.
+    #[serde(default)]
+    pub plan: Option<u64>,
     pub seats: usize,
     #[serde(default)]
     pub unwinds: bool,

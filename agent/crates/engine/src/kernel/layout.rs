@@ -15,7 +15,7 @@ use super::{btf, object};
 /// The id of a function or of a tracepoint's typedef. The loader's own kind of question.
 const HOOK_ID: u8 = u8::MAX;
 
-/// Bounded by what the built-in gadgets ask.
+/// Bounded by what the gadgets ask, of which only so many can be declared.
 #[derive(Default)]
 pub struct Layout {
     answers: FxHashMap<(u8, String), Option<u32>>,

@@ -1,7 +1,7 @@
 //! Loads the build of a probe that suits this kernel, judged by what the kernel does and never by its version.
 
 use std::collections::BTreeMap;
-use std::hash::{Hash as _, Hasher as _};
+use std::hash::{BuildHasher as _, Hash as _, Hasher as _};
 use std::os::fd::{AsFd as _, AsRawFd as _, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
@@ -9,7 +9,8 @@ use anyhow::{Context as _, anyhow, ensure};
 use aya::maps::Map;
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_log::EbpfLogger;
-use rustc_hash::FxHasher;
+use rustc_hash::{FxBuildHasher, FxHasher};
+use tracelet_records::declared::{DRAFTS, NOTES, Plan, noting};
 use tracelet_records::seats::{BY_SEAT, SEATS, VERDICT_MASK};
 use tracelet_records::selection::{LEDGER_ENTRIES, Mode, SELECTOR_ENTRIES};
 use zerocopy::IntoBytes as _;
@@ -50,6 +51,7 @@ struct LockedDown;
 #[derive(Clone, Copy)]
 pub(crate) struct Recipe<'a> {
     pub object: &'a [u8],
+    pub plan: Option<&'static Plain<Plan>>,
     pub hooks: &'a [Hook],
     pub mode: Mode,
     /// Whether further Traces may use the same programs.
@@ -64,6 +66,7 @@ impl Recipe<'_> {
         self.is_shared.then(|| {
             let mut hasher = FxHasher::default();
             (self.object, format!("{:?}", self.hooks), self.shared_mode().as_bytes(), is_preemptible).hash(&mut hasher);
+            self.plan.map(plan_hash).hash(&mut hasher);
             hasher.finish()
         })
     }
@@ -71,6 +74,11 @@ impl Recipe<'_> {
     fn shared_mode(&self) -> Mode {
         Mode { ring_bytes: 0, undecided_ring_bytes: 0, ..self.mode }
     }
+}
+
+/// Tells whether a declared gadget's records are laid out as its decoder expects.
+pub(crate) fn plan_hash(plan: &Plain<Plan>) -> u64 {
+    FxBuildHasher.hash_one(plan.0.as_bytes())
 }
 
 /// Kept for the life of the agent, because making aya's loader parses all of the kernel's types.
@@ -124,7 +132,8 @@ impl Loader {
 
     /// The direct build, unless this kernel would skip or refuse a program that is a kprobe in the other.
     fn preferred(&self, object: &[u8], hooks: &[Hook], is_preemptible: bool) -> anyhow::Result<Build> {
-        let Some(portable) = Build::Portable.within(object).filter(|_| is_preemptible || self.lacks_trampolines) else {
+        let prefers_kprobes: bool = is_preemptible || self.lacks_trampolines || hooks.iter().any(|hook| hook.in_module);
+        let Some(portable) = Build::Portable.within(object).filter(|_| prefers_kprobes) else {
             return Ok(Build::Direct);
         };
         let aligned: Vec<u8> = portable.to_vec();
@@ -139,10 +148,14 @@ impl Loader {
 
     fn load_build(&mut self, build: Build, recipe: Recipe<'_>, is_preemptible: bool) -> anyhow::Result<Probe> {
         let mut bytes: Vec<u8> = build.within(recipe.object).context("the probe has no such build")?.to_vec();
+        if recipe.plan.is_some() {
+            object::keep_programs(&mut bytes, &Vec::from_iter(recipe.hooks.iter().map(|hook| hook.program)))?;
+        }
         let lacking = self.layout.write_answers(&mut bytes)?;
         maps::fit(&mut bytes, Cpus::of_machine()?, !self.layout.has(SAFE_ALLOCATOR))?;
         let mut facts = Facts {
             recipe: recipe.fingerprint(is_preemptible),
+            plan: recipe.plan.map(plan_hash),
             unwinds: recipe.unwinds,
             seats: if recipe.is_shared { SEATS } else { 1 },
             maps_by_seat: maps::take_those_by_seat(&mut bytes)?,
@@ -190,6 +203,17 @@ impl Loader {
         let lasting_mode = self.modes.iter().copied().find(|known| known.0.as_bytes() == mode.as_bytes());
         let lasting_mode = lasting_mode.unwrap_or_else(|| *self.modes.push_mut(Box::leak(Box::new(Plain(mode)))));
         let seats: u32 = if is_shared { SEATS as u32 } else { 1 };
+        if let Some(plan) = recipe.plan {
+            // The notes take megabytes, and most plans leave none.
+            let (probes, cpus) = (&plan.0.probes, Cpus::of_machine()?);
+            let has_notes: bool =
+                probes.iter().any(|probe| probe.noting != noting::NEVER || probe.key != probe.since_key);
+            let has_drafts: bool = probes.iter().any(|probe| probe.first != probe.middle);
+            self.aya
+                .override_global("PLAN", plan, false)
+                .map_max_entries("CALL_NOTES", if has_notes { maps::lru_entries(NOTES, cpus) } else { 1 })
+                .map_max_entries("CALL_DRAFTS", if has_drafts { maps::lru_entries(DRAFTS, cpus) } else { 1 });
+        }
         self.aya
             .override_global("MODE", lasting_mode, false)
             .override_global("SEAT_BITS", if is_shared { &u32::MAX } else { &VERDICT_MASK }, false)

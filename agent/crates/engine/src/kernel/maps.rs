@@ -53,6 +53,11 @@ pub fn online_cpus() -> anyhow::Result<Vec<u32>> {
     aya::util::online_cpus().map_err(|(_, error)| error).context("listing the CPUs")
 }
 
+/// The size of an LRU map that is sure to hold this many.
+pub(super) fn lru_entries(entries: u32, cpus: Cpus) -> u32 {
+    entries + LRU_ENTRIES_PER_CPU * cpus.online
+}
+
 /// Room for a quarter of a second in which each CPU sends a snapshot with every sample.
 pub fn snapshot_ring_bytes(cpus: Cpus) -> u32 {
     (cpus.online.min(64).next_power_of_two() << 18).max(SNAPSHOT_RING_BYTES)
@@ -96,7 +101,7 @@ impl Definition {
 
     fn fitted(self, cpus: Cpus) -> Self {
         self.with_entries(match (self.kind, self.entries) {
-            (LRU_HASH, entries) => entries + LRU_ENTRIES_PER_CPU * cpus.online,
+            (LRU_HASH, entries) => lru_entries(entries, cpus),
             (RING, SNAPSHOT_RING_BYTES) => snapshot_ring_bytes(cpus),
             (_, entries) => entries,
         })

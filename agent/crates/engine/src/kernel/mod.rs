@@ -38,7 +38,7 @@ pub use heap::{release_free_memory, use_one_heap};
 pub use hook::Hook;
 use instance::Instance;
 use loader::Loader;
-pub(crate) use loader::Recipe;
+pub(crate) use loader::{Recipe, plan_hash};
 pub use maps::Cpus;
 use object::Build;
 use parking_lot::{Mutex, MutexGuard};
@@ -136,12 +136,7 @@ impl Kernel {
 
     /// Loads an object and the programs of its hooks. Nothing runs until [`Probe::attach`].
     pub fn load(&self, object: &[u8], hooks: &[Hook], mode: Mode) -> anyhow::Result<Probe> {
-        self.load_anew(Recipe { object, hooks, mode, is_shared: false, unwinds: false })
-    }
-
-    /// Loads an object with all the seats that the agent gives it, to see whether the kernel accepts it so.
-    pub fn load_for_sharing(&self, object: &[u8], hooks: &[Hook], mode: Mode) -> anyhow::Result<Probe> {
-        self.load_anew(Recipe { object, hooks, mode, is_shared: true, unwinds: false })
+        self.load_anew(Recipe { object, plan: None, hooks, mode, is_shared: false, unwinds: false })
     }
 
     /// Begins a start. Those of shared recipes take turns, so that two Traces never both load what one could.
@@ -149,7 +144,7 @@ impl Kernel {
         Start { kernel: self, recipe, shared: recipe.is_shared.then(|| self.shared.lock()) }
     }
 
-    fn load_anew(&self, recipe: Recipe<'_>) -> anyhow::Result<Probe> {
+    pub(crate) fn load_anew(&self, recipe: Recipe<'_>) -> anyhow::Result<Probe> {
         let probe = self.loader.lock().load(recipe);
         release_free_memory();
         probe

@@ -1,8 +1,10 @@
 //! What `probe_object!` embeds: two builds of one probe, and which of them suits this kernel.
 
+use std::mem::offset_of;
 use std::ops::Range;
 
 use anyhow::Context as _;
+use object::elf::{STT_NOTYPE, Sym64};
 use object::read::elf::ElfFile64;
 use object::{NativeEndian, Object as _, ObjectSection as _, ObjectSymbol as _, RelocationTarget, SymbolKind};
 
@@ -79,6 +81,26 @@ pub(super) fn functions(elf: &[u8]) -> anyhow::Result<Vec<Function>> {
         Some(Function { name, section, references: references.collect() })
     };
     Ok(file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text).filter_map(function).collect())
+}
+
+/// Hides the programs that are not `wanted` from aya, which gives each its own copy of all that it calls. One stays in
+/// each section, since aya refuses a section without any.
+pub(super) fn keep_programs(elf: &mut [u8], wanted: &[&str]) -> anyhow::Result<()> {
+    let file = parse(elf)?;
+    let (table, _) =
+        file.section_by_name(".symtab").and_then(|it| it.file_range()).context("the probe has no symbols")?;
+    let shared = file.section_by_name(SHARED_CODE).map(|section| section.index());
+    let programs =
+        file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.section_index() != shared);
+    let unwanted =
+        programs.filter(|symbol| symbol.address() != 0 && !symbol.name().is_ok_and(|name| wanted.contains(&name)));
+    let kind_of = |index: usize| {
+        table as usize + index * size_of::<Sym64<NativeEndian>>() + offset_of!(Sym64<NativeEndian>, st_info)
+    };
+    for place in Vec::from_iter(unwanted.map(|symbol| kind_of(symbol.index().0))) {
+        *elf.get_mut(place).context("the probe's symbols are cut short")? = STT_NOTYPE;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -243,6 +243,11 @@ impl Probe {
         self.instance.is_readable
     }
 
+    /// A hash of the plan that a declared gadget's probe follows.
+    pub(crate) fn plan_hash(&self) -> Option<u64> {
+        self.instance.attached.lock().facts.plan
+    }
+
     pub(super) fn instance(&self) -> &Arc<Instance> {
         &self.instance
     }

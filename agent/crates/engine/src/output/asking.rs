@@ -2,6 +2,7 @@
 
 use tracelet_core::event::{Event, Value};
 use tracelet_core::gadgets::Query;
+use tracelet_core::output::groups::Grouping;
 use tracelet_core::output::top::STATS;
 use tracelet_core::parameters::Params;
 use tracelet_records::Header;
@@ -17,7 +18,10 @@ const CONTEXT: &str = "context";
 impl Output {
     /// Applies to all events from now on. What the status still holds is masked too.
     pub(crate) fn ask(&mut self, query: Query) {
-        let names = |query: &Query| Vec::from_iter(query.grouping.iter().flat_map(|it| it.keys()).map(|it| it.name()));
+        let names = |query: &Query| {
+            let grouping: &Grouping = query.grouping.as_ref()?;
+            Some((Vec::from_iter(grouping.keys().iter().map(|key| key.name())), grouping.measured().map(|it| it.key)))
+        };
         if names(&query) != names(self.query()) {
             // Groups that a checkpoint has restored wait for their grouping.
             if self.query().grouping.is_some() && self.groups.events() > 0 {

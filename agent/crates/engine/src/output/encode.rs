@@ -6,7 +6,7 @@ use tracelet_core::event::json::Object;
 use super::Source;
 
 /// Puts the fields of a record that is one event by itself. `None` when the record is malformed.
-pub type Decode = fn(record: &[u8], event: &mut Event<'_>) -> Option<()>;
+pub type Decode = &'static (dyn Fn(&[u8], &mut Event<'_>) -> Option<()> + Sync);
 
 /// Appends one event's line, or nothing if `fill` gives `None`.
 #[inline]

@@ -267,9 +267,9 @@ mod tests {
     fn a_noisy_container_does_not_crowd_out_a_quiet_one() {
         let (quiet, noisy) = (source("quiet"), source("noisy"));
         let mut recent = Recent::new(4096);
-        recent.push(&quiet, 0, b"rare", Form::Record(decode));
+        recent.push(&quiet, 0, b"rare", Form::Record(&decode));
         for time in 1..=10_000_u64 {
-            recent.push(&noisy, time, time.to_string().as_bytes(), Form::Record(decode));
+            recent.push(&noisy, time, time.to_string().as_bytes(), Form::Record(&decode));
         }
         let texts = texts(&recent);
         assert_eq!(texts[0], "rare");
@@ -283,10 +283,10 @@ mod tests {
         let named =
             |name: &str| Source::new(Arc::new(Container { id: "1".into(), name: name.into(), ..Container::default() }));
         let (before, after, mut recent) = (named("before"), named("after"), Recent::new(4096));
-        recent.push(&before, 0, b"0", Form::Record(decode));
-        recent.push(&after, 1, b"1", Form::Record(decode));
+        recent.push(&before, 0, b"0", Form::Record(&decode));
+        recent.push(&after, 1, b"1", Form::Record(&decode));
         assert_eq!(Vec::from_iter(recent.publish().0.lines().map(|line| line.contains("before"))), [true, false]);
-        (2..1000).for_each(|time: u64| recent.push(&after, time, time.to_string().as_bytes(), Form::Record(decode)));
+        (2..1000).for_each(|time: u64| recent.push(&after, time, time.to_string().as_bytes(), Form::Record(&decode)));
         let texts = texts(&recent);
         assert_eq!(texts, Vec::from_iter((1000 - texts.len()..1000).map(|time| time.to_string())));
         assert_eq!(recent.omitted_beside(texts.len() as u64), 1000 - texts.len() as u64);
@@ -295,8 +295,8 @@ mod tests {
     #[test]
     fn a_line_too_large_for_the_output_hides_no_other() {
         let (only, mut recent) = (source("a"), Recent::new(1000));
-        recent.push(&only, 1, b"small", Form::Record(decode));
-        recent.push(&only, 2, &[b'x'; 1500], Form::Record(decode));
+        recent.push(&only, 1, b"small", Form::Record(&decode));
+        recent.push(&only, 2, &[b'x'; 1500], Form::Record(&decode));
         assert_eq!(texts(&recent), ["small"]);
     }
 
@@ -304,7 +304,7 @@ mod tests {
     fn many_short_lived_containers_stay_within_the_bound_and_the_newest_win() {
         let mut recent = Recent::new(2048);
         for time in 0..5000_u64 {
-            recent.push(&source("a"), time, time.to_string().as_bytes(), Form::Record(decode));
+            recent.push(&source("a"), time, time.to_string().as_bytes(), Form::Record(&decode));
         }
         assert!(recent.weight <= 4 * 2048);
         assert_eq!(texts(&recent).last().unwrap(), "4999");
@@ -320,7 +320,7 @@ mod tests {
             let sources = ["a", "b", "c", "d"].map(source);
             let mut recent = Recent::new(budget);
             for (time, (index, bytes)) in events.iter().enumerate() {
-                recent.push(&sources[*index], time as u64, bytes, Form::Record(decode));
+                recent.push(&sources[*index], time as u64, bytes, Form::Record(&decode));
             }
             let (text, kept) = recent.publish();
             prop_assert!(serde_json::to_string(&text).unwrap().len() - 2 <= budget);

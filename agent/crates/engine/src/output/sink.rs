@@ -77,7 +77,7 @@ impl Sink {
             Self::Lines(batch) => batch.push(1, |buffer| write_line(buffer, source, time, whole)),
             Self::Values(batch) => push_value(batch, source, time, whole),
             // It keeps records until they are published, and the encoded members can stand for one.
-            _ => self.record(source, time, &Event::json_members(|event| _ = whole(event)), |members, event| {
+            _ => self.record(source, time, &Event::json_members(|event| _ = whole(event)), &|members, event| {
                 event.serialised(members, |_| {});
                 Some(())
             }),

@@ -9,8 +9,10 @@ use object::elf::{FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader as _, SectionHeader as _, Sym};
 use object::{NativeEndian, Pod, elf};
 use rustc_hash::FxHashMap;
-use tracelet_core::text::until_nul;
+use tracelet_core::text::{nearest, until_nul};
 
+/// Bounds the time that comparing a name takes.
+pub const LONGEST_SUGGESTION: usize = 128;
 const MAX_SEGMENTS: u64 = 64;
 const MAX_SECTIONS: u64 = 1024;
 /// How many entries of a table are looked at.
@@ -44,6 +46,8 @@ pub struct Symbol {
     /// Its place in the table's strings.
     pub name: u32,
     pub is_function: bool,
+    /// Its code only returns the address of the function that suits the processor.
+    pub is_indirect: bool,
 }
 
 pub struct Elf {
@@ -207,6 +211,7 @@ impl Elf {
             size: symbol.st_size(NativeEndian).into(),
             name: symbol.st_name(NativeEndian),
             is_function: matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC),
+            is_indirect: symbol.st_type() == elf::STT_GNU_IFUNC,
         })
     }
 
@@ -220,9 +225,7 @@ impl Elf {
         let places: FxHashMap<&[u8], usize> = names.iter().map(|name| name.as_bytes()).zip(0..).collect();
         let longest: usize = names.iter().map(|name| name.len()).max().unwrap_or(0);
         let mut found: Vec<Option<Range<u64>>> = vec![None; names.len()];
-        for (symbols, strings) in [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter().filter_map(|kind| self.symbols(kind)) {
-            let strings: Vec<u8> =
-                read_bytes(&self.file, strings.offset, strings.size.min(8 << 20)).unwrap_or_default();
+        for (symbols, strings) in self.tables() {
             for symbol in symbols {
                 let rest: &[u8] = strings.get(symbol.name as usize..).unwrap_or_default();
                 if let Some(&place) = places.get(until_nul(rest.get(..=longest).unwrap_or(rest))) {
@@ -231,5 +234,28 @@ impl Elf {
             }
         }
         found
+    }
+
+    /// Both tables of symbols, each with the start of its strings.
+    fn tables(&self) -> impl Iterator<Item = (impl Iterator<Item = Symbol>, Vec<u8>)> {
+        let tables = [elf::SHT_SYMTAB, elf::SHT_DYNSYM].into_iter().filter_map(|kind| self.symbols(kind));
+        tables
+            .map(|(symbols, it)| (symbols, read_bytes(&self.file, it.offset, it.size.min(8 << 20)).unwrap_or_default()))
+    }
+
+    /// The name of the function that is most like `typed`.
+    pub fn nearest_function(&self, typed: &str) -> Option<String> {
+        self.tables().find_map(|(symbols, strings)| {
+            let name = |symbol: Symbol| {
+                let rest: &[u8] = strings.get(symbol.name as usize..)?;
+                str::from_utf8(until_nul(rest.get(..LONGEST_SUGGESTION).unwrap_or(rest))).ok()
+            };
+            nearest(typed, symbols.filter(|symbol| symbol.is_function).filter_map(name)).map(String::from)
+        })
+    }
+
+    pub fn is_indirect(&self, address: u64) -> bool {
+        let mut exported = self.symbols(elf::SHT_DYNSYM).into_iter().flat_map(|(symbols, _)| symbols);
+        exported.any(|symbol| symbol.is_indirect && symbol.address == address)
     }
 }

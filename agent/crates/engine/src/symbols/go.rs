@@ -7,7 +7,10 @@ use std::os::unix::fs::FileExt as _;
 
 use gimli::{EndianSlice, NativeEndian, Reader as _};
 
-use super::elf::{Elf, read_bytes, read_one, read_table};
+use tracelet_core::text::nearest;
+
+use super::elf::{Elf, LONGEST_SUGGESTION, read_bytes, read_one, read_table};
+use super::instructions::Kind;
 
 const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
 /// How much is read of one function's changes to the stack pointer.
@@ -55,9 +58,7 @@ impl Table {
 
     /// The addresses of the functions that have these names, and the places of their descriptions.
     pub fn find<const N: usize>(self, file: &File, names: [&str; N]) -> [Option<(Range<u64>, u32)>; N] {
-        // The names come first among the table's parts. The standard library's come first among the names.
-        let length: u64 = self.changes.saturating_sub(self.strings).min(NAMES_BYTES);
-        let strings: Vec<u8> = read_bytes(file, self.strings, length).unwrap_or_default();
+        let strings: Vec<u8> = self.names(file);
         let offsets: [Option<u64>; N] = names.map(|name| {
             let start: usize = memchr::memmem::find(&strings, format!("\0{name}\0").as_bytes())? + 1;
             self.strings.checked_add(start as u64)
@@ -73,6 +74,26 @@ impl Table {
             }
         }
         found
+    }
+
+    /// They come first among the table's parts, and the standard library's come first among them.
+    fn names(&self, file: &File) -> Vec<u8> {
+        read_bytes(file, self.strings, self.changes.saturating_sub(self.strings).min(NAMES_BYTES)).unwrap_or_default()
+    }
+
+    /// The other name that is most like `typed`.
+    pub fn nearest(&self, file: &File, typed: &str) -> Option<String> {
+        let strings: Vec<u8> = self.names(file);
+        let names = strings.split(|&byte| byte == 0).filter_map(|name| str::from_utf8(name).ok());
+        nearest(typed, names.filter(|name| *name != typed && name.len() <= LONGEST_SUGGESTION)).map(String::from)
+    }
+
+    /// A function starts again after it has grown its stack, so it is probed where it makes its frame, if it has one.
+    pub fn past_stack_check(&self, file: &File, description: u32, code: &[(u64, Kind)]) -> Option<u64> {
+        let (first, _) = *code.first()?;
+        let sizes = code.iter().map(|(offset, _)| self.frame_size(file, description, offset - first));
+        let framed = sizes.enumerate().find(|(_, size)| *size != Some(0)).filter(|(_, size)| size.is_some());
+        framed.map_or(Some(first), |(index, _)| Some(code.get(index.checked_sub(1)?)?.0))
     }
 
     pub fn name_offset(&self, file: &File, description: u32) -> Option<u64> {

@@ -12,6 +12,14 @@ const KALLSYMS: &str = "/proc/kallsyms";
 /// The list has no sizes. Further from any function, an address is in code that was loaded later.
 const LONGEST_FUNCTION: u64 = 64 << 10;
 
+/// The offset of a variable that each CPU has, on a kernel that lists those first. `None` if it hides them.
+pub fn per_cpu_symbol(name: &str) -> Option<u32> {
+    let lines = BufReader::new(File::open(KALLSYMS).ok()?).lines().map_while(Result::ok);
+    let entry = |line: String| Some((u32::from_str_radix(line.split(' ').next()?, 16).ok()?, line));
+    let mut entries = lines.map_while(entry).filter(|(_, line)| line.rsplit(' ').next() == Some(name));
+    entries.next().map(|(offset, _)| offset).filter(|offset| *offset != 0)
+}
+
 /// By default it knows no function.
 #[derive(Default)]
 pub struct KernelSymbols {

@@ -12,7 +12,7 @@ pub(crate) mod functions;
 pub(crate) mod go;
 mod helper;
 pub(crate) mod instructions;
-mod kernel;
+pub mod kernel;
 pub(crate) mod module;
 pub(crate) mod perf_map;
 pub(crate) mod process;

@@ -1,9 +1,11 @@
 //! All that the tracer needs to run a gadget.
 
 use tracelet_core::gadgets::{Gadget, Scope, Shape};
+use tracelet_records::declared::Plan;
+use tracelet_records::selection::Mode;
 
 use super::{Handler, Setup, Testable, plain_events};
-use crate::kernel::Hook;
+use crate::kernel::{Hook, Kernel, Plain, Probe, Recipe};
 use crate::output::Decode;
 
 /// Makes a run's handler.
@@ -15,6 +17,8 @@ pub struct Implementation {
     pub gadget: &'static Gadget,
     /// From [`probe_object!`](crate::probe_object).
     pub object: &'static [u8],
+    /// What the object is to read, for a gadget that is declared.
+    pub plan: Option<&'static Plain<Plan>>,
     /// Where the object's programs are attached, in this order.
     pub hooks: &'static [Hook],
     /// False for a probe that only fills maps, which spares the memory of the rings.
@@ -47,6 +51,7 @@ impl Implementation {
         Self {
             gadget,
             object: &[],
+            plan: None,
             hooks: &[],
             uses_ring,
             shares_programs: is_lasting,
@@ -58,5 +63,11 @@ impl Implementation {
             handler_bytes: 0,
             saved_bytes: 0,
         }
+    }
+
+    /// Loads it as the agent would, to see whether the kernel accepts it. Nothing is attached.
+    pub fn try_loading(&self, kernel: &Kernel, mode: Mode) -> anyhow::Result<Probe> {
+        let Self { object, plan, hooks, shares_programs: is_shared, .. } = *self;
+        kernel.load_anew(Recipe { object, plan, hooks, mode, is_shared, unwinds: false })
     }
 }

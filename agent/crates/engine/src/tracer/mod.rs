@@ -36,7 +36,7 @@ pub use handler::{Context, Departure, Handler, Setup, plain_events};
 pub use implementation::{Implementation, NewHandler};
 pub use node::{NodeContext, Peer, PeerKind, PeerLookup};
 use poller::Wakeup;
-pub use prefilter::Testable;
+pub use prefilter::{Placed, Testable};
 pub use selection::{Attribution, Selection};
 use worker::{Command, Worker};
 

@@ -1,13 +1,15 @@
 //! Turns as much of a `where` as it can into tests for the probe.
 
 use std::cmp::Reverse;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
-use tracelet_core::event::Field;
 use tracelet_core::event::common::{COMM, GID, UID};
+use tracelet_core::event::{Field, Type};
 use tracelet_core::gadgets::Query;
 use tracelet_core::query::{Condition, Test, TextMatch};
-use tracelet_records::prefilter::{ALTERNATIVES, BytesTest, Gap, NumberTest, Pattern, Prefilter, TEXT_WORDS};
+use tracelet_records::prefilter::{
+    ADDRESSES, ALTERNATIVES, BytesTest, Gap, NUMBERS, NumberTest, Pattern, Place, Prefilter, TEXT_WORDS,
+};
 use tracelet_records::seats::Mark;
 use zerocopy::IntoBytes as _;
 
@@ -26,14 +28,27 @@ pub struct Testable {
     pub process: Option<Field>,
     /// A text, of which it tests the start.
     pub text: Option<Field>,
+    /// For a probe that is told where to look: all that it can test, of which those with conditions are chosen.
+    pub placed: &'static [Placed],
+}
+
+/// A number, an address or a text in a declared gadget's record.
+#[derive(Clone, Copy, Debug)]
+pub struct Placed {
+    /// Its declaration.
+    pub field: Field,
+    /// Where it is.
+    pub place: Place,
+    /// Whether it can be too large for the probe, which then takes it for negative.
+    pub is_unsigned: bool,
 }
 
 impl Testable {
     /// For a probe that tests nothing.
-    pub const NOTHING: Self = Self { numbers: &[], addresses: &[], process: None, text: None };
+    pub const NOTHING: Self = Self { numbers: &[], addresses: &[], process: None, text: None, placed: &[] };
 
     /// The tests, and the marks of those kinds that reject anything.
-    pub(super) fn prefilter(&self, query: &Query) -> (Prefilter, Vec<Mark>) {
+    pub(crate) fn prefilter(&self, query: &Query) -> (Prefilter, Vec<Mark>) {
         let on = |field: Field| query.conditions.iter().filter(move |condition| condition.path.field.key == field.key);
         // `where` sees masked text, and the probe does not.
         let text = |field: Field, room: usize| {
@@ -41,18 +56,37 @@ impl Testable {
         };
         let mut tests = Prefilter::default();
         for (test, field) in tests.numbers.iter_mut().zip(self.numbers) {
-            *test = number_test(on(*field));
+            *test = number_test(on(*field), i64::MIN);
         }
         for (test, field) in tests.addresses.iter_mut().zip(self.addresses) {
             *test = on(*field).find_map(address_test).unwrap_or_default();
         }
         if let Some(pid) = self.process {
-            [tests.pid, tests.uid, tests.gid] = [pid, UID.field(), GID.field()].map(|field| number_test(on(field)));
+            [tests.pid, tests.uid, tests.gid] =
+                [pid, UID.field(), GID.field()].map(|field| number_test(on(field), i64::MIN));
             tests.comm = text(COMM.field(), COMM_BYTES);
         }
         tests.text = self.text.map(|field| text(field, TEXT_BYTES)).unwrap_or_default();
+        let mut free: [Range<usize>; 3] = [0..NUMBERS, 0..ADDRESSES, 0..1];
+        for &Placed { field, place, is_unsigned } in self.placed.iter().filter(|it| on(it.field).next().is_some()) {
+            match field.kind {
+                Type::Text => free[2]
+                    .next()
+                    .map(|_| (tests.text, tests.places[NUMBERS + ADDRESSES]) = (text(field, TEXT_BYTES), place)),
+                Type::Address => free[1].next().map(|at| {
+                    (tests.addresses[at], tests.places[NUMBERS + at]) =
+                        (on(field).find_map(address_test).unwrap_or_default(), place);
+                }),
+                _ => free[0].next().map(|at| {
+                    (tests.numbers[at], tests.places[at]) =
+                        (number_test(on(field), if is_unsigned { 0 } else { i64::MIN }), place);
+                }),
+            };
+        }
+        // Such a probe makes all these tests in one go.
+        let placed_text: &[u8] = if self.placed.is_empty() { &[] } else { tests.text.as_bytes() };
         let kinds: [(Mark, &[&[u8]]); 3] = [
-            (Mark::Values, &[tests.numbers.as_bytes(), tests.addresses.as_bytes()]),
+            (Mark::Values, &[tests.numbers.as_bytes(), tests.addresses.as_bytes(), placed_text]),
             (Mark::Process, &[tests.pid.as_bytes(), tests.uid.as_bytes(), tests.gid.as_bytes(), tests.comm.as_bytes()]),
             (Mark::Text, &[tests.text.as_bytes()]),
         ];
@@ -63,9 +97,10 @@ impl Testable {
 }
 
 /// Rejects the widest of the gaps that the conditions leave, but first that with 0, which is the commonest result.
-fn number_test<'a>(conditions: impl Iterator<Item = &'a Condition>) -> NumberTest {
+/// Numbers below `least` pass.
+fn number_test<'a>(conditions: impl Iterator<Item = &'a Condition>, least: i64) -> NumberTest {
     let (lowest, highest): (i128, i128) = (i64::MIN.into(), i64::MAX.into());
-    let clamp = |range: RangeInclusive<i128>| (lowest.max(*range.start()), highest.min(*range.end()));
+    let clamp = |range: RangeInclusive<i128>| (i128::from(least).max(*range.start()), highest.min(*range.end()));
     let mut gaps: Vec<(i128, i128)> =
         conditions.flat_map(rejected).map(clamp).filter(|(from, to)| from <= to).collect();
     // What lies above and below the wanted numbers is one gap, since a gap goes on at the lowest.

@@ -43,6 +43,8 @@ pub struct View {
     /// Whether the view must show every event of the run, rather than only the recent ones.
     from_start: bool,
     is_stopping: bool,
+    /// Such a view reads a status only at the end, since its last intervals change as nodes report.
+    sums_intervals: bool,
 }
 
 impl View {
@@ -54,6 +56,7 @@ impl View {
             parameters: (is_stream && renderer.shape() == Shape::Top && is_cluster_wide)
                 .then(|| RunParameters::new(gadget)),
             interleaver: Interleaver::new(gadget, renderer.shape(), is_cluster_wide),
+            sums_intervals: renderer.sums_intervals(),
             screen: Screen::new(renderer),
             streams: is_stream.then(|| Streams::new(&watched.cluster, start)),
             fresh: UnseenLines::default(),
@@ -62,6 +65,11 @@ impl View {
             from_start: start == Start::Run,
             is_stopping: false,
         }
+    }
+
+    /// Whether it shows anything before the run ends.
+    pub fn is_live(&self) -> bool {
+        self.shape.is_lines() && !self.sums_intervals
     }
 
     pub fn count_down(&mut self, duration: Option<Duration>) {
@@ -124,7 +132,7 @@ impl View {
         }
         self.release(None).await?;
         let status = watched.status();
-        if self.streams.is_none() && !self.shape.is_lines() {
+        if self.streams.is_none() && !self.is_live() {
             self.screen.show(vec![status.output.clone().unwrap_or_default().into()]).await?;
         }
         let shown = (self.shape == Shape::Events).then_some(self.lines_shown);
@@ -159,7 +167,7 @@ impl View {
             if let Err(error) = streams.attach(watched).await {
                 self.remark(&causes(&error));
             }
-        } else if self.shape.is_lines() && !(self.is_stopping && self.shape == Shape::Top) {
+        } else if self.is_live() && !(self.is_stopping && self.shape == Shape::Top) {
             let output = status.output.as_deref().unwrap_or_default();
             let lines = self.fresh.lines(output, self.shape == Shape::Top);
             self.show(lines.into_iter().map(Document::from).collect()).await?;

@@ -1,4 +1,4 @@
-//! The parameter `by`, and the rows that it leads to.
+//! The parameters `by` and `histogram`, and the rows that they lead to.
 
 use crate::event::{Field, Type};
 use crate::messages::{at_most, quoted};
@@ -9,6 +9,9 @@ use crate::query::{FieldPath, Schema};
 /// The key of the parameter that turns events into a top.
 pub const BY: &str = "by";
 
+/// The key of the parameter that gives each row the distribution of a field.
+pub const HISTOGRAM: &str = "histogram";
+
 const MAX_KEYS: usize = 8;
 
 crate::fields! {
@@ -16,11 +19,19 @@ crate::fields! {
     COUNT: Integer = "count", "How many events the group had in this interval", column(7);
     ERRORS: Integer = "errors", "How many of them had an `error`, for a gadget that has that field", column(6);
     BYTES: Bytes = "bytes", "The sum of their `bytes`, for a gadget that has that field", column(9);
-    P50: Nanoseconds = "p50", "The median of their `latency`, in its unit", column(9);
+    P50: Nanoseconds = "p50", "The median of their `latency`, or of the histogram's field, in its unit", column(9);
     P95: Nanoseconds = "p95", "The 95th percentile", column(9);
     P99: Nanoseconds = "p99", "The 99th percentile", column(9);
     OVERFLOW: Flag = "overflow", "Set on the last row, if it stands for all groups that have no row", column(8);
+    BUCKETS: Objects = "buckets", "With `histogram`: the `start`, `end` and `count` of each bucket that is not empty";
     LATENCIES: List = "latencies", "On one node's rows of a cluster-wide Trace: each latency, followed by its count";
+}
+
+crate::fields! {
+    pub BUCKET_FIELDS:
+    BUCKET_START: Integer = "buckets"."start", "The bucket's lowest value";
+    BUCKET_END: Integer = "buckets"."end", "Its highest value";
+    BUCKET_COUNT: Integer = "buckets"."count", "How many events it has";
 }
 
 /// How one run's events are grouped.
@@ -29,7 +40,9 @@ pub struct Grouping {
     pub(super) keys: Vec<FieldPath>,
     pub(super) error: Option<Field>,
     pub(super) bytes: Option<Field>,
+    /// The field that the percentiles are of.
     pub(super) latency: Option<Field>,
+    pub(super) has_buckets: bool,
     /// Each field, and whether it sorts downwards.
     pub(super) order: Vec<(Field, bool)>,
     pub(super) max_rows: usize,
@@ -39,23 +52,28 @@ pub struct Grouping {
 }
 
 impl Grouping {
-    /// `None` without `by`.
+    /// `None` without `by` and `histogram`.
     pub fn of(schema: Schema, params: &Params) -> Result<Option<Self>, String> {
         let typed: &str = params.text(BY).unwrap_or_default();
         let own = |key: &str| schema.fields.iter().find(|field| field.key == key).copied();
         let (bytes, latency): (Option<Field>, Option<Field>) = (own(BYTES.field().key), own("latency"));
         let key = |name: &str| match schema.find(name)? {
             key if key.field.key == BYTES.field().key => Err("bytes is summed for each group".to_owned()),
+            key if FIELDS.iter().any(|own| own.key == key.field.key) => {
+                Err(format!("the rows have a {} of their own", key.field.key))
+            }
             key => Ok(key),
         };
         let keys = split_list(typed).map(key).collect::<Result<Vec<FieldPath>, String>>();
         let keys: Vec<FieldPath> = keys.map_err(|cause| format!("{} is not valid for {BY}: {cause}", quoted(typed)))?;
         at_most("fields in by", keys.len(), MAX_KEYS)?;
-        if keys.is_empty() {
+        let measured: Option<Field> = measured(schema, params.text(HISTOGRAM).unwrap_or_default())?;
+        if keys.is_empty() && measured.is_none() {
             return Ok(None);
         }
         let (max_rows, is_part): (usize, bool) = (params.number(MAX_ROWS), params.is_part());
-        let grouping = Self { keys, error: own("error"), bytes, latency, order: Vec::new(), max_rows, is_part, schema };
+        let (error, latency, has_buckets) = (own("error"), measured.or(latency), measured.is_some());
+        let grouping = Self { keys, error, bytes, latency, has_buckets, order: Vec::new(), max_rows, is_part, schema };
         let order = params.list(SORT_BY).map(|item| grouping.sort_key(item)).collect::<Result<_, _>>()?;
         Ok(Some(Self { order, ..grouping }))
     }
@@ -74,6 +92,11 @@ impl Grouping {
     /// The fields that the events are grouped by.
     pub fn keys(&self) -> &[FieldPath] {
         &self.keys
+    }
+
+    /// The field that `histogram` names.
+    pub fn measured(&self) -> Option<Field> {
+        self.latency.filter(|_| self.has_buckets)
     }
 
     /// The fields of an event that [`Groups::add`](super::Groups::add) reads.
@@ -95,4 +118,19 @@ impl Grouping {
         columns.push(OVERFLOW.field());
         columns
     }
+}
+
+fn measured(schema: Schema, typed: &str) -> Result<Option<Field>, String> {
+    if typed.is_empty() {
+        return Ok(None);
+    }
+    let is_number = |field: &Field| {
+        matches!(field.kind, Type::Integer | Type::Nanoseconds | Type::Microseconds | Type::Bytes | Type::Errno)
+            && schema.column_of(*field).key == field.key
+    };
+    let field = schema.find(typed).and_then(|path| {
+        let numbers: Vec<&str> = schema.fields.iter().filter(|field| is_number(field)).map(|field| field.key).collect();
+        Some(path.field).filter(is_number).ok_or_else(|| format!("expected one of the numbers {}", numbers.join(", ")))
+    });
+    field.map(Some).map_err(|cause| format!("{} is not valid for {HISTOGRAM}: {cause}", quoted(typed)))
 }

@@ -37,6 +37,17 @@ impl Histogram {
         })
     }
 
+    /// The counts in buckets that double in width, each with its lowest and highest value. 0 has one of its own.
+    pub fn doubling(&self) -> impl Iterator<Item = ([u64; 2], u64)> {
+        let mut counts: BTreeMap<[u64; 2], u64> = BTreeMap::new();
+        for (value, count) in &self.0 {
+            let ends: [u64; 2] = value.checked_ilog2().map_or([0, 0], |bit| [1 << bit, u64::MAX >> (63 - bit)]);
+            let sum: &mut u64 = counts.entry(ends).or_default();
+            *sum = sum.saturating_add(*count);
+        }
+        counts.into_iter()
+    }
+
     /// Each bucket's value, followed by its count.
     pub fn numbers(&self) -> impl Iterator<Item = u64> {
         self.0.iter().flat_map(|(value, count)| [*value, *count])

@@ -1,4 +1,4 @@
-//! `by`: events summed up by some of their fields, one line for each interval.
+//! `by` and `histogram`: events summed up by some of their fields, one line for each interval.
 //!
 //! No event is left out of a line. Those of the groups that have no row are summed in one last row.
 
@@ -10,7 +10,10 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-pub use grouping::{BY, BYTES, COUNT, ERRORS, FIELDS, Grouping, LATENCIES, OVERFLOW, P50, P95, P99};
+pub use grouping::{
+    BUCKET_COUNT, BUCKET_END, BUCKET_FIELDS, BUCKET_START, BUCKETS, BY, BYTES, COUNT, ERRORS, FIELDS, Grouping,
+    HISTOGRAM, LATENCIES, OVERFLOW, P50, P95, P99,
+};
 use histogram::Histogram;
 pub(super) use merge::Intervals;
 
@@ -152,6 +155,11 @@ fn row(key: Option<Value>, sums: &Sums, grouping: &Grouping) -> Value {
         }
         for (key, percent) in [(P50, 50), (P95, 95), (P99, 99)] {
             sums.latencies.percentile(percent).map(|latency| event.put(key, latency));
+        }
+        if grouping.has_buckets {
+            event.objects(BUCKETS, sums.latencies.doubling(), |([start, end], count), bucket| {
+                bucket.put(BUCKET_START, start).put(BUCKET_END, end).put(BUCKET_COUNT, count);
+            });
         }
         if grouping.is_part && sums.latencies.buckets() > 0 {
             event.list(LATENCIES, sums.latencies.numbers());

@@ -94,3 +94,17 @@ proptest! {
         prop_assert!(lines.iter().chain([&merged.output]).all(|line| stored_size(line.as_bytes()) <= budget));
     }
 }
+
+#[test]
+fn a_histogram_has_buckets_that_double_and_is_the_same_after_merging() {
+    let whole = parameters(&[(HISTOGRAM, " Bytes")]).unwrap();
+    let events = |sizes: &[i64]| Vec::from_iter(sizes.iter().map(|bytes| json!({"bytes": bytes, "latency": 5})));
+    let line = line_of(&whole, events(&[0, 1, 1023, 512, 1024, -4]), 4096);
+    let bucket = |start: u64, end: u64, count: u64| json!({"start": start, "end": end, "count": count});
+    let buckets = json!([bucket(0, 0, 1), bucket(1, 1, 1), bucket(512, 1023, 2), bucket(1024, 2047, 1)]);
+    assert_eq!((&rows(&line)[0]["buckets"], &rows(&line)[0]["count"]), (&buckets, &json!(6)));
+
+    let parts = [[0, 1023, 1024], [1, 512, -4]].map(|sizes| line_of(&whole.clone().for_part(), events(&sizes), 4096));
+    assert_eq!(fsslower::GADGET.merged(&[&parts[0], &parts[1]], &whole, 4096).output, line);
+    assert!(parameters(&[(HISTOGRAM, "file")]).unwrap_err().contains("expected one of the numbers"));
+}

@@ -19,7 +19,7 @@ use crate::tracer::{Implementation, Testable, plain_events};
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("bindsnoop"),
     hooks: &[Hook::new("bound4", &["inet_bind"]), Hook::new("bound6", &["inet6_bind"]).optional()],
-    decode: Some(decode),
+    decode: Some(&decode),
     testable: Testable {
         numbers: &[RET.field(), PORT.field()],
         addresses: &[ADDR.field()],

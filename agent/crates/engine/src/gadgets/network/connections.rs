@@ -42,12 +42,13 @@ const TESTABLE: Testable = Testable {
     addresses: &[SRC_ADDR.field(), DST_ADDR.field()],
     process: Some(PID.field()),
     text: None,
+    ..Testable::NOTHING
 };
 
 pub static TCPCONNECT: Implementation = Implementation {
     object: OBJECT,
     hooks: HOOKS.split_at(3).1,
-    decode: Some(decode_attempt),
+    decode: Some(&decode_attempt),
     testable: TESTABLE,
     handler: &|setup| {
         Ok(Box::new(Attempts { open: setup.probe.take_map("ATTEMPTS")?, reported: FxHashSet::default(), next_look: 0 }))
@@ -58,7 +59,7 @@ pub static TCPCONNECT: Implementation = Implementation {
 pub static TCPTRACER: Implementation = Implementation {
     object: OBJECT,
     hooks: HOOKS,
-    decode: Some(decode_step),
+    decode: Some(&decode_step),
     testable: TESTABLE,
     ..Implementation::of(&tcp_connections::TCPTRACER)
 };
@@ -119,7 +120,7 @@ impl Attempts {
                 && !self.reported.contains(&key)
             {
                 let record = Connection { latency, ..attempt };
-                context.output.record(source, attempt.header.time, record.as_bytes(), decode_attempt);
+                context.output.record(source, attempt.header.time, record.as_bytes(), &decode_attempt);
             }
         }
         self.reported = reported;

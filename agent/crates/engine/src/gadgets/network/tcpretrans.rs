@@ -16,7 +16,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("segment_resent", &["tcp_retransmit_skb"]),
         Hook::new("synack_resent", &["tcp_retransmit_synack"]),
     ],
-    decode: Some(decode),
+    decode: Some(&decode),
     testable: Testable {
         numbers: &[SRC_PORT.field(), DST_PORT.field(), BYTES.field()],
         addresses: &[SRC_ADDR.field(), DST_ADDR.field()],

@@ -25,7 +25,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("execve32_done", syscall_wrappers!(compat "execve")).optional(),
         Hook::new("execveat32_done", syscall_wrappers!(compat "execveat")).optional(),
     ],
-    decode: Some(decode),
+    decode: Some(&decode),
     testable: Testable { numbers: &[RET.field(), PPID.field()], process: Some(PID.field()), ..Testable::NOTHING },
     handler: &|_| Ok(plain_events(configure_paths)),
     ..Implementation::of(&GADGET)

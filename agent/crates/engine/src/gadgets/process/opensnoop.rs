@@ -25,7 +25,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("ring_open_posted", &["io_req_complete_post"]).optional().only_with("io_kiocb.result"),
         Hook::new("ring_open_ended", &["io_openat2"]).optional(),
     ],
-    decode: Some(decode),
+    decode: Some(&decode),
     testable: Testable {
         numbers: &[ERR.field()],
         process: Some(PID.field()),

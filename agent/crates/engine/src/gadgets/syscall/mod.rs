@@ -1,6 +1,7 @@
 //! Gadgets that record syscalls.
 
 pub(super) mod seccomp;
+pub(super) mod signatures;
 pub(crate) mod traceloop;
 
 use crate::tracer::Implementation;

@@ -14,7 +14,7 @@ use crate::tracer::{Implementation, Testable};
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("audit_seccomp"),
     hooks: &[Hook::new("verdict_logged", &["audit_seccomp"])],
-    decode: Some(decode),
+    decode: Some(&decode),
     testable: Testable { process: Some(PROCESS_ID.field()), ..Testable::NOTHING },
     ..Implementation::of(&GADGET)
 };

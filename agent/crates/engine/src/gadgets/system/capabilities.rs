@@ -27,7 +27,7 @@ use crate::tracer::{Context, Handler, Implementation, Testable};
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("capabilities"),
     hooks: &[Hook::new("cap_checked", &["cap_capable"])],
-    decode: Some(decode),
+    decode: Some(&decode),
     handler_reads_all: true,
     testable: Testable { numbers: &[CAP.field()], process: Some(PID.field()), ..Testable::NOTHING },
     handler: &|setup| Ok(Box::new(Checks { has_gap: setup.resumed, ..Checks::default() })),
@@ -84,7 +84,7 @@ impl Handler for Checks {
 
     fn record(&mut self, source: &Source, header: &Header, record: &[u8], output: &mut Output) {
         // The kernel asks without auditing where it can do without the capability.
-        if output.offer_record(source, header.time, record, decode)
+        if output.offer_record(source, header.time, record, &decode)
             && let Ok((check, _)) = CapabilityCheck::read_from_prefix(record)
             && check.options & CAP_OPT_NOAUDIT == 0
         {

@@ -42,7 +42,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("statfs_ended", &["statfs_by_dentry"]).or(&Hook::new("path_stat_ended", &["vfs_statfs"])),
         Hook::new("statfs_began", &["statfs_by_dentry"]).or(&Hook::new("path_stat_began", &["vfs_statfs"])),
     ],
-    decode: Some(decode),
+    decode: Some(&decode),
     testable: Testable { numbers: &[LATENCY.field(), ERR.field()], process: Some(PID.field()), ..Testable::NOTHING },
     handler: &|_| Ok(plain_events(configure)),
     ..Implementation::of(&GADGET)

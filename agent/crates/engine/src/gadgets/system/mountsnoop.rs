@@ -45,7 +45,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("umount32_began", &["__ia32_sys_umount"]).optional(),
         Hook::new("umount32_ended", &["__ia32_sys_umount"]).optional(),
     ],
-    decode: Some(decode),
+    decode: Some(&decode),
     testable: Testable { numbers: &[RET.field()], process: Some(PID.field()), ..Testable::NOTHING },
     handler: &|_| Ok(plain_events(configure_paths)),
     ..Implementation::of(&GADGET)

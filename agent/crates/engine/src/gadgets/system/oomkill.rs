@@ -15,7 +15,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("victim_chosen", &["oom_kill_process"]),
         Hook::new("victim_killed", &["__oom_kill_process"]).or(&Hook::new("only_the_chosen", &["oom_kill_process"])),
     ],
-    decode: Some(decode),
+    decode: Some(&decode),
     handler: &handler,
     ..Implementation::of(&GADGET)
 };

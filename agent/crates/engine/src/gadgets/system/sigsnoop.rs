@@ -31,7 +31,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
         Hook::new("tkill32_done", &["__ia32_sys_tkill"]).optional(),
         Hook::new("tgkill32_done", &["__ia32_sys_tgkill"]).optional(),
     ],
-    decode: Some(decode),
+    decode: Some(&decode),
     testable: Testable { numbers: &[SIGNAL_RAW.field(), RET.field()], process: Some(PID.field()), ..Testable::NOTHING },
     handler: &|setup| Ok(Box::new(Signals { is_tenant: setup.tenant.is_some() })),
     ..Implementation::of(&GADGET)

@@ -27,7 +27,7 @@ pub struct Found {
     pub id: FileId,
     pub container_id: String,
     pub file: File,
-    pub points: Vec<Point>,
+    pub points: Result<Vec<Point>, String>,
 }
 
 #[derive(Default)]
@@ -77,27 +77,25 @@ impl Finder {
         let (target, mappings): (&Target, Vec<Mapping>) = (search.target, process::mappings(image).unwrap_or_default());
         let is_among =
             |names: &[&str], mapping: &Mapping| names.iter().any(|name| mapping.file_name().starts_with(name));
-        let is_wanted = |it: &&Mapping| is_among(target.libraries, it) || it.addresses.contains(&image.code_start);
+        let is_wanted = |it: &&Mapping| {
+            is_among(target.libraries, it) || (target.in_programs && it.addresses.contains(&image.code_start))
+        };
         let mapped =
             mappings.iter().filter(is_wanted).filter_map(|mapping| files::of_process(image.local_pid, mapping));
         let has_loader: bool = mappings.iter().any(|mapping| is_among(&["ld-"], mapping));
         let root: String = format!("/proc/{}/root", image.local_pid);
         let installed = target.paths.iter().filter_map(|path| files::through_links(Path::new(&root), Path::new(path)));
-        for file in mapped.chain(installed.filter(|_| has_loader)) {
+        for file in mapped.chain(installed.filter(|_| has_loader || !target.in_programs)) {
             if let Ok(it) = file.metadata()
                 && let id = (it.ino(), it.size(), it.ctime(), it.ctime_nsec())
                 && search.found.len() < search.most
                 && self.done.len() < REMEMBERED
                 && self.done.insert(id)
                 && let Some(elf) = Elf::read(file).filter(Elf::is_native)
-                && let points @ [_, ..] = &(target.points)(&elf)[..]
+                && let points = (target.points)(&elf)
+                && !points.as_ref().is_ok_and(Vec::is_empty)
             {
-                search.found.push(Found {
-                    id,
-                    container_id: container.id.clone(),
-                    file: elf.file,
-                    points: points.into(),
-                });
+                search.found.push(Found { id, container_id: container.id.clone(), file: elf.file, points });
             }
         }
         !mappings.is_empty() && (!has_loader || mappings.iter().any(|mapping| is_among(&C_LIBRARIES, mapping)))

@@ -19,16 +19,20 @@ const SEARCH_PERIOD: Duration = Duration::from_secs(1);
 const YOUTH: Duration = Duration::from_secs(5);
 const TOPIC: &str = "uprobes";
 
+/// Gives them in the order in which they are attached. A file without any is not probed, and an error is a warning.
+pub type FindPoints = dyn Fn(&Elf) -> Result<Vec<Point>, String> + Sync;
+
 /// What a gadget probes.
 pub struct Target {
     /// For warnings, in the plural.
     pub name: &'static str,
-    /// How the names of the libraries begin that are looked at, beside each process's program.
+    /// How the names of the libraries begin that are looked at.
     pub libraries: &'static [&'static str],
     /// Where a container may have libraries that a process loads late. They are probed before that.
     pub paths: &'static [&'static str],
-    /// In the order in which they are attached. A file without any is not probed.
-    pub points: fn(&Elf) -> Vec<Point>,
+    /// Whether each process's program is looked at too. If not, the paths count even for one that loads no libraries.
+    pub in_programs: bool,
+    pub points: &'static FindPoints,
     pub max_files: usize,
 }
 
@@ -124,7 +128,8 @@ impl Uprobes {
         for Found { id, container_id, file, points } in found.unwrap_or_default() {
             let attach =
                 |point: &Point| context.probe.attach_uprobe(point.program, &file, point.offset, point.on_return);
-            match points.iter().map(attach).collect::<anyhow::Result<Vec<OwnedFd>>>() {
+            let attach_all = |points: Vec<Point>| points.iter().map(attach).collect::<anyhow::Result<Vec<OwnedFd>>>();
+            match points.map_err(anyhow::Error::msg).and_then(attach_all) {
                 Ok(mut events) => {
                     events.reverse();
                     self.probed.push(Probed { id, container_id: Some(container_id), _events: events });

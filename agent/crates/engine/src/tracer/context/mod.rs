@@ -34,7 +34,8 @@ pub(super) fn needs_lineage(query: &Query) -> bool {
 /// Takes a seat in the [`LINEAGE`] probe, unless an earlier agent has `left` one.
 pub(super) fn follow_lineage(kernel: &Kernel, is_shared: bool, left: Option<Probe>) -> anyhow::Result<Probe> {
     let mode = Mode { node_pid_level: crate::kernel::own_pid_level(), ..Mode::default() };
-    let start = kernel.begin_start(Recipe { object: LINEAGE.0, hooks: LINEAGE.1, mode, is_shared, unwinds: false });
+    let start =
+        kernel.begin_start(Recipe { object: LINEAGE.0, plan: None, hooks: LINEAGE.1, mode, is_shared, unwinds: false });
     let mut probe: Probe = left.filter(Probe::is_readable).map_or_else(|| start.probe(), Ok)?;
     if let Err(refusal) = probe.attach() {
         probe = start.instead_of(probe.build(), refusal)?;

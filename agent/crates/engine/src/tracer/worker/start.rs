@@ -77,8 +77,9 @@ impl Worker {
         let left: Option<Probe> = left.filter(|probe| {
             plan.saved.as_ref().is_some_and(|(head, _)| probe.seat().map(Seat::run) == Some(head.seat))
         });
+        let planned: Option<u64> = implementation.plan.map(kernel::plan_hash);
         let (mut worker, has_gap): (Self, bool) = match left {
-            Some(probe) if probe.is_readable() => plan.adopt(probe, mode, output)?,
+            Some(probe) if probe.is_readable() && probe.plan_hash() == planned => plan.adopt(probe, mode, output)?,
             outdated => plan.begin(mode, output, earlier.is_some(), outdated)?,
         };
         worker.lineage = lineage;
@@ -146,12 +147,12 @@ impl Plan<'_> {
         has_gap: bool,
         outdated: Option<Probe>,
     ) -> anyhow::Result<(Worker, bool)> {
-        let Implementation { object, hooks, shares_programs, .. } = *self.implementation;
+        let Implementation { object, plan, hooks, shares_programs, .. } = *self.implementation;
         let unwinds: bool = query_of(self.implementation, &self.settings.params)?.has_stack;
         // Seats make a load slower, with an unwinder too slow, and outside a cluster there is only one run.
         let is_shared: bool =
             shares_programs && !unwinds && matches!(self.tracer.population, Population::Containers(_));
-        let start = self.tracer.kernel.begin_start(Recipe { object, hooks, mode, is_shared, unwinds });
+        let start = self.tracer.kernel.begin_start(Recipe { object, plan, hooks, mode, is_shared, unwinds });
         let prepare = |probe: Probe, output: Output| -> anyhow::Result<Worker> {
             let mut worker: Worker = self.assemble(self.parts(probe, false, has_gap)?, output)?;
             worker.select_first().map(|()| worker)

@@ -38,17 +38,13 @@ pub static TARGET: Target = Target {
         "/usr/lib64/libssl.so.3",
         "/usr/lib/libssl.so.3",
     ],
-    points: |elf| [openssl(elf), go(elf)].into_iter().flatten().flatten().collect(),
+    in_programs: true,
+    points: &|elf| Ok([openssl(elf), go(elf)].into_iter().flatten().flatten().collect()),
     max_files: 32,
 };
 
 fn at(offset: u64, program: &'static str) -> Point {
     Point { offset, program, on_return: false }
-}
-
-/// The kernel has to step through a landing mark, and can mostly emulate what follows it, which is cheaper.
-fn start(code: &[(u64, Kind)]) -> Option<u64> {
-    code.iter().find(|(_, kind)| *kind != Kind::Landing).map(|(offset, _)| *offset)
 }
 
 fn returns(code: &[(u64, Kind)], program: &'static str) -> Option<Vec<Point>> {
@@ -66,7 +62,7 @@ fn openssl(elf: &Elf) -> Option<Vec<Point>> {
         if TRANSFERS.contains(function) {
             points.extend(returns(&code, SSL_RETURNS)?);
         }
-        points.push(at(start(&code)?, program));
+        points.push(at(instructions::start(&code)?, program));
     }
     (points.len() > MILESTONES.len()).then_some(points)
 }
@@ -82,12 +78,8 @@ fn go(elf: &Elf) -> Option<Vec<Point>> {
             "crypto/tls.(*Conn).serverHandshake",
         ],
     );
-    // A function starts again after it has grown its stack, so it is probed where it makes its frame.
     let past_check = |(extent, description): (Range<u64>, u32)| -> Option<u64> {
-        let code: Vec<(u64, Kind)> = instructions::of_function(elf, &extent)?;
-        let (first, _) = *code.first()?;
-        let is_frameless = |offset: &u64| table.frame_size(&elf.file, description, offset - first) == Some(0);
-        code.iter().map(|(offset, _)| *offset).take_while(is_frameless).last()
+        table.past_stack_check(&elf.file, description, &instructions::of_function(elf, &extent)?)
     };
     let mut points: Vec<Point> = returns(&instructions::of_function(elf, &read?.0)?, GO_HAS_READ)?;
     points.push(at(past_check(write?)?, GO_WRITES));

@@ -9,7 +9,8 @@ pub static TARGET: Target = Target {
     name: "allocators",
     libraries: &["libc.so", "libc-", "ld-musl-", "libjemalloc"],
     paths: &[],
-    points,
+    in_programs: true,
+    points: &|elf| Ok(points(elf)),
     // Each takes up to 30 descriptors.
     max_files: 16,
 };

@@ -13,8 +13,9 @@ use tracelet_core::text::{quoted, until_nul};
 use tracelet_records::syscall::{CONTENT_LIMIT, Call, Content, capture};
 use zerocopy::IntoBytes as _;
 
-use super::{arguments, signatures};
+use super::arguments;
 use crate::gadgets::decode::{limited, syscall_name};
+use crate::gadgets::syscall::signatures;
 use crate::output::{RowSieve, Source};
 
 /// An array of several containers' calls in order of time. Each gets an equal share of the room that is

@@ -19,8 +19,8 @@ use tracelet_records::syscall::{CALLS_PER_LOOP, Call, LOOPS};
 
 use super::events::Answer;
 use super::loops::Loops;
-use super::signatures;
 use crate::containers::CgroupId;
+use crate::gadgets::syscall::signatures;
 use crate::output::{Output, Raw, Restorer, RowSieve, Saver, Source};
 use crate::tracer::{Attribution, Context, Departure, Handler, Setup};
 

@@ -5,7 +5,6 @@ mod arguments;
 pub(crate) mod events;
 mod handler;
 mod loops;
-mod signatures;
 
 use handler::Traceloop;
 use tracelet_core::gadgets::traceloop::GADGET;

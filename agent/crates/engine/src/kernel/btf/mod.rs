@@ -3,10 +3,15 @@
 //! aya keeps struct members private, and the crates that expose them first build a tree of every type
 //! (over 100,000), which would double the time and memory that starting a Trace takes.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod sample;
+mod shapes;
+
 use std::path::Path;
 use std::{fs, io};
 
 use rustc_hash::FxHashMap;
+pub(crate) use shapes::{Member, Prototype, Shape, TypeId};
 use tracelet_core::text::until_nul;
 use zerocopy::IntoBytes as _;
 
@@ -22,6 +27,7 @@ mod kind {
     pub const STRUCT: u32 = 4;
     pub const UNION: u32 = 5;
     pub const ENUM: u32 = 6;
+    pub const FORWARD: u32 = 7;
     pub const TYPEDEF: u32 = 8;
     pub const VOLATILE: u32 = 9;
     pub const CONST: u32 = 10;
@@ -101,7 +107,7 @@ impl Types {
         Ok(types)
     }
 
-    pub(super) fn wanting<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+    pub(crate) fn wanting<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         let named = names.into_iter().map(|name| (name.as_bytes().into(), Vec::new())).collect();
         Self { types: Vec::new(), strings: Vec::new(), starts: Vec::new(), named }
     }
@@ -122,7 +128,7 @@ impl Types {
         self.add(&bytes).ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, format!("malformed BTF in {name}")))
     }
 
-    pub(super) fn add(&mut self, file: &[u8]) -> Option<()> {
+    pub(crate) fn add(&mut self, file: &[u8]) -> Option<()> {
         if *file.first_chunk()? != MAGIC.to_ne_bytes() {
             return None;
         }
@@ -135,7 +141,8 @@ impl Types {
             let found = Type::at(self.types.get(start..)?)?;
             self.starts.push(u32::try_from(start).ok()?);
             let askable =
-                matches!(found.kind(), kind::STRUCT | kind::UNION | kind::ENUM | kind::TYPEDEF | kind::FUNCTION);
+                matches!(found.kind(), kind::INT | kind::STRUCT..=kind::ENUM | kind::TYPEDEF | kind::FUNCTION)
+                    || matches!(found.kind(), kind::VARIABLE | kind::ENUM64);
             if askable && let Some(ids) = self.named.get_mut(until_nul(self.strings.get(found.name as usize..)?)) {
                 ids.push(u32::try_from(self.starts.len()).ok()?);
             }
@@ -179,27 +186,27 @@ impl Types {
         let (name, path) = subject.split_once('.')?;
         self.called(name).find_map(|outer| {
             let step = |(within, bits): (Type<'_>, u32), field: &str| {
-                let (id, more) = self.member(within, field, MAX_DEPTH)?;
-                Some((self.underlying(id)?, bits.checked_add(more)?))
+                let member: Member = self.member(within, field, MAX_DEPTH)?;
+                Some((self.underlying(member.id)?, bits.checked_add(member.bit_offset)?))
             };
             path.split('.').try_fold((outer, 0), step).map(|(_, bits)| bits)
         })
     }
 
-    /// A member's type and bit offset, also from within anonymous members.
-    fn member(&self, within: Type<'_>, name: &str, depth: usize) -> Option<(u32, u32)> {
+    /// It may be within an anonymous member.
+    fn member(&self, within: Type<'_>, name: &str, depth: usize) -> Option<Member> {
         if !matches!(within.kind(), kind::STRUCT | kind::UNION) {
             return None;
         }
         let has_bit_fields = within.info >> 31 == 1;
         within.items().find_map(|member| {
-            let (own_name, id) = (self.string(word(member, 0)?), word(member, 1)?);
-            let bits = word(member, 2)? & if has_bit_fields { 0xff_ffff } else { u32::MAX };
+            let (own_name, id, place) = (self.string(word(member, 0)?), word(member, 1)?, word(member, 2)?);
+            let (bit_offset, bits) = if has_bit_fields { (place & 0xff_ffff, place >> 24) } else { (place, 0) };
             if own_name.is_empty() {
-                let (id, more) = self.member(self.underlying(id)?, name, depth.checked_sub(1)?)?;
-                return Some((id, bits.checked_add(more)?));
+                let inner: Member = self.member(self.underlying(id)?, name, depth.checked_sub(1)?)?;
+                return Some(Member { bit_offset: bit_offset.checked_add(inner.bit_offset)?, ..inner });
             }
-            (own_name == name.as_bytes()).then_some((id, bits))
+            (own_name == name.as_bytes()).then_some(Member { id, bit_offset, bits })
         })
     }
 

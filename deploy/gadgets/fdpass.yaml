@@ -1,0 +1,24 @@
+# A message is one event, which names the first of its files. Each file that arrives is one too,
+# as is one that is taken with pidfd_getfd.
+apiVersion: gadget.kinvolk.io/v1alpha1
+kind: CustomGadget
+metadata:
+  name: fdpass
+spec:
+  summary: Descriptors as they are sent over Unix sockets, and received.
+  probes:
+    - name: sent
+      function: __scm_send
+      at: return
+      when: p.fp.count > 0
+      fields:
+        file: {from: "p.fp.fp[0]", help: The file that is passed}
+        inode: {from: "p.fp.fp[0].f_inode.i_ino", help: "Its inode number, which tells sockets and pipes apart"}
+        files: {from: p.fp.count, help: How many the message has}
+    - name: received
+      function: __receive_fd | receive_fd
+      at: entry
+      fields:
+        file: file
+        inode: file.f_inode.i_ino
+        fd: {from: return, help: "The new descriptor, or a negative errno"}
