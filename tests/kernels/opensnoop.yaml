@@ -61,3 +61,9 @@
   expect: [{comm: late, ancestors: [{comm: ash}], kernelStack: [do_syscall_64]}]
   only: [amd64]
   except: ["5.10"]
+
+- name: gives a histogram of a field
+  flags: -p histogram=err -p interval=1h -F path^=/histogram
+  before: touch /histogram
+  action: /bin/cat /histogram /histogram-a /histogram-b /histogram/below
+  expect: [{count: 4, buckets: [{start: 0, end: 0, count: 1}, {start: 2, end: 3, count: 2}, {start: 16, end: 31, count: 1}]}]

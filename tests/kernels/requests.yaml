@@ -24,3 +24,16 @@
   flags: -p stack=true -F side==client
   action: httpd -p 8098 -h /tmp; wget -qO /dev/null http://127.0.0.1:8098/nope; killall httpd
   expect: [{status: 404, kernelStack: [tcp_sendmsg]}]
+
+- name: reads through OpenSSL in a program that links it statically
+  action: shop-c & until [ -e /tmp/shop-c ]; do sleep 0.1; done; sleep 3; rm /tmp/shop-c; wait
+  expect:
+    - {side: client, tls: true, method: GET, path: /cart/17, status: 418, comm: shop-c, dst: {port: 8444}}
+    - {side: server, tls: true, method: GET, path: /cart/17, status: 418, src: {port: 8444}}
+  seen: 2
+
+- name: reads through Go's TLS
+  only: [newest, arm64]
+  flags: -F 'side==server,status==503'
+  action: shop-go serve & sleep 5; shop-go ask https 127.0.0.1:8443; kill $!
+  count: {of: {tls: true, method: POST, route: "/status/{id}/{id}"}, distinct: path, is: 78}

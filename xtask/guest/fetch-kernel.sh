@@ -1,7 +1,7 @@
 #!/bin/bash
 # fetch-kernel.sh SUITE ARCHITECTURE
 # Leaves the suite's cloud kernel in the current folder: vmlinuz, all its modules as the disk modules.img, the
-# drivers for a disk in initramfs/, loop.ko and overlay.ko.
+# drivers for a disk in initramfs/, loop.ko, overlay.ko and sch_netem.ko.
 set -euo pipefail
 PATH=$PATH:/usr/sbin
 . "$(dirname "$0")/debian.sh"
@@ -28,7 +28,7 @@ for module in $(modules virtio_pci virtio_blk); do
   xz --decompress --stdout --force "$module" >"initramfs/$order.ko"
   order=$((order + 1))
 done
-for module in loop overlay; do
+for module in loop overlay sch_netem; do
   xz --decompress --stdout --force "$(modules $module)" >$module.ko
 done
 

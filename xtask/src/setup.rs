@@ -115,11 +115,16 @@ pub fn compilers_and_pythons(versions: &[&str]) -> Result<(PathBuf, Vec<PathBuf>
         }
         Ok(prefix)
     };
+    Ok((go()?, versions.iter().map(python).collect::<Result<_>>()?))
+}
+
+/// Its prefix.
+pub fn go() -> Result<PathBuf> {
     let go: PathBuf = cache().join("go");
     if !go.join("bin/go").exists() {
         conda(&go, &["go-nocgo".into()])?;
     }
-    Ok((go, versions.iter().map(python).collect::<Result<_>>()?))
+    Ok(go)
 }
 
 /// Gives the prefix that it is installed in.

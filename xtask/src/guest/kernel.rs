@@ -37,7 +37,7 @@ pub enum Kernel {
 
 pub struct KernelFiles {
     pub image: PathBuf,
-    /// Holds `modules.img`, `loop.ko`, `overlay.ko`, and `initramfs.cpio`, which starts a guest from its disk.
+    /// Holds `modules.img`, three modules for the kernel suite, and `initramfs.cpio`, which starts a guest from its disk.
     pub folder: PathBuf,
 }
 

@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum as _;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Platform;
 use crate::paths::checkout;
@@ -14,6 +14,7 @@ use crate::shell::quote;
 
 /// In `only` and `except`, beside the platforms' names.
 const PREEMPTIBLE: &str = "preemptible";
+pub const SHIPPED: &str = "deploy/gadgets";
 const ARCHITECTURES: [&str; 2] = ["amd64", "arm64"];
 
 #[derive(Deserialize, Default)]
@@ -26,12 +27,18 @@ pub struct Case {
     gadget: Option<String>,
     only: Vec<String>,
     except: Vec<String>,
+    /// Of a CustomGadget that is the case's own.
+    probes: Vec<Value>,
+    namespaces: Vec<String>,
     before: String,
+    after: String,
     flags: String,
     whole_node: bool,
     load: String,
     action: String,
     pub expect: Vec<Value>,
+    /// How many more of them the action prints, each after `expect `.
+    pub told: usize,
     pub never: Vec<Value>,
     pub count: Option<Count>,
     pub seen: Option<u64>,
@@ -49,8 +56,11 @@ pub struct Count {
 }
 
 impl Case {
-    pub fn gadget(&self) -> &str {
-        self.gadget.as_deref().unwrap_or(&self.file)
+    /// The words that name it to `tracelet`, unless it is the case's own.
+    pub fn gadget(&self) -> Option<String> {
+        let name: &str = self.gadget.as_deref().unwrap_or(&self.file);
+        let is_shipped: bool = checkout().join(format!("{SHIPPED}/{name}.yaml")).exists();
+        self.probes.is_empty().then(|| if is_shipped { format!("--file=/gadgets/{name}.yaml") } else { name.into() })
     }
 
     pub fn runs_on(&self, platform: Platform) -> bool {
@@ -66,7 +76,12 @@ impl Case {
     pub fn script(&self) -> String {
         let scope: &str = if self.whole_node { "" } else { "--cgroup subject" };
         let (load, action) = (quote(&self.load), quote(&self.action));
-        format!("{}\ntrace {load} {action} {} {scope} {}", self.before, self.gadget(), self.flags)
+        let spec: Value = json!({"namespaces": self.namespaces, "probes": self.probes});
+        let own: String =
+            quote(&json!({"kind": "CustomGadget", "metadata": {"name": "own"}, "spec": spec}).to_string());
+        let gadget: String = self.gadget().unwrap_or("--file=/tmp/own.yaml".into());
+        let Self { before, flags, after, .. } = self;
+        format!("{before}\necho {own} >/tmp/own.yaml\ntrace {load} {action} {gadget} {scope} {flags}\n{after}")
     }
 
     /// A mistyped name must not keep a case from running.
@@ -92,6 +107,10 @@ pub fn all() -> Result<Vec<Case>> {
         own.iter().try_for_each(Case::check).with_context(context)?;
         let file: String = path.file_stem().unwrap_or_default().to_string_lossy().into();
         cases.extend(own.into_iter().map(|case| Case { file: file.clone(), ..case }));
+    }
+    for entry in fs::read_dir(checkout().join(SHIPPED))? {
+        let name: String = entry?.path().file_stem().unwrap_or_default().to_string_lossy().into();
+        ensure!(cases.iter().any(|case| case.file == name), "{name} has no case in tests/kernels");
     }
     cases.sort_by_key(|case| (case.gadget.is_some(), case.file.clone()));
     Ok(cases)

@@ -7,18 +7,21 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::Platform;
+use super::case::SHIPPED;
 use crate::binaries::Architecture;
 use crate::guest::disk::pack_cpio;
 use crate::guest::{ACCELERATOR, FAST_CPUS, FAST_TUNING, KernelFiles, cached};
 use crate::paths::checkout;
+use crate::setup;
 use crate::shell::Run;
 
 const FETCHER: &str = "xtask/guest/suite/fetch-busybox.sh";
+const BUILDER: &str = "xtask/guest/suite/build-programs.sh";
 const INIT: &str = "xtask/guest/suite/init";
 const LONGEST_SECONDS: &str = "1800";
 
-/// Runs `cases` as a part of [`INIT`], and writes what the console shows to `log`. `checked` are the words for
-/// `tracelet check`.
+/// Runs `cases` as a part of [`INIT`], and writes what the console shows to `log`. `checked` has the words for
+/// each `tracelet check`, a line each.
 pub fn run(
     platform: Platform,
     [tracelet, workload]: &[PathBuf; 2],
@@ -42,8 +45,20 @@ pub fn run(
     add(&checkout().join(INIT), "init")?;
     add(&busybox(architecture.name())?, "bin/busybox")?;
     add(&busybox(compatible)?, "32/busybox")?;
-    for module in ["loop.ko", "overlay.ko"] {
+    for module in ["loop.ko", "overlay.ko", "sch_netem.ko"] {
         add(&folder.join(module), module)?;
+    }
+    let mut folders: Vec<(PathBuf, &str)> = vec![(checkout().join(SHIPPED), "gadgets")];
+    // Go is a large download, which the core cases do without.
+    for in_go in [false].into_iter().chain(cases.contains("-go").then_some(true)) {
+        let built: PathBuf = programs(architecture, in_go)?;
+        folders.extend(["bin", "opt"].map(|name| (built.join(name), name)));
+    }
+    for (folder, name) in folders {
+        for entry in fs::read_dir(folder)? {
+            let entry: fs::DirEntry = entry?;
+            add(&entry.path(), &format!("{name}/{}", entry.file_name().display()))?;
+        }
     }
     add(tracelet, "bin/tracelet")?;
     add(workload, "bin/workload")?;
@@ -91,4 +106,16 @@ fn busybox(architecture: &str) -> Result<PathBuf> {
         Command::new("bash").arg(checkout().join(FETCHER)).arg(architecture).current_dir(folder).read().map(drop)
     })?;
     Ok(folder.join("busybox"))
+}
+
+/// The folder of the static programs in C, or of those in Go.
+fn programs(architecture: Architecture, in_go: bool) -> Result<PathBuf> {
+    let (language, architecture): (&str, &str) = (if in_go { "go" } else { "c" }, architecture.name());
+    let [greet, shop] = ["greet", "shop"].map(|name| format!("tests/programs/{name}.{language}"));
+    let title: String = format!("Building the suite's .{language} programs for {architecture}");
+    cached(&format!("suite-{language}-{architecture}"), &[BUILDER, &greet, &shop], &title, |folder| {
+        let mut build = Command::new("bash");
+        build.arg(checkout().join(BUILDER)).arg(architecture).arg(checkout().join("tests/programs"));
+        build.args(in_go.then(setup::go).transpose()?).current_dir(folder).run()
+    })
 }

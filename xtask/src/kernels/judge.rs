@@ -25,7 +25,8 @@ pub fn outcomes(platform: Platform, all: &[&Case], chosen: &[&Case], console: &s
 
 /// Every gadget that `tracelet check` knows loads, in the build that suits the platform, and has a case.
 fn judge_check(platform: Platform, cases: &[&Case], console: &str) -> Result<()> {
-    let verdicts: Vec<Value> = serde_json::from_str(console).with_context(|| format!("the check said:{console}"))?;
+    let answers = serde_json::Deserializer::from_str(console).into_iter().collect::<Result<Vec<Vec<Value>>, _>>();
+    let verdicts: Vec<Value> = answers.with_context(|| format!("the check said:{console}"))?.concat();
     let complaint = |verdict: &Value| -> Option<String> {
         let gadget: &Value = &verdict["gadget"];
         if let Some(problem) = verdict["problem"].as_str() {
@@ -56,7 +57,7 @@ fn judge_case(case: &Case, console: &str) -> Result<()> {
         );
         return Ok(());
     }
-    let judged: Result<()> = judge_account(case, remarks).and_then(|()| judge_output(case, output));
+    let judged: Result<()> = judge_account(case, remarks).and_then(|()| judge_output(case, output, action));
     judged.map_err(|error| anyhow!("{error:#}{remarks}{action}"))
 }
 
@@ -78,11 +79,14 @@ fn judge_account(case: &Case, remarks: &str) -> Result<()> {
     }
 }
 
-fn judge_output(case: &Case, output: &str) -> Result<()> {
+fn judge_output(case: &Case, output: &str, action: &str) -> Result<()> {
     let documents: Vec<Value> = serde_json::Deserializer::from_str(output).into_iter().collect::<Result<_, _>>()?;
     let find =
         |pattern: &Value| -> Vec<&Value> { documents.iter().flat_map(|one| matches_within(one, pattern)).collect() };
-    for expected in &case.expect {
+    let told = action.lines().filter_map(|line| line.strip_prefix("expect ")).map(serde_json::from_str);
+    let told: Vec<Value> = told.collect::<Result<_, _>>()?;
+    ensure!(told.len() == case.told, "the action told {} of {} values", told.len(), case.told);
+    for expected in case.expect.iter().chain(&told) {
         ensure!(!find(expected).is_empty(), "no {expected} in:\n{}", tail(output));
     }
     if let Some(unwanted) = case.never.iter().find_map(|pattern| find(pattern).pop()) {
@@ -109,9 +113,14 @@ fn matches_within<'a>(actual: &'a Value, pattern: &Value) -> Vec<&'a Value> {
     }
 }
 
-/// Objects may have more members, and lists more items. `null` stands for a member that is absent.
+/// Objects may have more members, and lists more items. `null` stands for a member that is absent, and
+/// `atLeast` and `below` bound a number.
 fn matches(actual: &Value, pattern: &Value) -> bool {
     match (actual, pattern) {
+        (Value::Number(number), Value::Object(bounds)) if let Some(least) = bounds.get("atLeast") => {
+            least.as_f64() <= number.as_f64()
+                && bounds.get("below").is_none_or(|limit| number.as_f64() < limit.as_f64())
+        }
         (Value::Object(_), Value::Object(members)) => members.iter().all(|(key, member)| matches(&actual[key], member)),
         (Value::Array(items), Value::Array(wanted)) => {
             wanted.iter().all(|one| items.iter().any(|item| matches(item, one)))

@@ -5,6 +5,7 @@ mod case;
 mod guest;
 mod judge;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -160,8 +161,11 @@ fn run_on(platform: Platform, programs: &[PathBuf; 2], cases: &[Case], only: &[S
     let script: String = chosen.iter().map(|case| format!("echo @case\n{}\n", case.script())).collect();
     let log: PathBuf = checkout().join(format!("target/kernels/{}.log", platform.name()));
     fs::create_dir_all(checkout().join("target/kernels"))?;
-    let checked: Vec<&str> = chosen.iter().filter(|_| !only.is_empty()).map(|case| case.gadget()).collect();
-    guest::run(platform, programs, &checked.join(" "), &script, &log)?;
+    let named: BTreeSet<String> = chosen.iter().filter_map(|case| case.gadget()).collect();
+    // Without any name, it tries every built-in gadget.
+    let words: Vec<String> = named.into_iter().filter(|word| !only.is_empty() || word.starts_with("--file")).collect();
+    let lines = only.is_empty().then(String::new).into_iter().chain((!words.is_empty()).then(|| words.join(" ")));
+    guest::run(platform, programs, &lines.map(|line| line + "\n").collect::<String>(), &script, &log)?;
     let console: String = String::from_utf8_lossy(&fs::read(&log)?).into();
 
     let outcomes: Vec<Result<()>> = judge::outcomes(platform, &here, &chosen, &console);

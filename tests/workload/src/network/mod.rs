@@ -1,5 +1,6 @@
 //! Actions for the tests of the network gadgets. Each prints what a test cannot know, as JSON Lines.
 
+mod delays;
 mod dns;
 mod serve;
 mod socket;
@@ -35,6 +36,8 @@ fn act(args: &[&str]) -> Result<()> {
         ["query", protocol, address, name, kind] => dns::query(protocol, at(address, "53")?, name, kind.parse()?),
         ["query-at", address, port, name] => dns::query("udp", at(address, port)?, name, 1),
         ["multipath", port] => tcp::multipath(port.parse()?),
+        ["round-trip", port] => delays::round_trip(port.parse()?),
+        ["delayed", port, milliseconds] => delays::delayed(port.parse()?, milliseconds.parse()?),
         ["chat", address, port] => serve::chat(at(address, port)?),
         ["no-backlog", port] => serve::without_backlog(port.parse()?),
         ["bind", protocol, address, port, options] => bind(protocol, at(address, port)?, options),

@@ -1,5 +1,6 @@
 //! Actions for the tests of the system gadgets. Each takes a mark, which becomes the task's name.
 
+mod descriptors;
 mod files;
 mod mounts;
 mod permissions;
@@ -35,6 +36,10 @@ pub fn run(args: &[String]) -> Result<()> {
         ("filtered", []) => permissions::call_under_a_filter(),
         ("files", [folder]) => files::use_file(folder, mark),
         ("slow-open", [folder, milliseconds]) => files::open_slowly(folder, mark, milliseconds.parse()?),
+        ("pass", [path]) => descriptors::pass(path),
+        ("watch", [folder]) => descriptors::watch(folder, mark),
+        ("open-at", [name]) => descriptors::open_at(name),
+        ("write-nine", [text]) => Ok(call!(SYS_write, 9, text.as_ptr(), text.len()).map(drop)?),
         ("exhaust", []) => loop {
             std::hint::black_box(vec![1_u8; 1 << 20].leak());
         },

@@ -1,0 +1,7 @@
+- name: reports what both kinds of watcher are told
+  before: mkdir /tmp/watched
+  action: workload system watch mark /tmp/watched
+  expect:
+    - {probe: inotify, name: mark, events: [CREATE], watch: 1, comm: mark}
+    - {probe: fanotify, events: [CLOSE_WRITE], comm: mark}
+  seen: 2
