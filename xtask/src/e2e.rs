@@ -19,7 +19,9 @@ const PARALLEL_SUITES: [&str; 6] = ["gadgets", "containers", "control", "cluster
 /// It runs the plugin's build for Windows, under Wine.
 const WINDOWS_SUITE: &str = "windows";
 /// Each of their tests needs the cluster to itself. They run last, in this order.
-const SERIAL_SUITES: [&str; 5] = [REQUESTS_SUITE, SLOWNESS_SUITE, "disruptive", "soak", "install"];
+const SERIAL_SUITES: [&str; 6] = [DECLARED_SUITE, REQUESTS_SUITE, SLOWNESS_SUITE, "disruptive", "soak", "install"];
+/// It probes real programs, and restarts agents.
+const DECLARED_SUITE: &str = "declared";
 /// It runs real servers, and reads captures with tshark.
 const REQUESTS_SUITE: &str = "requests";
 /// It measures shares of time, and runs real programs.
@@ -184,7 +186,7 @@ impl Suite {
     }
 
     pub fn command(&self, cluster: &Cluster, seconds: u32) -> Result<Command> {
-        if [REQUESTS_SUITE, SLOWNESS_SUITE].contains(&self.name.as_str()) {
+        if [DECLARED_SUITE, REQUESTS_SUITE, SLOWNESS_SUITE].contains(&self.name.as_str()) {
             cluster.install_programs()?;
         }
         if self.name == REQUESTS_SUITE {

@@ -81,6 +81,8 @@ impl Client {
 }
 
 /// The path of a namespace's Traces.
+pub const CUSTOM_GADGETS: &str = "/apis/gadget.kinvolk.io/v1alpha1/customgadgets";
+
 pub fn traces(namespace: &str) -> String {
     format!("/apis/gadget.kinvolk.io/v1alpha1/namespaces/{namespace}/traces")
 }
