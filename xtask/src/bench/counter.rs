@@ -66,6 +66,12 @@ impl Counter {
         ))
     }
 
+    /// Gives the path that the file has in the guest.
+    pub fn put(&self, name: &str, text: &str) -> Result<String> {
+        let path: String = format!("/opt/bench/{name}");
+        self.guest.put(text.as_bytes(), &path).map(|()| path)
+    }
+
     /// A script as work, which runs within the disk of real programs.
     pub fn job(&self, script: &str) -> Result<Work> {
         self.guest.put(format!("#!/bin/sh\n{}", self.within_programs(script)?).as_bytes(), JOB)?;

@@ -21,6 +21,21 @@ const BPFTRACE_OPENS: &str = r#"bpftrace -e '
         delete(@path[tid]);
     }'"#;
 
+/// All that opensnoop reports, and more than bpftrace does above.
+const DECLARED_OPENS: &str = "
+kind: CustomGadget
+metadata: {name: opens}
+spec:
+  probes:
+    - function: do_sys_openat2
+      fields:
+        path: filename.(__user)
+        fd: return
+        err: {from: return, as: errno}
+        flags: {from: how.flags, as: flags, values: {O_WRONLY: 1, O_RDWR: 2, O_CREAT: 0x40, O_CLOEXEC: 0x80000}}
+        mode: how.mode
+";
+
 /// A gadget, and the tool of libbpf-tools that does its job.
 struct Pair {
     gadget: &'static str,
@@ -151,6 +166,20 @@ pub fn beside_peers(counter: &Counter, targets: &mut Targets) -> Result<()> {
     targets.at_most("Quiet Trace, instructions a second", open.added[3], 60_000.0);
     targets.at_most("Traced exec, times execsnoop", exec.added[0] / exec_peer.added[0], 0.7);
     targets.at_most("Events lost", open.lost + exec.lost, 0.0);
+    Ok(())
+}
+
+pub fn declared(counter: &Counter, targets: &mut Targets) -> Result<()> {
+    let opens = Table::new(counter, &["traced open", "unselected open"], OPENED_FILE, &[TRACED_OPENS, OTHER_OPENS])?;
+    let gadget: String = format!("-f {}", counter.put("opens.yaml", DECLARED_OPENS)?);
+    let own: Row = opens.row("Tracelet, declared", &tracelet(&gadget), 1)?;
+    opens.rejected_row(&gadget, "err!=0")?;
+    let built_in: Row = opens.row("Tracelet's opensnoop", &tracelet("opensnoop"), 1)?;
+    let peer: Row = opens.row("bpftrace", BPFTRACE_OPENS, 1)?;
+    println!();
+    targets.at_most("Declared open, times opensnoop", own.added[0] / built_in.added[0], 1.5);
+    targets.at_most("Declared open, times bpftrace", own.added[0] / peer.added[0], 0.5);
+    targets.at_most("Events lost", own.lost, 0.0);
     Ok(())
 }
 

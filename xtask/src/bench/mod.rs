@@ -24,6 +24,8 @@ use counter::Counter;
 pub enum Part {
     /// Instructions for each event, beside libbpf-tools and bpftrace
     Peers,
+    /// Instructions for each event of a CustomGadget, beside opensnoop and bpftrace
+    Declared,
     /// Instructions for each event of four more gadgets, beside libbpf-tools
     Gadgets,
     /// Instructions for each event, with more containers and events
@@ -53,10 +55,16 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
     let build = binary.map_or_else(|| Build::while_preparing_guest(Profile::Release, &[]), Build::with_agent)?;
     let mut targets = Targets::default();
 
-    if [Part::Peers, Part::Profile, Part::Gadgets, Part::Recorders, Part::Growth].into_iter().any(wanted) {
+    if [Part::Peers, Part::Declared, Part::Profile, Part::Gadgets, Part::Recorders, Part::Growth]
+        .into_iter()
+        .any(wanted)
+    {
         let counter = Counter::boot(&build)?;
         if wanted(Part::Peers) {
             instructions::beside_peers(&counter, &mut targets)?;
+        }
+        if wanted(Part::Declared) {
+            instructions::declared(&counter, &mut targets)?;
         }
         if wanted(Part::Profile) {
             profile::of_calls(&counter)?;
