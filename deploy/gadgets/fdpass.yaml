@@ -13,12 +13,10 @@ spec:
       when: p.fp.count > 0
       fields:
         file: {from: "p.fp.fp[0]", help: The file that is passed}
-        inode: {from: "p.fp.fp[0].f_inode.i_ino", help: "Its inode number, which tells sockets and pipes apart"}
         files: {from: p.fp.count, help: How many the message has}
     - name: received
       function: __receive_fd | receive_fd
       at: entry
       fields:
         file: file
-        inode: file.f_inode.i_ino
         fd: {from: return, help: "The new descriptor, or a negative errno"}

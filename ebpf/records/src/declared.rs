@@ -21,6 +21,9 @@ pub const DRAFTS: u32 = 1024;
 /// In the place of an index.
 pub const NONE: u8 = u8::MAX;
 
+/// Added to how a walk ended, for a file in no folder. Its file system's magic number and its inode's come first.
+pub const WALK_PATHLESS: u8 = 8;
+
 /// The words from which a read starts. The first are the arguments, or the registers that hold them.
 pub mod word {
     pub const ARGUMENTS: u8 = 16;

@@ -4,7 +4,6 @@ use std::ffi::CString;
 use std::fs::{self, File};
 use std::mem;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixDatagram;
 
 use anyhow::Result;
@@ -18,20 +17,20 @@ struct Rights {
     descriptors: [i32; 2],
 }
 
-/// Sends itself a file twice in one message, and prints what must be reported of their arrival.
+/// Sends itself a file and a socket in one message, and prints what must be reported of their arrival.
 pub fn pass(path: &str) -> Result<()> {
     let (file, (sender, receiver)) = (File::open(path)?, UnixDatagram::pair()?);
     // SAFETY: zeroes are valid for both.
     let (mut rights, mut message): (Rights, libc::msghdr) = unsafe { mem::zeroed() };
     (rights.header.cmsg_level, rights.header.cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
-    (rights.header.cmsg_len, rights.descriptors) = (size_of::<Rights>(), [file.as_raw_fd(); 2]);
+    (rights.header.cmsg_len, rights.descriptors) = (size_of::<Rights>(), [file.as_raw_fd(), sender.as_raw_fd()]);
     (message.msg_control, message.msg_controllen) = ((&raw mut rights).cast(), size_of::<Rights>());
     call!(SYS_sendmsg, sender.as_raw_fd(), &raw const message, 0)?;
     call!(SYS_recvmsg, receiver.as_raw_fd(), &raw mut message, 0)?;
     // SAFETY: a valid place, which the kernel has written.
     for descriptor in unsafe { (&raw const rights.descriptors).read_volatile() } {
-        let inode: u64 = file.metadata()?.ino();
-        println!(r#"expect {{"probe":"received","file":"{path}","inode":{inode},"fd":{descriptor}}}"#);
+        let name = fs::read_link(format!("/proc/self/fd/{descriptor}"))?;
+        println!(r#"expect {{"probe":"received","file":{name:?},"fd":{descriptor}}}"#);
     }
     Ok(())
 }

@@ -6,6 +6,9 @@ use tracelet_core::event::json::Word;
 use tracelet_core::text::until_nul;
 use tracelet_records::{Header, Process, WALK_CUT};
 
+/// The magic number of the file system of eventfds, epolls and their like.
+pub const ANONYMOUS_FILES: u64 = 0x0904_1934;
+
 /// Writes `mountnsid`, `pid`, `tid`, `comm`, `uid` and `gid`.
 #[inline]
 pub fn write_process(header: &Header, process: &Process, event: &mut Event<'_>) {
@@ -39,6 +42,16 @@ pub fn walked_path(components: &[u8], cut: bool) -> Vec<u8> {
 pub fn appended_path(appendix: &[u8]) -> Option<Vec<u8>> {
     let (walk, components) = appendix.split_last().filter(|(walk, _)| **walk != 0)?;
     Some(walked_path(components, walk & WALK_CUT != 0))
+}
+
+/// As `/proc` names a socket, a pipe or an anonymous file, which have no path. `magic` is that of its file system.
+pub fn pathless_name(magic: u64, inode: u64, components: &[u8]) -> Option<Vec<u8>> {
+    match magic {
+        0x534f_434b => Some(format!("socket:[{inode}]").into()),
+        0x5049_5045 => Some(format!("pipe:[{inode}]").into()),
+        ANONYMOUS_FILES => Some([b"anon_inode:", until_nul(components)].concat()),
+        _ => None,
+    }
 }
 
 /// Where `given` leads from the folder `start`. A `..` after one of its own names stays, since that may be a link.

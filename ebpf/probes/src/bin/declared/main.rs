@@ -63,7 +63,12 @@ fn run(context: Context, index: usize, site: Site) -> Option<()> {
     let (opens, takes_note): (bool, bool) = (site.opens(probe), site.takes_note(probe));
     let inherits: bool = takes_note && (site == Site::POINT || probe.owner != NONE);
     let is_tasks: bool = !inherits && probe.owner == NONE;
-    let mut origin: Origin = if is_tasks { of_task(probe)? } else { select::everyone()?.emptied() };
+    let Some(mut origin) = (if is_tasks { of_task(probe) } else { select::everyone().map(Origin::emptied) }) else {
+        if takes_note && site != Site::POINT {
+            notes::discard(context, index, site, probe);
+        }
+        return None;
+    };
     let Some(mut claimed) = ROOMS.claim() else {
         origin.count_lost();
         return None;
@@ -89,6 +94,10 @@ fn run(context: Context, index: usize, site: Site) -> Option<()> {
         origin = select::cgroup(cgroup)?;
     }
     origin = origin.unknown();
+    // The kernel may have skipped the end of an earlier call, which was another container's.
+    if takes_note && room.record.head.header.cgroup != origin.cgroup {
+        return None;
+    }
     if !inherits {
         // The end of a call finds the process for itself.
         room.identify(origin.cgroup, is_current && (!opens || site == Site::SINCE));

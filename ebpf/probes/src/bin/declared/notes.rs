@@ -42,16 +42,24 @@ static CALL_NOTES: LruHashMap<[u64; 3], Note> = LruHashMap::with_max_entries(dec
 #[map]
 static CALL_DRAFTS: LruHashMap<[u64; 3], Draft> = LruHashMap::with_max_entries(declared::DRAFTS, 0);
 
+#[inline(always)]
+pub fn find_key(context: Context, index: usize, site: Site, room: &mut Room) -> Option<()> {
+    let probe: &Probe = plan().probes.get(index)?;
+    room.key = if site == Site::POINT || site == Site::SINCE {
+        let read: u8 = if site == Site::POINT { probe.key } else { probe.since_key };
+        [index as u64, reads::value(plan().reads.get(usize::from(read))?, site, room)?, 0]
+    } else {
+        key_of_call(context, index as u64, site, probe)?
+    };
+    Some(())
+}
+
 /// A call is known by where its frame is, which also tells nested calls apart. A jump with another stack pointer than
 /// the entry had finds no note, and indeed is no tail call.
 #[inline(always)]
-pub fn find_key(context: Context, index: usize, site: Site, room: &mut Room) -> Option<()> {
-    let (probe, index): (&Probe, u64) = (plan().probes.get(index)?, index as u64);
+fn key_of_call(context: Context, index: u64, site: Site, probe: &Probe) -> Option<[u64; 3]> {
     let call = Call::of_kprobe(context, 0);
-    room.key = if site == Site::POINT || site == Site::SINCE {
-        let read: u8 = if site == Site::POINT { probe.key } else { probe.since_key };
-        [index, reads::value(plan().reads.get(usize::from(read))?, site, room)?, 0]
-    } else if !site.has_registers() {
+    Some(if !site.has_registers() {
         [index, as_number(context.address()) as u64, 0]
     } else if !site.is_user() {
         [index, call.stack_pointer() + if site == Site::START { register::POPPED_BYTES } else { 0 }, 0]
@@ -61,8 +69,18 @@ pub fn find_key(context: Context, index: usize, site: Site, room: &mut Room) -> 
         // A goroutine changes threads, and its stack moves as it grows.
         let depth: u64 = read_user::<u64>(call.goroutine() as usize + STACK_TOP)?.wrapping_sub(call.stack_pointer());
         [index | bpf_get_current_pid_tgid() >> 32 << 32, call.goroutine(), depth]
-    };
-    Some(())
+    })
+}
+
+/// For the end of a call that no Trace wants any more. Its note would be taken for that of the next call in its place.
+#[inline(always)]
+pub fn discard(context: Context, index: usize, site: Site, probe: &Probe) {
+    // A removal takes a lock even if there is nothing to remove.
+    if let Some(key) = key_of_call(context, index as u64, site, probe)
+        && CALL_NOTES.get_ptr(&key).is_some()
+    {
+        let _ = CALL_NOTES.remove(&key);
+    }
 }
 
 #[inline(always)]

@@ -1,10 +1,10 @@
 //! Follows the plan's reads, and puts what they reach into the record. A slot stays marked unreadable unless all succeeds.
 
 use aya_ebpf::helpers::generated::{bpf_probe_read_kernel, bpf_probe_read_user};
-use tracelet_probes::memory::{From, Tail, at_most, opaque};
+use tracelet_probes::memory::{From, Tail, at_most, opaque, unbounded};
 use tracelet_probes::network::socket::{AF_INET, AF_INET6, Socket};
 use tracelet_probes::path::{push_entry, start_of};
-use tracelet_probes::records::declared::{NONE, Read, Span, action, word};
+use tracelet_probes::records::declared::{NONE, Read, Span, WALK_PATHLESS, action, word};
 use tracelet_probes::records::network::Ends;
 use tracelet_probes::{Object, Task, field};
 
@@ -121,7 +121,15 @@ fn append(read: &Read, value: u64, record: &mut Record) -> Option<Span> {
                     if read.action == action::PATH { object } else { start_of(task, value as i32, false)? };
                 (path.read_pointer(field!("path.dentry")), path.read_pointer(field!("path.mnt")))
             };
-            walk = push_entry(&mut tail, entry.non_null()?, mount);
+            let is_pathless: bool = entry.non_null()?.read_pointer(field!("dentry.d_parent")) == entry
+                && mount.non_null().is_some_and(|mount| mount.read_pointer(field!("vfsmount.mnt_root")) != entry);
+            if is_pathless {
+                let magic: u64 = entry.read_pointer(field!("dentry.d_sb")).read(field!("super_block.s_magic"));
+                let file: [u64; 2] = [magic, entry.read_pointer(field!("dentry.d_inode")).read(field!("inode.i_ino"))];
+                tail.push_bytes::<TEXT_ROOM>(From::Kernel((&raw const file) as usize), size_of_val(&file))?;
+            }
+            let pathless: usize = unbounded(if is_pathless { WALK_PATHLESS.into() } else { 0 });
+            walk = push_entry(&mut tail, entry, mount) | pathless as u8;
         }
     }
     record.head.used = tail.used() as u16;

@@ -9,13 +9,13 @@ use tracelet_core::gadgets::Gadget;
 use tracelet_core::gadgets::declared::{Declared as Description, PROBE, TRUNCATED, UNREADABLE};
 use tracelet_core::text::until_nul;
 use tracelet_records::WALK_CUT;
-use tracelet_records::declared::{Declared, Span, action};
+use tracelet_records::declared::{Declared, Span, WALK_PATHLESS, action};
 use tracelet_records::network::Ends;
 use tracelet_records::prefilter::{IN_SLOT, Place, TEXT_WORDS};
 use zerocopy::FromBytes as _;
 
 use super::values::Fetch;
-use crate::gadgets::decode::{limited, path_from, walked_path, write_process};
+use crate::gadgets::decode::{limited, path_from, pathless_name, walked_path, write_process};
 use crate::gadgets::endpoint::address;
 use crate::tracer::Placed;
 
@@ -63,16 +63,21 @@ impl<'a> Body<'a> {
         (self.unreadable.checked_shr(slot.into())? & 1 == 0).then(|| u64::from_ne_bytes(*bytes))
     }
 
-    /// With whether a path's walk was cut.
-    fn span(self, slot: u8) -> Option<(&'a [u8], bool)> {
+    /// With how a path's walk ended.
+    fn span(self, slot: u8) -> Option<(&'a [u8], u8)> {
         let Span { start, len, walk } = zerocopy::transmute!(self.number(slot)?);
-        Some((self.bytes.get(start.into()..)?.get(..len.into())?, walk & u32::from(WALK_CUT) != 0))
+        Some((self.bytes.get(start.into()..)?.get(..len.into())?, walk as u8))
     }
 
+    /// With whether it was cut.
     fn path(self, slot: u8) -> Option<(Vec<u8>, bool)> {
-        let (components, is_cut) =
-            self.span(slot).filter(|(components, is_cut)| !(*is_cut && components.is_empty()))?;
-        Some((walked_path(components, is_cut), is_cut))
+        let (mut components, walk) = self.span(slot)?;
+        let (mut name, is_cut): (Option<Vec<u8>>, bool) = (None, walk & WALK_CUT != 0);
+        if walk & WALK_PATHLESS != 0 {
+            let ([magic, inode], rest) = <[u64; 2]>::read_from_prefix(components).ok()?;
+            (name, components) = (pathless_name(magic, inode, rest), rest);
+        }
+        (!is_cut || !components.is_empty()).then(|| (name.unwrap_or_else(|| walked_path(components, is_cut)), is_cut))
     }
 }
 

@@ -2,12 +2,11 @@ use tracelet_core::event::Event;
 use tracelet_core::event::json::Word;
 use tracelet_core::gadgets::Operation;
 use tracelet_core::gadgets::file_collector::{DELETED, FD, FILE_TYPE, FLAGS, GADGET, INODE, OFFSET, PATH, SIZE};
-use tracelet_core::text::until_nul;
 use tracelet_records::WALK_CUT;
 use tracelet_records::process::OpenFile;
 use zerocopy::FromBytes as _;
 
-use crate::gadgets::decode::{walked_path, write_process};
+use crate::gadgets::decode::{ANONYMOUS_FILES, pathless_name, walked_path, write_process};
 use crate::gadgets::open_flags;
 use crate::gadgets::snapshot::Snapshot;
 use crate::kernel::Hook;
@@ -15,10 +14,6 @@ use crate::probe_object;
 use crate::tracer::{Context, Handler, Implementation};
 
 const PROGRAM: &str = "list_files";
-// File systems whose files have no path.
-const SOCKETS: u32 = 0x534f_434b;
-const PIPES: u32 = 0x5049_5045;
-const ANONYMOUS: u32 = 0x0904_1934;
 
 pub static IMPLEMENTATION: Implementation = Implementation {
     object: probe_object!("file_collector"),
@@ -54,7 +49,7 @@ fn files(mut listing: &[u8]) -> impl Iterator<Item = (OpenFile, &[u8])> {
 
 fn write_file(file: &OpenFile, walked: &[u8], event: &mut Event<'_>) {
     let kind: &str = match u32::from(file.mode) & libc::S_IFMT {
-        _ if file.magic == ANONYMOUS => "other",
+        _ if u64::from(file.magic) == ANONYMOUS_FILES => "other",
         libc::S_IFREG => "regular",
         libc::S_IFDIR => "directory",
         libc::S_IFSOCK => "socket",
@@ -64,11 +59,8 @@ fn write_file(file: &OpenFile, walked: &[u8], event: &mut Event<'_>) {
         libc::S_IFLNK => "link",
         _ => "other",
     };
-    let path: Vec<u8> = match file.magic {
-        SOCKETS | PIPES => format!("{kind}:[{}]", file.inode).into(),
-        ANONYMOUS => [b"anon_inode:", until_nul(walked)].concat(),
-        _ => walked_path(walked, file.walk & WALK_CUT != 0),
-    };
+    let path: Vec<u8> = pathless_name(file.magic.into(), file.inode, walked)
+        .unwrap_or_else(|| walked_path(walked, file.walk & WALK_CUT != 0));
     write_process(&file.header, &file.process, event);
     event.put(FD, file.descriptor).put(FILE_TYPE, Word(kind)).put(PATH, path).put_some(DELETED, file.is_deleted != 0);
     event.put(SIZE, file.size).put(OFFSET, file.offset).put(INODE, file.inode);
