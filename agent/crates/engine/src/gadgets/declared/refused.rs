@@ -11,14 +11,14 @@ use regex::RegexSet;
 const REFUSED: [(&str, &str); 4] = [
     (
         "the probe takes such locks itself, and could hang the node",
-        "spin_(un|try)?lock|^_raw_|_slowpath$|^(__)?pv_|^kvm_(wait|kick_cpu)$|^contention_|^lock_(acquire|release|contended)\
+        "spin_(un|try)?lock|^_raw_|^(__)?pv_|^kvm_(wait|kick_cpu)$|^contention_|^lock_(acquire|release|contended)\
         |^(__)?(rcu|srcu)_|call_rcu|^(__)?migrate_(en|dis)able|^preempt_|^irq_(en|dis)able$|^(__)?local_bh",
     ),
     (
         "the probe runs that itself",
         "^_*(bpf|htab|btf|array_map|percpu_array|array_of_map|ringbuf|pcpu_freelist|lookup_nulls_elem|alloc_htab|free_htab)_\
         |irq_work|_nofault|^_*(memcpy|memset|memmove|memcmp|check_object_size|check_stack_object)|^ktime_get|sched_clock\
-        |^read_tsc|clock_read|unwind|stack_trace|callchain|stack_walk|fixup_|^ex_handler|extable|exception_table|^is_bpf_",
+        |^read_tsc|clock_read|unwind|stack_trace|callchain|stack_walk|fixup_|^ex_handler|extable|exception_table|^is_bpf_|^page_fault_kernel$",
     ),
     (
         "probes are attached by that",
