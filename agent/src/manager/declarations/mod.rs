@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt as _;
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::runtime::watcher;
@@ -15,7 +16,6 @@ use kube::{Api, Client, ResourceExt as _};
 use serde_json::json;
 use status::Outcome;
 use tokio::sync::{oneshot, watch};
-use tokio::task::JoinHandle;
 use tracelet_core::api::{CustomGadget, CustomGadgetStatus, Stored, merge_diff};
 use tracelet_core::apiserver::{Failure, timed, watch_objects};
 use tracelet_core::declaration::{Declaration, tenants};
@@ -72,7 +72,7 @@ impl Follower {
     async fn run(mut self, loaded: oneshot::Sender<()>) {
         let mut events = std::pin::pin!(watch_objects(self.api.clone(), watcher::Config::default().page_size(32)));
         let (mut loaded, mut has_listed, mut listed) = (Some(loaded), false, Vec::new());
-        let mut compiling: Option<JoinHandle<(String, Version, Outcome)>> = None;
+        let mut compiling: Option<BoxFuture<'static, (String, Version, Outcome)>> = None;
         let mut must_retry: bool = false;
         loop {
             tokio::select! {
@@ -86,11 +86,9 @@ impl Follower {
                     Event::Apply(Stored(object)) => _ = self.take(object),
                     Event::Delete(Stored(object)) => _ = self.known.remove(&object.name_any()),
                 },
-                Some(compiled) = async { Some(compiling.as_mut()?.await) } => {
+                Some((name, compiled, outcome)) = async { Some(compiling.as_mut()?.await) } => {
                     compiling = None;
-                    if let Ok((name, compiled, outcome)) = compiled
-                        && let Some(known) = self.known.get_mut(&name).filter(|it| version(&it.object) == compiled)
-                    {
+                    if let Some(known) = self.known.get_mut(&name).filter(|it| version(&it.object) == compiled) {
                         known.outcome = Some(outcome);
                     }
                 }
@@ -125,16 +123,19 @@ impl Follower {
         all.into_iter().enumerate().map(|(rank, (name, known))| (name, known, rank < MAX_GADGETS))
     }
 
-    fn compile_next(&mut self) -> Option<JoinHandle<(String, Version, Outcome)>> {
+    fn compile_next(&mut self) -> Option<BoxFuture<'static, (String, Version, Outcome)>> {
         let (_, known, _) = self.ranked().find(|(_, known, has_room)| *has_room && known.outcome.is_none())?;
         let object: CustomGadget = known.object.clone();
         self.modules = declared::loaded_modules();
-        Some(tokio::task::spawn_blocking(move || {
-            let outcome: Outcome = Declaration::of(&object).map_or_else(Outcome::Malformed, |declaration| {
+        let (name, version): (String, Version) = (object.name_any(), version(&object));
+        let compilation = tokio::task::spawn_blocking(move || {
+            Declaration::of(&object).map_or_else(Outcome::Malformed, |declaration| {
                 declared::install(&declaration)
                     .map_or_else(|why| Outcome::Unsuited(Box::new(declaration), why), Outcome::Runs)
-            });
-            (object.name_any(), version(&object), outcome)
+            })
+        });
+        Some(Box::pin(async {
+            (name, version, compilation.await.unwrap_or_else(|why| Outcome::Malformed(why.to_string())))
         }))
     }
 
