@@ -1,5 +1,5 @@
 # An event belongs to the process that has changed the file, and not to the one that watches it.
-# There is one for each watch that is told. An event on the watched file itself has no `name`.
+# There is one for each watch that is told. An event on the watched file itself has no name, and lists it as unreadable.
 apiVersion: gadget.kinvolk.io/v1alpha1
 kind: CustomGadget
 metadata:
@@ -31,6 +31,8 @@ spec:
             MOVE_SELF: 0x800
             OPEN_EXEC: 0x1000
             UNMOUNT: 0x2000
+            Q_OVERFLOW: 0x4000
+            IGNORED: 0x8000
             OPEN_PERM: 0x10000
             ACCESS_PERM: 0x20000
             OPEN_EXEC_PERM: 0x40000

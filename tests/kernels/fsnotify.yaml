@@ -4,4 +4,5 @@
   expect:
     - {probe: inotify, name: mark, events: [CREATE], watch: 1, comm: mark}
     - {probe: fanotify, events: [CLOSE_WRITE], comm: mark}
-  seen: 2
+    - {probe: inotify, events: [IGNORED], watch: 1, unreadable: [name]}
+  seen: 3

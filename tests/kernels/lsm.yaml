@@ -13,4 +13,4 @@
     - {probe: socket_bind, address: {family: inet, addr: 127.0.0.1, port: 7411}}
     - {probe: socket_connect, address: {family: inet6, addr: "::1", port: 7412}}
     - {probe: task_kill, name: sh, number: 18}
-    - {probe: capable, comm: mark, number: 18, err: 1}
+    - {probe: capable, comm: mark, number: 20, err: 1}

@@ -108,7 +108,7 @@ pub fn test(all: bool) -> Result<()> {
         suites.iter().find(|built| built.name == suite).map_or(Ok(false), |built| built.has_in_core(name))
     })?;
     let platforms: Vec<Platform> = if all { Vec::new() } else { Platform::CORE.into() };
-    let guests: Queue = Queue::prepare(&kernels::Options { platforms, ..kernels::Options::default() })?;
+    let guests: Queue = Queue::prepare(&kernels::Options { platforms, is_core: !all, ..kernels::Options::default() })?;
     let on_cluster: Result<()> = thread::scope(|scope| {
         let outcome: Result<()> = Cluster::temporary(cluster::TEST, &cluster::KERNELS, |cluster| {
             build.deploy(cluster)?;

@@ -59,8 +59,13 @@ impl Case {
     /// The words that name it to `tracelet`, unless it is the case's own.
     pub fn gadget(&self) -> Option<String> {
         let name: &str = self.gadget.as_deref().unwrap_or(&self.file);
-        let is_shipped: bool = checkout().join(format!("{SHIPPED}/{name}.yaml")).exists();
-        self.probes.is_empty().then(|| if is_shipped { format!("--file=/gadgets/{name}.yaml") } else { name.into() })
+        self.probes
+            .is_empty()
+            .then(|| if self.is_shipped() { format!("--file=/gadgets/{name}.yaml") } else { name.into() })
+    }
+
+    pub fn is_shipped(&self) -> bool {
+        checkout().join(format!("{SHIPPED}/{}.yaml", self.file)).exists()
     }
 
     pub fn runs_on(&self, platform: Platform) -> bool {

@@ -87,6 +87,9 @@ pub struct Options {
     /// Test this static `tracelet` instead of building one
     #[arg(long, value_name = "FILE")]
     pub binary: Option<PathBuf>,
+    /// Of the shipped CustomGadgets, which all have one probe, run only the first.
+    #[arg(skip)]
+    pub is_core: bool,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -113,7 +116,9 @@ impl Queue {
     pub fn prepare(options: &Options) -> Result<Self> {
         let platforms: &[Platform] =
             if options.platforms.is_empty() { Platform::value_variants() } else { &options.platforms };
-        let cases: Vec<Case> = case::all()?;
+        let mut cases: Vec<Case> = case::all()?;
+        let mut shipped = std::iter::once(true);
+        cases.retain(|case| !options.is_core || !case.is_shipped() || shipped.next().is_some());
         for name in &options.only {
             ensure!(cases.iter().any(|case| case.file == *name), "tests/kernels has no {name}.yaml");
         }

@@ -74,11 +74,8 @@ fn a_mistake_is_named_with_the_nearest_on_the_gadget_and_on_the_trace() {
     assert_eq!(status["error"], r#"probes[0]: unknown field "functon" in the probe; did you mean "function"?"#);
 
     let status = gadget.edit(deletes());
-    assert_includes(
-        &status,
-        json!({"fields": {"file": "string", "latency": "nanoseconds"}, "conditions": [{"status": "True"}]}),
-    );
-    assert!(status["error"].is_null(), "{status}");
+    assert_includes(&status, json!({"fields": {"file": "string", "latency": "nanoseconds"}}));
+    assert!(status["error"].is_null() && status["conditions"][0]["status"] == "True", "{status}");
     trace.wait_for_status(json!({"state": "Started"}));
 }
 

@@ -12,13 +12,15 @@ fn program(namespace: &Namespace, node: &Node, script: &str) -> Pod {
 
 #[test]
 fn a_uprobe_shows_redis_commands() {
-    // struct redisCommand *lookupCommand(robj **argv, int argc), where an object has its text after eight bytes
+    // void slowlogPushEntryIfNeeded(client *c, robj **argv, int argc, long long duration) follows every command.
+    // An object has its text after eight bytes.
     let fields = json!({
-        "command": {"from": "arg0[0].8", "as": "string"},
-        "key": {"from": "arg0[1].8", "as": "string"},
-        "words": {"from": "arg1", "as": "int"},
+        "command": {"from": "arg1[0].8", "as": "string"},
+        "key": {"from": "arg1[1].8", "as": "string"},
+        "words": {"from": "arg2", "as": "int"},
     });
-    let probe = json!({"uprobe": {"path": "/usr/bin/redis-server", "symbol": "lookupCommand"}, "when": "arg1 > 1", "fields": fields});
+    let uprobe = json!({"path": "/usr/bin/redis-server", "symbol": "slowlogPushEntryIfNeeded"});
+    let probe = json!({"uprobe": uprobe, "when": "arg2 > 1", "fields": fields});
     let gadget = Declared::create("redis", json!({"probes": [probe]}));
     on_each_node(|node| {
         let (namespace, other) = (Namespace::new("redis"), Namespace::new("other"));

@@ -1,5 +1,6 @@
 //! Who may run a CustomGadget, and the plugin's part.
 
+use std::os::unix::process::CommandExt as _;
 use std::process::Command;
 
 use tracelet_e2e::plugin::{
@@ -59,7 +60,10 @@ fn the_plugin_describes_and_completes_it_and_lists_a_nodes_hooks() {
             .all(|it| description.contains(it))
     );
     assert!(plugin_output("gadgets").contains(&gadget.name));
-    assert!(run(Command::new("kubectl_complete-tracelet").args(["run", "dele"])).contains(&gadget.name));
+    assert!(
+        run(Command::new("kubectl-tracelet").arg0("kubectl_complete-tracelet").args(["run", "dele"]))
+            .contains(&gadget.name)
+    );
     let mistyped = try_plugin(&format!("run x{}", gadget.name));
     assert!(
         mistyped.code == Some(2) && mistyped.stderr.contains(&format!("did you mean {:?}", gadget.name)),
@@ -80,7 +84,10 @@ fn the_plugin_describes_and_completes_it_and_lists_a_nodes_hooks() {
 #[test]
 fn a_histogram_adds_up_all_nodes_and_intervals_by_either_route() {
     let probe = json!({"syscall": "write", "when": "fd == 9", "fields": {"written": "return"}});
-    let gadget = Declared::create("writes", json!({"parameters": {"histogram": "written"}, "probes": [probe]}));
+    let gadget = Declared::create(
+        "writes",
+        json!({"namespaces": ["*"], "parameters": {"histogram": "written"}, "probes": [probe]}),
+    );
     for route in ["stream", "status"] {
         let mut session = Session::start(plugin(&format!("run {} -n {SHARED_NAMESPACE} --via {route}", gadget.name)));
         session.wait_for("Tracing with");
