@@ -1,7 +1,7 @@
 //! Gadgets that are declared in YAML.
 //!
-//! [`compile`] turns a declaration into the plan that one probe follows. It finds each [`hooks`] entry in the kernel's BTF,
-//! walks each path to its [`place`], and chooses the reads for its form in [`values`]. [`decode`] is the other half of
+//! `compile` turns a declaration into the plan that one probe follows. It finds each `hooks` entry in the kernel's BTF,
+//! walks each path to its `place`, and chooses the reads for its form in `values`. `decode` is the other half of
 //! that plan.
 
 mod compile;
