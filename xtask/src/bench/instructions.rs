@@ -2,8 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use super::Targets;
 use super::counter::{Counter, Work};
+use super::{Targets, profile};
 
 const TRACED_OPENS: Work = Work { selected: true, operation: "open", count: 50_000 };
 const OTHER_OPENS: Work = Work { selected: false, ..TRACED_OPENS };
@@ -176,6 +176,7 @@ pub fn declared(counter: &Counter, targets: &mut Targets) -> Result<()> {
     opens.rejected_row(&gadget, "err!=0")?;
     let built_in: Row = opens.row("Tracelet's opensnoop", &tracelet("opensnoop"), 1)?;
     let peer: Row = opens.row("bpftrace", BPFTRACE_OPENS, 1)?;
+    profile::print(counter, "opens", &gadget, "open", Work { count: 300_000, ..TRACED_OPENS })?;
     println!();
     targets.at_most("Declared open, times opensnoop", own.added[0] / built_in.added[0], 1.5);
     targets.at_most("Declared open, times bpftrace", own.added[0] / peer.added[0], 0.5);

@@ -15,14 +15,14 @@ const SHOWN_FROM: f64 = 20.0;
 pub fn of_calls(counter: &Counter) -> Result<()> {
     counter.add_null_disk()?;
     [("opensnoop", "open"), ("biolatency", "disk-read")].into_iter().try_for_each(|(gadget, operation)| {
-        print(counter, gadget, operation, Work { selected: true, operation, count: 300_000 })
+        print(counter, gadget, gadget, operation, Work { selected: true, operation, count: 300_000 })
     })
 }
 
-/// `unit` says what `work` counts.
-pub fn print(counter: &Counter, gadget: &str, unit: &str, work: Work) -> Result<()> {
+/// `words` choose the gadget for `tracelet run`, and `unit` says what `work` counts.
+pub fn print(counter: &Counter, gadget: &str, words: &str, unit: &str, work: Work) -> Result<()> {
     let mut parts: BTreeMap<(&str, &str), f64> = BTreeMap::new();
-    let folded: String = counter.profile(&tracelet(gadget), work)?;
+    let folded: String = counter.profile(&tracelet(words), work)?;
     // With a `--binary` that has its symbols, these name the reader's functions too.
     fs::write(checkout().join(format!("target/{gadget} {unit}.folded").replace(' ', "-")), &folded)?;
     for (stack, samples) in folded.lines().filter_map(|line| line.rsplit_once(' ')) {

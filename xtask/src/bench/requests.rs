@@ -31,7 +31,7 @@ pub fn run(counter: &Counter, targets: &mut Targets) -> Result<()> {
         let added: f64 = traced.costs[0] - alone;
         println!("{:<52}{serving:>10.0}{added:>10.0}", format!("nginx, {name}: instructions to serve, and added"));
         targets.at_most(&format!("Request to nginx, {name}, percent added"), 100.0 * added / serving, 10.0);
-        profile::print(counter, "requests", &format!("{name} request"), job[0])?;
+        profile::print(counter, "requests", "requests", &format!("{name} request"), job[0])?;
     }
     idle_connections(counter, &tracer, targets)
 }
