@@ -113,7 +113,7 @@ crate::shared! {
     pub struct Plan {
         pub probes: [Probe; PROBES],
         pub reads: [Read; READS],
-        /// Leads to the kernel's `preempt_count`. It has no steps where the BTF does not say how.
+        /// Gives the address of the kernel's `preempt_count`. It has no size where the BTF does not say how.
         pub preemption: Read,
     }
 

@@ -17,7 +17,7 @@ use site::Site;
 use tracelet_probes::call::Context;
 use tracelet_probes::memory::as_number;
 use tracelet_probes::network::socket::Socket;
-use tracelet_probes::records::declared::{NONE, Probe};
+use tracelet_probes::records::declared::{NONE, Probe, Read};
 use tracelet_probes::records::seats::Mark;
 use tracelet_probes::select::{self, Origin};
 use tracelet_probes::slots::Slots;
@@ -26,7 +26,7 @@ use tracelet_probes::{Object, Task, field};
 /// An interrupt does the node's own work, whichever task it has stopped.
 const ROOT_CGROUP: u64 = 1;
 /// The bits of `preempt_count` that are set while a soft, a hard or a non-maskable interrupt is served.
-const INTERRUPT_BITS: u64 = 0x7fff_0100;
+const INTERRUPT_BITS: u32 = 0x7fff_0100;
 const TASK_STACK_BYTES: usize = 16 << 10;
 
 #[map]
@@ -131,8 +131,13 @@ fn of_task(probe: &Probe) -> Option<Origin> {
 
 #[inline(always)]
 fn is_in_interrupt(context: Context, room: &mut Room) -> bool {
-    if plan().preemption.steps != 0 {
-        return reads::value(&plan().preemption, Site::POINT, room).is_none_or(|count| count & INTERRUPT_BITS != 0);
+    let place: &Read = &plan().preemption;
+    if place.size != 0 {
+        // Steps lead from the task to the CPU's own count, and a room stays with its CPU.
+        if place.steps == 0 || room.preempt_count == 0 {
+            room.preempt_count = reads::value(place, Site::POINT, room).unwrap_or(0);
+        }
+        return Object(room.preempt_count as usize).read::<u32>(0) & INTERRUPT_BITS != 0;
     }
     // The context lies on the stack, and interrupts have stacks of their own.
     let stack: usize = Task::current().0.read(field!("task_struct.stack"));

@@ -78,19 +78,21 @@ fn follow(read: &Read, site: Site, room: &mut Room) -> Option<()> {
     Some(())
 }
 
-#[inline(never)]
+#[inline(always)]
 fn store(read: &Read, value: u64, record: &mut Record) -> Option<()> {
-    *record.slot(read.slot) = match read.action {
-        action::NUMBER => value,
-        action::ERRNO => Some(value.wrapping_neg()).filter(|errno| *errno <= HIGHEST_ERRNO).unwrap_or(0),
-        _ => zerocopy::transmute!(append(read, value, record)?),
-    };
+    match read.action {
+        action::NUMBER => *record.slot(read.slot) = value,
+        action::ERRNO => {
+            *record.slot(read.slot) = Some(value.wrapping_neg()).filter(|errno| *errno <= HIGHEST_ERRNO).unwrap_or(0)
+        }
+        _ => append(read, value, record)?,
+    }
     record.head.unreadable &= !1_u32.wrapping_shl(read.slot.into());
     Some(())
 }
 
-#[inline(always)]
-fn append(read: &Read, value: u64, record: &mut Record) -> Option<Span> {
+#[inline(never)]
+fn append(read: &Read, value: u64, record: &mut Record) -> Option<()> {
     let (start, mut size, mut walk): (u16, u64, u8) = (record.head.used, read.size, 0);
     if read.length != NONE {
         record.is_readable(read.length).then_some(())?;
@@ -133,5 +135,7 @@ fn append(read: &Read, value: u64, record: &mut Record) -> Option<Span> {
         }
     }
     record.head.used = tail.used() as u16;
-    Some(Span { start, len: record.head.used.wrapping_sub(start), walk: walk.into() })
+    let span = Span { start, len: record.head.used.wrapping_sub(start), walk: walk.into() };
+    *record.slot(read.slot) = zerocopy::transmute!(span);
+    Some(())
 }

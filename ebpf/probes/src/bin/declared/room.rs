@@ -26,6 +26,8 @@ pub fn plan() -> &'static Plan {
 pub struct Room {
     /// Of the call's note.
     pub key: [u64; 3],
+    /// Its address, once that is known.
+    pub preempt_count: u64,
     /// What the last read has reached.
     pub value: u64,
     /// With the head of the record, this is what a note keeps.

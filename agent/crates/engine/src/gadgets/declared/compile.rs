@@ -112,6 +112,11 @@ impl Compiled {
     fn add(&mut self, probe: &Probe, scope: Scope<'_>, in_module: bool) -> Result<(), String> {
         let Signature { target, words, is_go, is_user, .. } = scope.signature;
         check_safety(probe, target, *is_user)?;
+        let is_argument = |path: &Path| matches!(path.root, Root::Named(_) | Root::Position(_));
+        // An interrupt is never handed a pointer into the process that it has stopped.
+        let serves_process: bool = probe
+            .sources()
+            .any(|source| source.paths.iter().all(|path| is_argument(path) && path.steps.first() == Some(&Step::User)));
         let mut planned = declared::Probe {
             words: *words,
             owner: NONE,
@@ -119,7 +124,7 @@ impl Compiled {
             since_key: NONE,
             at_return: probe.at_return.into(),
             is_go: (*is_go).into(),
-            may_interrupt: (!is_user).into(),
+            may_interrupt: (!is_user && !serves_process).into(),
             ..Default::default()
         };
         let earlier: Option<Signature> = self.add_since(probe, scope, &mut planned)?;
@@ -129,7 +134,6 @@ impl Compiled {
         }
         let slots: Vec<Slot> = self.add_fields(probe, scope, &mut planned)?;
 
-        let is_argument = |path: &Path| matches!(path.root, Root::Named(_) | Root::Position(_));
         let is_uprobe: bool = probe.hook.file().is_some();
         planned.noting = match () {
             () if !probe.at_return => noting::NEVER,
@@ -285,7 +289,11 @@ fn preemption(types: &Types) -> Option<Read> {
         let scope = Scope { types, signature: &signature, by_address: false };
         let place = scope.walk(&Path { root: Root::Task, steps, shift: 0, addend: 0 }).ok()?;
         let int = Width { bits: 32, is_signed: false };
-        Some(place.number(Some(int), int).ok()?.0)
+        let Read { word, register, user_from, offsets, steps, .. } = place.number(Some(int), int).ok()?.0;
+        // The last step is left to the probe, which can then remember the address.
+        let steps: u8 = steps.checked_sub(1)?;
+        let addend: u64 = i64::from(offsets[usize::from(steps)]).cast_unsigned();
+        Some(Read { word, register, user_from, offsets, steps, addend, last_bytes: 8, size: 4, ..Read::default() })
     };
     read(&["thread_info", "preempt_count"], None).or_else(|| {
         types.offset("task_struct.se.cfs_rq")?;

@@ -38,8 +38,17 @@ enum Keys {
     Flag(Key<class::Flag>),
     Text(Key<class::Text>),
     List(Key<class::List>),
-    Socket(Key<class::Group>, [(Key<class::Group>, End); 2]),
-    Address { group: Key<class::Group>, family: Key<class::Text>, end: End, path: Key<class::Text> },
+    Socket(Key<class::Group>, [Side; 2]),
+    Address(AddressKeys),
+}
+
+type Side = (Key<class::Group>, End);
+
+struct AddressKeys {
+    group: Key<class::Group>,
+    family: Key<class::Text>,
+    end: End,
+    path: Key<class::Text>,
 }
 
 #[derive(Clone, Copy)]
@@ -111,10 +120,8 @@ impl Decoder {
                 None => unreadable |= 1 << bit,
             }
         }
-        for (key, bits) in [(UNREADABLE, unreadable), (TRUNCATED, truncated)].into_iter().filter(|(_, bits)| *bits != 0)
-        {
-            let marked = slots.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 != 0);
-            event.list(key, marked.map(|(_, (slot, _))| &slot.name));
+        if unreadable | truncated != 0 {
+            write_marks(slots, [(UNREADABLE, unreadable), (TRUNCATED, truncated)], event);
         }
         Some(())
     }
@@ -170,70 +177,111 @@ impl Keys {
             }
             Form::Flags => Self::List(description.key(name)?),
             Form::Socket => Self::Socket(description.key(name)?, [side("src")?, side("dst")?]),
-            Form::Sockaddr => Self::Address {
+            Form::Sockaddr => Self::Address(AddressKeys {
                 group: description.key(name)?,
                 family: text("family")?,
                 end: end(name)?,
                 path: text("path")?,
-            },
+            }),
         })
     }
 }
 
+#[cold]
+fn write_marks(slots: &[(Slot, Keys)], marks: [(Key<class::List>, u32); 2], event: &mut Event<'_>) {
+    for (key, bits) in marks.into_iter().filter(|(_, bits)| *bits != 0) {
+        let marked = slots.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 != 0);
+        event.list(key, marked.map(|(_, (slot, _))| &slot.name));
+    }
+}
+
 /// Says whether the value was cut. `None` if it is unreadable, and then nothing is written.
+///
+/// Each form has a function of its own, since one that held them all would spill its registers for every field.
+#[inline(always)]
 fn write(slot: &Slot, keys: &Keys, body: Body<'_>, event: &mut Event<'_>) -> Option<bool> {
-    let (Fetch { form, width, names, .. }, number): (&Fetch, u64) = (&slot.fetch, body.number(slot.index)?);
-    let mask: u64 = u64::MAX >> (64 - width.bits);
-    match (keys, form) {
-        (Keys::Integer(key), _) if width.is_signed => event.put(*key, number.cast_signed()),
-        (Keys::Integer(key), _) => event.put(*key, number),
-        (Keys::Flag(key), _) => event.put(*key, number != 0),
-        (Keys::Text(key), Form::Hex) => event.put(*key, format!("{:#x}", number & mask)),
-        (Keys::Text(key), Form::Enum) => match names.iter().find(|(value, _)| (value ^ number) & mask == 0) {
-            Some((_, name)) => event.put(*key, name),
-            None if width.is_signed => event.put(*key, number.cast_signed().to_string()),
-            None => event.put(*key, number.to_string()),
-        },
-        (Keys::Text(key), _) => return write_text(slot, *key, body, event),
-        (Keys::List(key), _) => {
-            let set = || names.iter().filter(|(bits, _)| *bits != 0 && number & bits == *bits);
-            let unnamed: u64 = set().fold(number & mask, |rest, (bits, _)| rest & !bits);
-            event.list(*key, set().map(|(_, name)| name).chain(&(unnamed != 0).then(|| format!("{unnamed:#x}"))))
-        }
-        (Keys::Socket(group, sides), _) => {
-            let ends = Ends::read_from_bytes(body.span(slot.index)?.0).ok()?;
-            event.group(*group, |socket| {
-                for ((side, end), (words, port)) in
-                    sides.iter().zip([(ends.local, ends.local_port), (ends.remote, ends.remote_port)])
-                {
-                    socket.group(*side, |side| _ = side.put(end.0, address(words)).put(end.1, port));
-                }
-            })
-        }
-        (&Keys::Address { group, family, end, path }, _) => {
-            let (number, rest) = body.span(slot.index)?.0.split_first_chunk()?;
-            let port = || Some(u16::from_be_bytes(*rest.first_chunk()?));
-            let (name, inet): (String, Option<(IpAddr, u16)>) = match i32::from(u16::from_ne_bytes(*number)) {
-                libc::AF_INET => ("inet".into(), Some((IpAddr::from(*rest.get(2..)?.first_chunk::<4>()?), port()?))),
-                libc::AF_INET6 => ("inet6".into(), Some((IpAddr::from(*rest.get(6..)?.first_chunk::<16>()?), port()?))),
-                libc::AF_UNIX => ("unix".into(), None),
-                other => (other.to_string(), None),
-            };
-            event.group(group, |socket| {
-                socket.put(family, &name);
-                inet.map(|(address, port)| socket.put(end.0, address.to_canonical()).put(end.1, port));
-                // Without its length, what follows a path is someone else's memory.
-                match rest {
-                    _ if name != "unix" || slot.helper.is_none() => {}
-                    [0, abstract_name @ ..] => _ = socket.put(path, [b"@", abstract_name].concat()),
-                    _ => _ = socket.put(path, until_nul(rest)),
-                }
-            })
-        }
-    };
+    let (fetch, number): (&Fetch, u64) = (&slot.fetch, body.number(slot.index)?);
+    match keys {
+        Keys::Integer(key) if fetch.width.is_signed => _ = event.put(*key, number.cast_signed()),
+        Keys::Integer(key) => _ = event.put(*key, number),
+        Keys::Flag(key) => _ = event.put(*key, number != 0),
+        Keys::Text(key) if matches!(fetch.form, Form::Hex | Form::Enum) => write_named(fetch, *key, number, event),
+        Keys::Text(key) => return write_text(slot, *key, body, event),
+        Keys::List(key) => write_flags(fetch, *key, number, event),
+        Keys::Socket(group, sides) => write_socket(*group, sides, body.span(slot.index)?.0, event)?,
+        Keys::Address(keys) => write_address(keys, body.span(slot.index)?.0, slot.helper.is_some(), event)?,
+    }
     Some(false)
 }
 
+fn mask(fetch: &Fetch) -> u64 {
+    u64::MAX >> (64 - fetch.width.bits)
+}
+
+/// `format!` would cost a tenth of the whole event.
+fn hex(number: u64, room: &mut [u8; 18]) -> &[u8] {
+    let start: usize = (number | 1).leading_zeros() as usize / 4;
+    room[start..start + 2].copy_from_slice(b"0x");
+    for (place, digit) in room[start + 2..].iter_mut().rev().enumerate() {
+        *digit = b"0123456789abcdef"[(number >> (4 * place)) as usize % 16];
+    }
+    &room[start..]
+}
+
+#[inline(never)]
+fn write_named(fetch: &Fetch, key: Key<class::Text>, number: u64, event: &mut Event<'_>) {
+    match fetch.names.iter().find(|(value, _)| (value ^ number) & mask(fetch) == 0) {
+        _ if fetch.form == Form::Hex => event.put(key, hex(number & mask(fetch), &mut [0; 18])),
+        Some((_, name)) => event.put(key, name),
+        None if fetch.width.is_signed => event.put(key, number.cast_signed().to_string()),
+        None => event.put(key, number.to_string()),
+    };
+}
+
+#[inline(never)]
+fn write_flags(fetch: &Fetch, key: Key<class::List>, number: u64, event: &mut Event<'_>) {
+    let set = || fetch.names.iter().filter(|(bits, _)| *bits != 0 && number & bits == *bits);
+    let (unnamed, mut room): (u64, [u8; 18]) =
+        (set().fold(number & mask(fetch), |rest, (bits, _)| rest & !bits), [0; 18]);
+    let unnamed: Option<&[u8]> = if unnamed == 0 { None } else { Some(hex(unnamed, &mut room)) };
+    event.list(key, set().map(|(_, name)| name.as_bytes()).chain(unnamed));
+}
+
+#[inline(never)]
+fn write_socket(group: Key<class::Group>, sides: &[Side; 2], bytes: &[u8], event: &mut Event<'_>) -> Option<()> {
+    let Ends { local, local_port, remote, remote_port, .. } = Ends::read_from_bytes(bytes).ok()?;
+    event.group(group, |socket| {
+        for ((side, end), (words, port)) in sides.iter().zip([(local, local_port), (remote, remote_port)]) {
+            socket.group(*side, |side| _ = side.put(end.0, address(words)).put(end.1, port));
+        }
+    });
+    Some(())
+}
+
+#[inline(never)]
+fn write_address(keys: &AddressKeys, bytes: &[u8], has_length: bool, event: &mut Event<'_>) -> Option<()> {
+    let (number, rest) = bytes.split_first_chunk()?;
+    let port = || Some(u16::from_be_bytes(*rest.first_chunk()?));
+    let (name, inet): (String, Option<(IpAddr, u16)>) = match i32::from(u16::from_ne_bytes(*number)) {
+        libc::AF_INET => ("inet".into(), Some((IpAddr::from(*rest.get(2..)?.first_chunk::<4>()?), port()?))),
+        libc::AF_INET6 => ("inet6".into(), Some((IpAddr::from(*rest.get(6..)?.first_chunk::<16>()?), port()?))),
+        libc::AF_UNIX => ("unix".into(), None),
+        other => (other.to_string(), None),
+    };
+    event.group(keys.group, |socket| {
+        socket.put(keys.family, &name);
+        inet.map(|(address, port)| socket.put(keys.end.0, address.to_canonical()).put(keys.end.1, port));
+        // Without its length, what follows a path is someone else's memory.
+        match rest {
+            _ if name != "unix" || !has_length => {}
+            [0, abstract_name @ ..] => _ = socket.put(keys.path, [b"@", abstract_name].concat()),
+            _ => _ = socket.put(keys.path, until_nul(rest)),
+        }
+    });
+    Some(())
+}
+
+#[inline(never)]
 fn write_text(slot: &Slot, key: Key<class::Text>, body: Body<'_>, event: &mut Event<'_>) -> Option<bool> {
     let Fetch { form, read, limit, .. } = &slot.fetch;
     if !matches!(read.action, action::STRING | action::BYTES) {
@@ -270,4 +318,18 @@ pub fn of_any_gadget(mut layouts: Vec<Layout>, record: &[u8]) -> String {
     let gadget = Gadget::outlined(Outline { name: "any".into(), fields, ..Outline::default() });
     let decoder: Option<Decoder> = gadget.ok().and_then(|gadget| Decoder::new(gadget, layouts));
     decoder.map_or(String::new(), |decoder| Event::json(|event| _ = decoder.decode(record, event)))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded_cases())]
+        #[test]
+        fn hexadecimal_is_as_rust_formats_it(bits: u64, shift in 0..=64_u32) {
+            let number = bits.checked_shr(shift).unwrap_or(0);
+            prop_assert_eq!(super::hex(number, &mut [0; 18]).to_vec(), format!("{number:#x}").into_bytes());
+        }
+    }
 }
