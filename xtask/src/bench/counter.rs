@@ -7,6 +7,9 @@ use crate::guest::{Kernel, LoneGuest, Processor, programs};
 use crate::shell::quote;
 
 const JOB: &str = "/opt/bench/job";
+/// Now and then a run takes 34 or 68 million instructions more, with or without a tracer. Up to this many, that would mislead.
+const SHORT_RUN: f64 = 3e9;
+const REPEATS: usize = 2;
 
 /// An operation of `workload bench`, or a program's path, repeated by a process that tracers select or by one that they do not.
 #[derive(Clone, Copy)]
@@ -35,12 +38,23 @@ impl Counter {
         // Random layouts would vary what an exec costs.
         counter.guest.sh("mkdir /sys/fs/cgroup/{selected,other}; sysctl kernel.randomize_va_space=0")?;
         // Fills the caches, which the first measurement would otherwise pay for.
-        counter.measure("", 0, "-", &[Work { selected: true, operation: "exec", count: 10 }])?;
+        counter.measure_once("", 0, "-", &[Work { selected: true, operation: "exec", count: 10 }])?;
         Ok(counter)
     }
 
     /// Runs each of `works` under `copies` of the command `tracer`. Lines that match `pattern` are counted.
     pub fn measure(&self, tracer: &str, copies: u32, pattern: &str, works: &[Work]) -> Result<Measurement> {
+        let mut least: Measurement = self.measure_once(tracer, copies, pattern, works)?;
+        let is_short: bool = least.costs.iter().zip(works).all(|(cost, work)| cost * f64::from(work.count) < SHORT_RUN);
+        for _ in 0..if is_short { REPEATS } else { 0 } {
+            let again: Measurement = self.measure_once(tracer, copies, pattern, works)?;
+            least.costs.iter_mut().zip(again.costs).for_each(|(least, cost)| *least = least.min(cost));
+            least.lines = least.lines.min(again.lines);
+        }
+        Ok(least)
+    }
+
+    pub fn measure_once(&self, tracer: &str, copies: u32, pattern: &str, works: &[Work]) -> Result<Measurement> {
         let mut line = format!("/usr/local/sbin/count-instructions {} {copies} {}", quote(tracer), quote(pattern));
         for Work { selected, operation, count } in works {
             line += &format!(" '{} {operation} {count}'", if *selected { "selected" } else { "other" });

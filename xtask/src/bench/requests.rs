@@ -21,10 +21,11 @@ pub fn run(counter: &Counter, targets: &mut Targets) -> Result<()> {
     for (name, url) in [("plain", "http://127.0.0.1:8080"), ("TLS", "https://127.0.0.1:8443")] {
         let script: String = format!("LD_LIBRARY_PATH=/tmp exec h2load --h1 -n {REQUESTS} -c 4 {url}/status/200/1");
         let job: [Work; 1] = [Work { selected: false, count: REQUESTS, ..counter.job(&script)? }];
-        // The first run fills the caches.
-        counter.measure("", 0, "-", &job)?;
+        // These runs also fill the caches.
+        let alone: f64 = counter.measure("", 0, "-", &job)?.costs[0];
         let served = || counter.number(&format!("sed -n 's/^usage_usec //p' {SELECTED}/cpu.stat"));
-        let (before, alone) = (served()?, counter.measure("", 0, "-", &job)?.costs[0]);
+        let before: f64 = served()?;
+        counter.measure_once("", 0, "-", &job)?;
         let serving: f64 = 1000.0 * (served()? - before) / f64::from(REQUESTS);
         let traced = counter.measure(&tracer, 1, "/status/200/1", &job)?;
         ensure!(traced.lines == REQUESTS, "{} of {REQUESTS} requests were reported", traced.lines);
