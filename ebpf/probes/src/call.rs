@@ -36,6 +36,17 @@ pub mod register {
     pub const POPPED_BYTES: u64 = 0;
 }
 
+/// Every uprobe must call this in its outermost function.
+///
+/// From Linux 6.13 on, amd64 gives each program one stack for each CPU, although a uprobe's can be preempted by another run
+/// of itself. That overwrites its pointers and crashes the kernel. A program with a tail call stays on the task's stack,
+/// even if the call is never reached.
+#[inline(always)]
+pub fn keep_own_stack() {
+    // SAFETY: the call is always skipped, as the verifier sees too.
+    unsafe { core::arch::asm!("{0} = 0", "if {0} == 0 goto +1", "call 12", out(reg) _, options(nostack)) };
+}
+
 /// What the kernel hands to a program.
 #[derive(Clone, Copy)]
 #[repr(transparent)]

@@ -86,6 +86,7 @@ macro_rules! on_entry {
     ($($name:ident: |$argument:ident| $body:expr,)*) => {$(
         #[uprobe]
         fn $name(context: ProbeContext) {
+            tracelet_probes::call::keep_own_stack();
             if select::current_cgroup().is_some() {
                 let call = Call::of_kprobe(Context::of(context.as_ptr()), 0);
                 let $argument = |index: usize| -> u64 { call.arg(index) };
@@ -109,6 +110,7 @@ on_entry! {
 
 #[uretprobe]
 fn allocated(context: RetProbeContext) {
+    tracelet_probes::call::keep_own_stack();
     // SAFETY: only this thread uses its entry.
     let Some(asking) = ASKING.get_ptr_mut(&thread()).map(|it| unsafe { &mut *it }).filter(|it| it.depth > 0) else {
         return;

@@ -48,6 +48,9 @@ macro_rules! programs {
             #[cfg_attr(not(feature = "portable"), unsafe(link_section = $direct))]
             #[cfg_attr(feature = "portable", unsafe(link_section = $portable))]
             extern "C" fn program(context: Context) -> i32 {
+                if Site::$site.is_user() {
+                    tracelet_probes::call::keep_own_stack();
+                }
                 run(context, $index, Site::$site);
                 0
             }

@@ -297,6 +297,7 @@ macro_rules! uprobes {
     ($($name:ident: |$origin:pat_param, $call:ident| $body:expr,)*) => {$(
         #[uprobe]
         fn $name(context: ProbeContext) {
+            tracelet_probes::call::keep_own_stack();
             if let Some($origin) = select::current_cgroup() {
                 let $call = Call::of_kprobe(Context::of(context.as_ptr()), 0);
                 $body;
