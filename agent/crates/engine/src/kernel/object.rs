@@ -115,6 +115,28 @@ mod tests {
         found.into_iter().map(|one| one.section).collect()
     }
 
+    /// Without one, a uprobe can crash a preemptible kernel. `keep_own_stack` in the probes says why.
+    #[test]
+    fn every_uprobe_has_a_tail_call() {
+        const TAIL_CALL: [u8; 8] = [0x85, 0, 0, 0, 12, 0, 0, 0];
+        let mut uprobes: usize = 0;
+        for entry in std::fs::read_dir(env!("OUT_DIR")).unwrap() {
+            let object = std::fs::read(entry.unwrap().path()).unwrap();
+            for elf in [Build::Direct, Build::Portable].map(|build| build.within(&object).unwrap().to_vec()) {
+                let file = parse(&elf).unwrap();
+                for symbol in file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text) {
+                    let section = file.section_by_index(symbol.section_index().unwrap()).unwrap();
+                    if ["uprobe", "uretprobe"].iter().any(|kind| section.name().unwrap().starts_with(kind)) {
+                        let code = section.data_range(symbol.address(), symbol.size()).unwrap().unwrap();
+                        assert!(code.chunks(8).any(|instruction| instruction == TAIL_CALL), "{:?}", symbol.name());
+                        uprobes += 1;
+                    }
+                }
+            }
+        }
+        assert!(uprobes > 40, "{uprobes}");
+    }
+
     #[test]
     fn an_exit_probe_is_one_program_in_the_direct_build_and_two_in_the_portable_one() {
         let object = crate::probe_object!("opensnoop");
