@@ -23,6 +23,7 @@ pub mod prefilter;
 mod runtime_setup;
 pub mod seat;
 pub mod select;
+pub mod signal;
 pub mod slots;
 pub mod stack;
 pub mod summary;

@@ -4,7 +4,7 @@ use aya_ebpf::helpers::generated;
 use tracelet_records::Process;
 
 use crate::iterator::IteratorMeta;
-use crate::{Object, field, type_size};
+use crate::{Object, field, optional_field, type_size};
 
 #[derive(Clone, Copy)]
 pub struct Task(pub Object);
@@ -105,6 +105,25 @@ impl Task {
     #[inline(always)]
     pub fn memory(self) -> Object {
         self.0.follow(field!("task_struct.mm"))
+    }
+
+    /// Its mapped files, anonymous memory and shared memory.
+    #[inline(always)]
+    pub fn resident_pages(self) -> u64 {
+        // Linux 6.2 made per-CPU counters of what were plain numbers.
+        let (first, stride): (u32, u32) = match optional_field!("mm_rss_stat.count") {
+            Some(first) => (first, size_of::<i64>() as u32),
+            None => (field!("percpu_counter.count"), type_size!("percpu_counter")),
+        };
+        let counters: Object = self.0.read_pointer(field!("task_struct.mm")).at(field!("mm_struct.rss_stat")).at(first);
+        let pages = |index: u32| counters.read::<i64>(index * stride).max(0) as u64;
+        pages(0) + pages(1) + pages(3)
+    }
+
+    /// Overlayfs and others act with borrowed credentials, which say nothing of what a pod needs.
+    #[inline(always)]
+    pub fn has_credentials(self, credentials: Object) -> bool {
+        credentials == self.0.follow(field!("task_struct.real_cred"))
     }
 
     /// The `struct file` of the program that it runs, for [`Object::read`].

@@ -34,8 +34,7 @@ fn cap_checked(call: Call) {
         origin = interested;
     }
     let (task, credentials) = (Task::current(), Object(call.arg(0)));
-    // Overlayfs and others act with borrowed credentials, which say nothing of what the pod needs.
-    if credentials != task.0.follow(field!("task_struct.real_cred")) {
+    if !task.has_credentials(credentials) {
         return;
     }
     let (mount_namespace, capability): (u64, i32) = (task.mount_namespace_id(), call.arg(2));

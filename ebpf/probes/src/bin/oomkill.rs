@@ -8,10 +8,7 @@ use aya_ebpf::maps::LruHashMap;
 use tracelet_probes::records::Process;
 use tracelet_probes::records::system::{OomKill, OomSettings, OomVictim, STRANGER};
 use tracelet_probes::stack::Level;
-use tracelet_probes::{Call, Object, Task, entry, field, optional_field, seat_settings, select, stacks, type_size};
-
-/// The counters of mapped files, of anonymous memory and of shared memory.
-const RESIDENT: [u32; 3] = [0, 1, 3];
+use tracelet_probes::{Call, Object, Task, entry, field, seat_settings, select, stacks};
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -67,7 +64,7 @@ fn report(call: Call, victim: Task, choice: Choice) {
     let (header, known): (_, Process) = (origin.header(victim).with_stack(stack), trigger.process());
     let mut record = OomVictim {
         kill: OomKill { header, victim: victim.process(), trigger: STRANGER, pages: choice.pages },
-        resident_pages: resident_pages(victim.0.read_pointer(field!("task_struct.mm"))),
+        resident_pages: victim.resident_pages(),
         was_chosen: (choice.pid == victim.pid().into()).into(),
     };
     origin.each(|seat| {
@@ -75,16 +72,4 @@ fn report(call: Call, victim: Task, choice: Choice) {
         record.kill.trigger = if is_shown { known } else { STRANGER };
         seat.submit(&record);
     });
-}
-
-#[inline(always)]
-fn resident_pages(memory: Object) -> u64 {
-    // Linux 6.2 made per-CPU counters of what were plain numbers.
-    let (first, stride): (u32, u32) = match optional_field!("mm_rss_stat.count") {
-        Some(first) => (first, size_of::<i64>() as u32),
-        None => (field!("percpu_counter.count"), type_size!("percpu_counter")),
-    };
-    let counters: Object = memory.at(field!("mm_struct.rss_stat")).at(first);
-    let pages = |index: u32| counters.read::<i64>(index * stride).max(0) as u64;
-    pages(RESIDENT[0]) + pages(RESIDENT[1]) + pages(RESIDENT[2])
 }

@@ -5,16 +5,9 @@
 
 use tracelet_probes::records::system::{STRANGER, Signal, SignalChoice, signal_route as route};
 use tracelet_probes::select::{self, Origin};
+use tracelet_probes::signal::Raised;
 use tracelet_probes::stack::Level;
-use tracelet_probes::{Call, Object, Task, exit, field, prefilters, seat_settings, stacks, syscall, tracepoint};
-
-/// In the place of a pointer to the signal's information: the kernel is the sender.
-const SEND_SIG_PRIV: usize = 1;
-const SI_TIMER: i32 = -2;
-const SI_ASYNCIO: i32 = -4;
-const SI_SIGIO: i32 = -5;
-const SIGCHLD: i32 = 17;
-const TRACE_SIGNAL_OVERFLOW_FAIL: i32 = 3;
+use tracelet_probes::{Call, Task, exit, field, prefilters, seat_settings, stacks, syscall, tracepoint};
 
 #[repr(C)]
 struct Received {
@@ -26,18 +19,9 @@ seat_settings!(SignalChoice);
 prefilters!();
 stacks!();
 
-// TP_PROTO(int sig, struct kernel_siginfo *info, struct task_struct *task, int group, int result)
 #[tracepoint]
 fn signal_raised(call: Call) {
-    // A full queue fails the syscall, which reports it.
-    if call.arg::<i32>(4) == TRACE_SIGNAL_OVERFLOW_FAIL {
-        return;
-    }
-    let (signal, info, target) = (call.arg(0), Object(call.arg(1)), Task(Object(call.arg(2))));
-    let code: i32 = info.read(field!("kernel_siginfo.si_code"));
-    // Timers and I/O raise signals from interrupts, where the current task is a bystander.
-    let by_kernel =
-        info.0 == SEND_SIG_PRIV || matches!(code, SI_TIMER | SI_ASYNCIO | SI_SIGIO) || (code > 0 && signal != SIGCHLD);
+    let Some(Raised { signal, info, target, by_kernel }) = Raised::of(call) else { return };
     let (selected, sender, route) = if by_kernel {
         (select::task(target), target, route::KERNEL)
     } else {
