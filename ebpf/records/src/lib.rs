@@ -3,6 +3,7 @@
 //! Every type here is `repr(C)` without padding, which the `zerocopy` derives enforce.
 #![no_std]
 
+pub mod blackbox;
 pub mod capture;
 pub mod cgroups;
 pub mod declared;
