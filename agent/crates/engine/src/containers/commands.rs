@@ -3,6 +3,8 @@
 use serde::Deserialize;
 use tracelet_records::lineage::COMMAND_BYTES;
 
+use super::life::Plan;
+
 /// Why the kubelet runs a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -64,14 +66,15 @@ fn file_name(path: &[u8]) -> Option<&[u8]> {
     path.rsplit(|&byte| byte == b'/').next()
 }
 
-/// The part of a container's spec that has commands for the kubelet.
+/// The part of a container's spec that says what the kubelet does to it.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct ContainerSpec {
     name: String,
-    liveness_probe: Action,
-    readiness_probe: Action,
-    startup_probe: Action,
+    image: String,
+    liveness_probe: Option<Action>,
+    readiness_probe: Option<Action>,
+    startup_probe: Option<Action>,
     lifecycle: Lifecycle,
 }
 
@@ -95,10 +98,22 @@ struct Exec {
 }
 
 impl ContainerSpec {
+    pub fn plan(&self, is_sidecar: bool) -> Plan {
+        let fatal_probes: Option<&str> = match (&self.liveness_probe, &self.startup_probe) {
+            (Some(_), Some(_)) => Some("liveness or startup probe"),
+            (Some(_), None) => Some("liveness probe"),
+            (None, startup) => startup.as_ref().map(|_| "startup probe"),
+        };
+        Plan { name: self.name.clone(), image: self.image.clone(), replaced_at: None, is_sidecar, fatal_probes }
+    }
+
     pub fn into_commands(self) -> impl Iterator<Item = PodCommand> {
-        let probes = [self.liveness_probe, self.readiness_probe, self.startup_probe].map(|it| (Purpose::Probe, it));
+        let probes = [self.liveness_probe, self.readiness_probe, self.startup_probe]
+            .into_iter()
+            .flatten()
+            .map(|it| (Purpose::Probe, it));
         let hooks = [self.lifecycle.post_start, self.lifecycle.pre_stop].map(|it| (Purpose::Hook, it));
-        let actions = probes.into_iter().chain(hooks).filter(|(_, action)| !action.exec.command.is_empty());
+        let actions = probes.chain(hooks).filter(|(_, action)| !action.exec.command.is_empty());
         actions.map(move |(purpose, action)| PodCommand::new(&self.name, purpose, action.exec.command))
     }
 }

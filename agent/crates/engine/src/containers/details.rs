@@ -1,4 +1,4 @@
-//! What the index knows beside the census, and only a Trace with `host` or `ancestry` asks for.
+//! What the index knows beside the census, and only `host`, `ancestry` and the black box ask for.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use tracelet_core::containers::{Container, Occupant, Pod};
 
 use super::commands::PodCommand;
+use super::life::Life;
 use super::{Census, CgroupId};
 
 /// It is brought up to date before each census is published.
@@ -19,9 +20,14 @@ pub(crate) struct Known {
     /// The node's own cgroups, each as if it were a container.
     pub host: FxHashMap<CgroupId, Occupant>,
     /// By pod uid.
-    pub commands: FxHashMap<String, Arc<[PodCommand]>>,
+    pub pods: FxHashMap<String, PodDetails>,
     /// Whether a cgroup in `host` has ended since the last census, which does not show that.
     pub has_news: bool,
+}
+
+pub(crate) struct PodDetails {
+    pub commands: Arc<[PodCommand]>,
+    pub life: Arc<Life>,
 }
 
 impl Known {
@@ -45,15 +51,15 @@ impl Known {
         }
     }
 
-    pub fn follow(&mut self, census: &Census, commands_of: impl Fn(&str) -> Option<Arc<[PodCommand]>>) {
+    pub fn follow(&mut self, census: &Census, details_of: impl Fn(&str) -> Option<PodDetails>) {
         self.host.retain(|id, _| census.cgroups.contains_key(id));
-        let commands = |occupant: &Occupant| match occupant {
+        let details = |occupant: &Occupant| match occupant {
             Occupant::Container { container, .. } => {
-                commands_of(&container.pod.uid).map(|commands| (container.pod.uid.clone(), commands))
+                details_of(&container.pod.uid).map(|details| (container.pod.uid.clone(), details))
             }
             _ => None,
         };
-        self.commands = census.cgroups.values().filter_map(commands).collect();
+        self.pods = census.cgroups.values().filter_map(details).collect();
     }
 }
 

@@ -11,10 +11,11 @@ use tracelet_core::containers::{Owner, Pod};
 
 use super::CgroupId;
 use super::cgroup_path::Claim;
-use super::commands::PodCommand;
 use super::cri::{ContainerInfo, Listing, Sandbox};
+use super::details::PodDetails;
 use super::owners::{Lookup, LookupState};
 use super::pods::PodRecord;
+use crate::kernel::clock;
 
 /// How long the API server may lag before a pod is named without it.
 pub const API_PATIENCE: Duration = Duration::from_secs(10);
@@ -56,6 +57,15 @@ struct KnownPod {
     record: PodRecord,
     lookup: Option<Lookup>,
     deleted: Option<Duration>,
+}
+
+impl KnownPod {
+    /// One that is deleted with no grace period never shows a deletion timestamp.
+    fn note_deletion(&mut self) {
+        if self.deleted.is_some() {
+            Arc::make_mut(&mut self.record.life).leaving_since.get_or_insert_with(clock::since_boot);
+        }
+    }
 }
 
 struct Chain {
@@ -112,6 +122,7 @@ impl Directory {
                 for record in records {
                     self.remember(record, None, now);
                 }
+                self.pods.values_mut().for_each(KnownPod::note_deletion);
             }
             Update::Pod(record) => self.remember(record, None, now),
             Update::PodDeleted(record) => self.remember(record, Some(now), now),
@@ -123,7 +134,10 @@ impl Directory {
         }
     }
 
-    fn remember(&mut self, record: PodRecord, deleted: Option<Duration>, now: Duration) {
+    fn remember(&mut self, mut record: PodRecord, deleted: Option<Duration>, now: Duration) {
+        if let Some(earlier) = self.pods.get(&record.pod.uid) {
+            Arc::make_mut(&mut record.life).follow(&earlier.record.life, clock::since_boot());
+        }
         // A mirror pod's owner is its node, which has none.
         let lookup = record
             .pod
@@ -145,7 +159,9 @@ impl Directory {
                 chain.fetch = Fetch::Due(now);
             }
         }
-        self.pods.insert(record.pod.uid.clone(), KnownPod { record, lookup, deleted });
+        let mut known = KnownPod { record, lookup, deleted };
+        known.note_deletion();
+        self.pods.insert(known.record.pod.uid.clone(), known);
     }
 
     /// Offers each due lookup to `send`, which says whether it was taken.
@@ -210,9 +226,9 @@ impl Directory {
         containers.iter().find(|(id, _)| *id == claim.container_id).map(|(_, info)| info)
     }
 
-    /// `None` for a pod without any.
-    pub fn commands(&self, pod_uid: &str) -> Option<Arc<[PodCommand]>> {
-        self.known_pod(pod_uid).map(|pod| &pod.record.commands).filter(|commands| !commands.is_empty()).cloned()
+    pub fn details(&self, pod_uid: &str) -> Option<PodDetails> {
+        let PodRecord { commands, life, .. } = &self.known_pod(pod_uid)?.record;
+        Some(PodDetails { commands: Arc::clone(commands), life: Arc::clone(life) })
     }
 
     /// Neither source knows the pod, although the runtime was asked after `cgroup` was made.

@@ -289,7 +289,7 @@ impl Indexer {
     fn publish(&mut self) {
         let census = self.table.census(&mut self.directory, self.now);
         let mut details = self.details.0.write();
-        details.follow(&census, |pod_uid| self.directory.commands(pod_uid));
+        details.follow(&census, |pod_uid| self.directory.details(pod_uid));
         let has_news: bool = std::mem::take(&mut details.has_news);
         drop(details);
         let has_changed: bool = self.census.send_if_modified(|published| {

@@ -14,6 +14,7 @@ mod details;
 mod directory;
 mod discovery;
 mod index;
+pub(crate) mod life;
 mod owners;
 mod pods;
 

@@ -1,4 +1,4 @@
-//! Watches this node's pods, and decodes only what names and selects them.
+//! Watches this node's pods, and decodes only what names them, selects them and tells how they end.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::api::ObjectMeta;
 use kube::runtime::watcher;
 use kube::runtime::watcher::Event;
@@ -18,7 +19,9 @@ use tracelet_core::containers::Pod;
 use super::commands::{ContainerSpec, PodCommand};
 use super::cri::ContainerInfo;
 use super::directory::Update;
+use super::life::{End, Life};
 use super::owners;
+use crate::kernel::clock;
 
 /// On a mirror pod: the UID under which the kubelet runs the static pod.
 const MIRROR_OF: &str = "kubernetes.io/config.mirror";
@@ -31,6 +34,7 @@ pub struct PodRecord {
     /// By container id: a second source, for containers that the runtime has forgotten.
     pub containers: Vec<(String, ContainerInfo)>,
     pub commands: Arc<[PodCommand]>,
+    pub life: Arc<Life>,
 }
 
 /// Reports pods until the index is gone. If the API server is away, it waits for it.
@@ -77,6 +81,7 @@ fn slim_metadata<'de, D: serde::Deserializer<'de>>(input: D) -> Result<ObjectMet
         namespace: Option<String>,
         name: Option<String>,
         resource_version: Option<String>,
+        deletion_timestamp: Option<Time>,
         labels: Option<BTreeMap<String, String>>,
         annotations: Option<Annotations>,
         owner_references: Option<Vec<owners::OwnerReference>>,
@@ -93,6 +98,7 @@ fn slim_metadata<'de, D: serde::Deserializer<'de>>(input: D) -> Result<ObjectMet
         namespace: slim.namespace,
         name: slim.name,
         resource_version: slim.resource_version,
+        deletion_timestamp: slim.deletion_timestamp,
         labels: slim.labels,
         annotations: mirror_of.map(|uid| [(MIRROR_OF.to_owned(), uid)].into()),
         owner_references: slim.owner_references,
@@ -105,6 +111,7 @@ fn slim_metadata<'de, D: serde::Deserializer<'de>>(input: D) -> Result<ObjectMet
 struct Spec {
     node_name: String,
     host_network: bool,
+    restart_policy: String,
     init_containers: Vec<ContainerSpec>,
     containers: Vec<ContainerSpec>,
 }
@@ -112,6 +119,7 @@ struct Spec {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
+    reason: String,
     #[serde(rename = "hostIP")]
     host_ip: String,
     #[serde(rename = "podIPs")]
@@ -136,20 +144,46 @@ struct ContainerStatus {
     image_id: String,
     #[serde(rename = "containerID")]
     container_id: String,
-    last_state: LastState,
+    state: State,
+    last_state: State,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct LastState {
+struct State {
     terminated: Terminated,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Terminated {
     #[serde(rename = "containerID")]
     container_id: String,
+    exit_code: i32,
+    reason: String,
+}
+
+impl Terminated {
+    /// `None` for a container in another state.
+    fn end(&self) -> Option<End> {
+        let (_, id) = self.container_id.split_once("://")?;
+        Some(End { container_id: id.into(), exit_code: self.exit_code, reason: self.reason.clone() })
+    }
+}
+
+fn life(metadata: &ObjectMeta, spec: &Spec, status: &Status) -> Life {
+    let is_done = |status: &ContainerStatus| {
+        status.state.terminated.end().is_some_and(|end| spec.restart_policy == "Never" || end.exit_code == 0)
+    };
+    let statuses = status.init_container_statuses.iter().chain(&status.container_statuses);
+    let sidecars = spec.init_containers.iter().map(|container| container.plan(true));
+    Life {
+        leaving_since: metadata.deletion_timestamp.as_ref().map(|_| clock::since_boot()),
+        reason: status.reason.clone(),
+        is_finished: spec.restart_policy != "Always" && status.container_statuses.iter().all(is_done),
+        containers: sidecars.chain(spec.containers.iter().map(|container| container.plan(false))).collect(),
+        ends: statuses.flat_map(|it| [&it.state, &it.last_state]).filter_map(|state| state.terminated.end()).collect(),
+    }
 }
 
 impl From<SlimPod> for PodRecord {
@@ -166,6 +200,7 @@ impl From<SlimPod> for PodRecord {
             }
         }
         Self {
+            life: Arc::new(life(&metadata, &spec, &status)),
             pod: Pod {
                 owners: owners::nearest(&metadata).into_iter().collect(),
                 uid: metadata.uid.unwrap_or_default(),

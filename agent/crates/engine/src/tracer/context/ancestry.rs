@@ -110,7 +110,8 @@ impl Ancestry {
         if root.is_init != 0 || is_first() {
             return Some("entrypoint");
         }
-        let Some(declared) = self.details.0.read().commands.get(&container.pod.uid).cloned() else {
+        let of_pod = self.details.0.read().pods.get(&container.pod.uid).map(|pod| Arc::clone(&pod.commands));
+        let Some(declared) = of_pod.filter(|commands| !commands.is_empty()) else {
             return Some("exec");
         };
         let purpose = |started: Started<'_>| {
