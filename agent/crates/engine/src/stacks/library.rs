@@ -13,6 +13,7 @@ use tracelet_core::containers::Container;
 use tracelet_records::stack::Rule;
 
 use super::python::Runtime;
+use super::remains::Remains;
 use super::resolver::IDLE;
 use crate::symbols::files;
 use crate::symbols::module::{Module, Place};
@@ -81,6 +82,8 @@ pub struct Library {
     files: HashMap<FileKey, (Rc<KnownFile>, Instant)>,
     /// The processes through which a file could not be opened in the last second or so.
     unopened: HashSet<(FileKey, u32)>,
+    /// By container id.
+    pub remains: HashMap<String, Remains>,
 }
 
 impl Library {
@@ -100,8 +103,12 @@ impl Library {
             return None;
         }
         let taken: usize = self.files.values().flat_map(|(file, _)| &file.module).map(Module::bytes).sum();
-        let Some((file, root)) = (taken + TABLE_BYTES <= TABLES_BYTES).then(|| find(container, pid, mapping)).flatten()
-        else {
+        let in_remains = || {
+            let root: PathBuf = self.remains.get(&container.id)?.root()?;
+            Some((files::within(&root, &mapping.path, Some(mapping.inode))?, Some(root)))
+        };
+        let search = || find(container, pid, mapping).or_else(in_remains);
+        let Some((file, root)) = (taken + TABLE_BYTES <= TABLES_BYTES).then(search).flatten() else {
             self.unopened.insert(attempt);
             return None;
         };
@@ -119,6 +126,7 @@ impl Library {
 
     pub fn close_files_of(&mut self, container_id: &str) {
         self.files.retain(|key, _| key.container != container_id);
+        self.remains.remove(container_id);
     }
 
     pub fn forget_idle(&mut self, now: Instant) {

@@ -7,6 +7,7 @@ mod library;
 mod process;
 mod programs;
 pub(crate) mod python;
+mod remains;
 mod resolver;
 mod snapshots;
 mod teacher;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 pub use by_id::{ById, NAMED_BYTES};
 pub use programs::Programs;
 use resolver::Resolver;
+use rustc_hash::FxHashSet;
 use snapshots::{Snapshot, Snapshots};
 use teacher::Teacher;
 use tracelet_core::containers::Container;
@@ -26,6 +28,7 @@ use tracelet_records::stack::{Image, PythonFrame, REGISTER_WORDS, Stack};
 
 use crate::containers::CgroupId;
 use crate::kernel::{Cpus, Probe, maps};
+use crate::symbols::process::Mapping;
 use crate::symbols::{Helper, KernelSymbols, UNKNOWN, addresses};
 
 /// The most that a [`Namer`] holds: the symbols of the kernel and of files, the processes, and the snapshots.
@@ -143,6 +146,17 @@ impl Namer {
         self.helper.tell(move |resolver| resolver.meet(&container));
     }
 
+    /// Notes where the container's code lies, for a stack that is named only after the container's end.
+    pub fn remember(&self, container: &Arc<Container>) {
+        let container: Arc<Container> = Arc::clone(container);
+        self.helper.tell(move |resolver| resolver.remember(&container));
+    }
+
+    /// Lets go of that for all containers but these.
+    pub fn remember_only(&self, container_ids: FxHashSet<String>) {
+        self.helper.tell(move |resolver| resolver.remember_only(&container_ids));
+    }
+
     /// An open file would keep the container's volumes in use.
     pub fn close_files_of(&self, container_id: &str) {
         let container_id: String = container_id.into();
@@ -152,6 +166,12 @@ impl Namer {
 }
 
 impl Request {
+    /// The probe itself has noted where the program lies.
+    fn program_mapping(&self) -> Option<Mapping> {
+        let Image { code_start, code_end, program_inode: inode, .. } = self.image;
+        Some(Mapping { addresses: code_start..code_end, offset: None, inode, path: self.program.as_deref()?.into() })
+    }
+
     /// For a thread that is blocked, and had these registers as it entered the kernel.
     pub fn of_blocked(
         container: &Arc<Container>,

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use tracelet_core::containers::Container;
 use tracelet_records::stack::{Image, Rule};
 
-use super::Request;
 use super::library::{KnownFile, Library, unnamed};
 use super::python::{Python, Runtime};
 use crate::symbols::perf_map::{self, PerfMap};
@@ -25,7 +24,7 @@ pub struct Process {
     pub image: Image,
     /// In order of address, each with its file once that is known.
     mappings: Vec<(Mapping, Weak<KnownFile>)>,
-    /// False if it had ended before they could be read, so that only its program is known.
+    /// False if it had ended before they could be read, so that some may be missing.
     pub has_all_mappings: bool,
     read: Instant,
     pause: Duration,
@@ -74,14 +73,10 @@ impl Process {
         new
     }
 
-    /// The probe itself has noted where the program lies.
-    pub fn fall_back_on_program(&mut self, request: &Request) {
-        let Image { code_start, code_end, program_inode: inode, .. } = request.image;
-        if let (Some(path), []) = (request.program.as_deref(), &self.mappings[..]) {
-            self.mappings.push((
-                Mapping { addresses: code_start..code_end, offset: None, inode, path: path.into() },
-                Weak::new(),
-            ));
+    /// For one that had ended before its mappings could be read.
+    pub fn fall_back_on(&mut self, known: Option<Vec<Mapping>>) {
+        if self.mappings.is_empty() {
+            self.mappings.extend(known.into_iter().flatten().map(|mapping| (mapping, Weak::new())));
         }
     }
 

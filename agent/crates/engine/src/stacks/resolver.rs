@@ -7,17 +7,20 @@ use std::fs;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustc_hash::FxHashSet;
 use tracelet_core::containers::Container;
 use tracelet_records::stack::{Image, PythonFrame};
 
 use super::library::{Library, Site};
 use super::process::{Code, PERF_MAP_BYTES, Process};
 use super::python::Runtime;
+use super::remains::Remains;
 use super::teacher::Teacher;
 use super::unwind::Unwinder;
 use super::{Request, Rest, UserStack};
 use crate::symbols::cfi::{PLACES, Registers};
 use crate::symbols::elf::read_one;
+use crate::symbols::process::Mapping;
 use crate::symbols::{UNKNOWN, files, process};
 
 /// How long a process or a file is kept after its latest sample, and a process while there are too many.
@@ -43,9 +46,12 @@ impl Resolver {
         // All mappings are read first, since processes may end while files are being read.
         let now = Instant::now();
         for request in requests.iter().filter(|request| !request.addresses.is_empty()) {
-            self.look_at(&request.container, request.image, now)
-                .into_iter()
-                .for_each(|it| it.fall_back_on_program(request));
+            let remains: Option<&Remains> = self.library.remains.get(&request.container.id);
+            let earlier: Option<Vec<Mapping>> =
+                remains.and_then(|it| it.mappings(request.image.space())).map(Vec::from);
+            if let Some(process) = self.look_at(&request.container, request.image, now) {
+                process.fall_back_on(earlier.or_else(|| Some(vec![request.program_mapping()?])));
+            }
         }
         let mut advice: BTreeSet<&str> = BTreeSet::new();
         let nameless = |request: &Request| UserStack::nameless(request.addresses.len());
@@ -65,6 +71,14 @@ impl Resolver {
                 self.teacher.introduce(image.space(), python.interpreter);
             }
         }
+    }
+
+    pub fn remember(&mut self, container: &Container) {
+        self.library.remains.entry(container.id.clone()).or_default().refresh(container);
+    }
+
+    pub fn remember_only(&mut self, container_ids: &FxHashSet<String>) {
+        self.library.remains.retain(|id, _| container_ids.contains(id));
     }
 
     pub fn close_files_of(&mut self, container_id: &str) {
