@@ -49,8 +49,9 @@ pub struct Options {
 pub async fn run(options: Options, synced: impl Fn(), shutdown: CancellationToken) {
     let Options { client, node, config, tracer: Tracer(tracer), discovery, streams, metrics } = options;
     let (_, catalogue) = watch::channel(Arc::default());
+    let exports = crate::manager::export::Hub::empty(client.clone());
     controller::run(
-        controller::Options { client, node, config, catalogue, tracer, discovery, streams, metrics },
+        controller::Options { client, node, config, catalogue, tracer, discovery, streams, metrics, exports },
         synced,
         shutdown,
     )

@@ -34,6 +34,7 @@ impl RunSpec {
             tenant,
             earlier,
             kept_as: None,
+            exports: None,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::NonEmptyStringValueParser;
+use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use tracelet_core::units::parse_duration;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -44,6 +44,10 @@ pub struct Args {
     /// How long probes go on recording while no agent runs; with 0 they end with the agent
     #[arg(long, env = "TRACELET_PROBE_LEASE", value_name = "DURATION", default_value = "30m", value_parser = lease)]
     pub probe_lease: Duration,
+
+    /// Keep a cluster-wide Trace of the gadget blackbox in the agent's namespace
+    #[arg(long, env = "TRACELET_BLACKBOX", value_parser = BoolishValueParser::new())]
+    pub blackbox: bool,
 
     /// The address of /healthz, /readyz and /metrics [default: port 9464 of every interface]
     #[arg(long, env = "TRACELET_LISTEN", value_name = "IP:PORT")]

@@ -1,4 +1,4 @@
-//! `/healthz`, `/readyz` and `/metrics`. No trace data is served on this port.
+//! `/healthz`, `/readyz` and `/metrics`, which have no trace data, and `/metrics/traces`, which has what an Exporter allows.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -50,8 +50,8 @@ pub async fn serve(listener: TcpListener, ready: Arc<AtomicBool>, metrics: Arc<A
         }
         let (ready, metrics) = (ready.clone(), metrics.clone());
         let service = hyper::service::service_fn(move |request: Request<_>| {
-            let response = answer(request.uri().path(), ready.load(Ordering::Relaxed), &metrics);
-            std::future::ready(Ok::<_, Infallible>(response))
+            let (is_ready, metrics) = (ready.load(Ordering::Relaxed), Arc::clone(&metrics));
+            async move { Ok::<_, Infallible>(answer(request.uri().path(), is_ready, &metrics).await) }
         });
         let connection = http1::Builder::new()
             .keep_alive(false)
@@ -61,13 +61,15 @@ pub async fn serve(listener: TcpListener, ready: Arc<AtomicBool>, metrics: Arc<A
     }
 }
 
-fn answer(path: &str, ready: bool, metrics: &AgentMetrics) -> Response<Full<Bytes>> {
+async fn answer(path: &str, ready: bool, metrics: &AgentMetrics) -> Response<Full<Bytes>> {
+    let page = |text: Result<String, std::fmt::Error>| match text {
+        Ok(text) => (StatusCode::OK, OPENMETRICS, text),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, "text/plain", error.to_string()),
+    };
     let (status, content_type, body) = match path {
-        "/metrics" => match metrics.encode() {
-            Ok(text) => (StatusCode::OK, OPENMETRICS, text),
-            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, "text/plain", error.to_string()),
-        },
-        "/readyz" if !ready => {
+        "/metrics" => page(metrics.encode()),
+        "/metrics/traces" if ready => page(metrics.encode_traces().await),
+        "/readyz" | "/metrics/traces" if !ready => {
             let waiting = "waiting for the container runtime, the API server, or Traces to resume\n";
             (StatusCode::SERVICE_UNAVAILABLE, "text/plain", waiting.into())
         }

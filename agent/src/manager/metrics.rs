@@ -6,15 +6,17 @@ use std::sync::{Arc, OnceLock};
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tracelet_core::containers::Occupant;
 use tracelet_engine::containers::Census;
 
-use super::controller;
+use super::{controller, export};
 
 pub struct AgentMetrics {
     pub controller: controller::Metrics,
+    pub exported: export::Records,
     registry: Registry,
+    exports: OnceLock<Arc<export::Hub>>,
     census: OnceLock<watch::Receiver<Arc<Census>>>,
     cgroups: Gauge,
     pending_cgroups: Gauge,
@@ -36,13 +38,23 @@ impl AgentMetrics {
             pending_cgroups: gauge("pending_cgroups", "Cgroups whose container is not identified yet"),
             containers: gauge("containers", "Containers running on this node"),
             controller: controller::Metrics::register(&mut registry),
+            exported: export::Records::register(&mut registry),
+            exports: OnceLock::new(),
             census: OnceLock::new(),
             registry,
         })
     }
 
-    pub fn follow(&self, census: watch::Receiver<Arc<Census>>) {
-        let _ = self.census.set(census);
+    pub fn follow(&self, census: watch::Receiver<Arc<Census>>, exports: Arc<export::Hub>) {
+        let _ = (self.census.set(census), self.exports.set(exports));
+    }
+
+    /// The series that Exporters allow. Many take a while, so they are written on another thread, one page at a time.
+    pub async fn encode_traces(&self) -> Result<String, std::fmt::Error> {
+        static TURN: Semaphore = Semaphore::const_new(1);
+        let (turn, exports) = (TURN.acquire().await, self.exports.get().cloned().ok_or(std::fmt::Error)?);
+        let page = tokio::task::spawn_blocking(move || (exports.scrape(), turn).0);
+        page.await.unwrap_or(Err(std::fmt::Error))
     }
 
     pub fn encode(&self) -> Result<String, std::fmt::Error> {

@@ -8,9 +8,11 @@ pub mod controller;
 pub mod coordinator;
 mod declarations;
 mod endpoints;
+pub mod export;
 mod metrics;
 pub mod objects;
 pub mod peers;
+mod standing;
 mod succession;
 
 use std::path::Path;
@@ -109,11 +111,13 @@ async fn serve_node(
             tracing::info!("ready");
         }
     };
-    let catalogue = options.catalogue.clone();
+    let (catalogue, exports) = (options.catalogue.clone(), Arc::clone(&options.exports));
+    tokio::spawn(standing::settle(client.clone(), args.namespace.clone(), args.blackbox));
     tokio::join!(
         controller::run(options, synced, shutdown.clone()),
         coordinator::run_with(coordinator, catalogue, shutdown.cancelled())
     );
+    exports.flush().await;
     Ok(())
 }
 
@@ -132,7 +136,8 @@ async fn start(
         kernel: kernel.clone(),
     })
     .await?;
-    metrics.follow(index.census());
+    let exports = export::Hub::start(client.clone(), &args.namespace, metrics.exported.clone());
+    metrics.follow(index.census(), Arc::clone(&exports));
     let config = config::follow(client.clone(), &args.namespace, &args.state_dir).await;
     let objects = objects::ObjectWatcher::new(client.clone(), index.discovery(), config.clone());
     let peers = Some(peers::start(client.clone(), index.census()));
@@ -146,6 +151,7 @@ async fn start(
         discovery: index.discovery(),
         streams: Streams::serve(Path::new(stream::SOCKET), &args.node_name)?,
         metrics: metrics.controller.clone(),
+        exports,
     };
     Ok((index, options))
 }

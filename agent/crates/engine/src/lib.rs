@@ -36,6 +36,7 @@
 //!     tenant: None,
 //!     earlier: None,
 //!     kept_as: None,
+//!     exports: None,
 //! };
 //! let run = Tracer::of(kernel, Population::Host, NodeContext::default()).start(spec).await?;
 //! tokio::time::sleep(Duration::from_secs(1)).await;

@@ -57,6 +57,9 @@ async fn trace(args: Args) -> anyhow::Result<()> {
         bail!(Exit::Usage(format!("{} watches a cluster, so it runs only as a Trace", gadget.name)));
     }
     let params = args.what.complete(gadget)?;
+    if gadget.query(&params).is_ok_and(|query| query.exporter.is_some()) {
+        bail!(Exit::Usage("export names an Exporter, so it needs a cluster".into()));
+    }
     let mut renderer = Renderer::new(gadget, &params, &args.rendering, Extent::Host)?;
     if renderer.shape() != gadget.shape_with(&params) {
         bail!(Exit::Usage("that policy is about pods, so it needs a cluster".into()));
@@ -76,6 +79,7 @@ async fn trace(args: Args) -> anyhow::Result<()> {
         tenant: None,
         earlier: None,
         kept_as: None,
+        exports: None,
     };
     if !gadget.operations.contains(&Operation::Start) {
         return conclude(&tracer.collect(spec).await?, &printer);

@@ -6,7 +6,9 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Client;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use tokio::sync::mpsc;
+use tracelet_client::render::escape_controls;
 use tracelet_core::apiserver::timed;
+use tracelet_engine::output::Resource;
 
 const QUEUE: usize = 64;
 /// The API server refuses a note over 1 KiB.
@@ -57,25 +59,18 @@ impl RateLimiter {
 }
 
 #[derive(Clone)]
-pub struct EventRecorder(mpsc::Sender<(ObjectReference, KubeEvent)>);
+pub struct EventRecorder(mpsc::Sender<(ObjectReference, Event)>);
 
 impl EventRecorder {
     pub fn start(client: Client, node: &str) -> Self {
         let instance = Some(node[..node.floor_char_boundary(128)].to_owned());
         let recorder = Recorder::new(client, Reporter { controller: "tracelet".into(), instance });
-        let (sender, mut queue) = mpsc::channel::<(ObjectReference, KubeEvent)>(QUEUE);
+        let (sender, mut queue) = mpsc::channel::<(ObjectReference, Event)>(QUEUE);
         tokio::spawn(async move {
             let mut limiter = RateLimiter::for_node();
-            while let Some((trace, event)) = queue.recv().await {
-                let record = Event {
-                    type_: if event.warning { EventType::Warning } else { EventType::Normal },
-                    reason: event.reason.into(),
-                    note: Some(event.note),
-                    action: "Reconcile".into(),
-                    secondary: None,
-                };
+            while let Some((object, event)) = queue.recv().await {
                 if limiter.take(Instant::now())
-                    && let Err(failure) = timed(recorder.publish(&record, &trace)).await
+                    && let Err(failure) = timed(recorder.publish(&event, &object)).await
                 {
                     tracing::debug!(%failure, "cannot publish an Event");
                 }
@@ -85,7 +80,32 @@ impl EventRecorder {
     }
 
     pub fn send(&self, trace: ObjectReference, event: KubeEvent) {
-        let _ = self.0.try_send((trace, event));
+        self.enqueue(trace, event, "Reconcile");
+    }
+
+    /// Tells a pod of its incident, which the Trace `<namespace>/<name>` has in full.
+    pub fn send_about_pod(&self, notice: &Resource, trace: &str) {
+        let (pod, text) = (&notice.container.pod, |key: &str| notice.spec[key].as_str().unwrap_or_default());
+        let object = ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Pod".into()),
+            namespace: Some(pod.namespace.clone()),
+            name: Some(pod.name.clone()),
+            uid: Some(pod.uid.clone()),
+            field_path: Some(format!("spec.containers{{{}}}", notice.container.name)),
+            ..ObjectReference::default()
+        };
+        let lead: String = format!(" Trace {trace} has more: kubectl tracelet why {} -n {}", pod.name, pod.namespace);
+        let note: String = escape_controls(text("note")).into();
+        let note: &str = &note[..note.floor_char_boundary(MAX_NOTE_BYTES.saturating_sub(lead.len()))];
+        // Events of one action are folded into a series, which keeps the note of the first.
+        self.enqueue(object, KubeEvent::warning("Incident", &format!("{note}{lead}")), text("action"));
+    }
+
+    fn enqueue(&self, object: ObjectReference, KubeEvent { warning, reason, note }: KubeEvent, action: &str) {
+        let type_ = if warning { EventType::Warning } else { EventType::Normal };
+        let event = Event { type_, reason: reason.into(), note: Some(note), action: action.into(), secondary: None };
+        let _ = self.0.try_send((object, event));
     }
 }
 

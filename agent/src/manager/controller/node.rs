@@ -13,14 +13,14 @@ use tokio::sync::{Semaphore, watch};
 use tracelet_core::api::{Counts, Stored, Trace};
 use tracelet_core::apiserver::{Failure, timed};
 use tracelet_core::config::Config;
-use tracelet_core::gadgets::{Catalogue, Operation, OutputMode};
+use tracelet_core::gadgets::{Catalogue, EXPORT, Operation, OutputMode};
 use tracelet_core::messages::NOT_STARTED;
 use tracelet_core::parameters::Params;
 use tracelet_core::spec::{FILE_ROOT, Naming, file_path};
 use tracelet_engine::containers::Discovery;
 use tracelet_engine::gadgets::implementation;
 use tracelet_engine::output::stream::{Stream, Streams};
-use tracelet_engine::output::{Destination, Earlier, Report};
+use tracelet_engine::output::{self, Destination, Earlier, Report};
 use tracelet_engine::tracer::{Continuity, Run, RunError, RunSpec, Settings, Suspended, Tracer};
 
 use super::effects::{Effects, Now, Part, PendingResource, StartError};
@@ -29,6 +29,7 @@ use super::plan::Plan;
 use super::queue::{StartQueue, Ticket, during_turn};
 use super::registry::{Admission, Registry, SharedRun};
 use super::{Metrics, resource};
+use crate::manager::export::{Hub, Origin};
 
 /// Snapshots and requests each hold an output in memory, so only so many go at once.
 const SNAPSHOTS_AT_ONCE: usize = 2;
@@ -44,6 +45,7 @@ pub struct Options {
     pub discovery: Discovery,
     pub streams: Streams,
     pub metrics: Metrics,
+    pub exports: Arc<Hub>,
 }
 
 /// What all of the node's Traces share.
@@ -84,6 +86,8 @@ pub struct NodeEffects {
     api: Api<Stored<Trace>>,
     namespace: String,
     name: String,
+    /// That of a child's cluster-wide Trace.
+    public_name: String,
     uid: String,
     is_kept: bool,
     limiter: RateLimiter,
@@ -108,6 +112,7 @@ impl NodeEffects {
             api: Api::namespaced(node.options.client.clone(), &namespace),
             namespace,
             name: trace.name_any(),
+            public_name: trace.public_name(),
             is_kept: node.folder_of(&uid).is_some_and(|folder| folder.exists()),
             uid,
             limiter: RateLimiter::for_trace(),
@@ -175,7 +180,26 @@ impl NodeEffects {
             tenant: plan.spec.tenant.clone(),
             earlier,
             kept_as: None,
+            exports: Some(self.node.options.exports.for_run(self.origin(plan))),
         })
+    }
+
+    fn origin(&self, plan: &Plan) -> Origin {
+        Origin {
+            trace: self.public_name.clone(),
+            namespace: self.namespace.clone(),
+            node: self.node.options.node.clone(),
+            gadget: plan.spec.gadget,
+            is_tenant: plan.spec.tenant.is_some(),
+        }
+    }
+
+    /// An Exporter that the GadgetConfig names for all Traces fails none: the run only warns.
+    async fn check_exporter(&self, plan: &Plan) -> Result<(), String> {
+        if !plan.sets(EXPORT) {
+            return Ok(());
+        }
+        self.node.options.exports.admit(&self.origin(plan), &plan.spec.gadget.query(&plan.params)?).await
     }
 
     fn own_run(&self) -> Result<SharedRun, RunError> {
@@ -255,6 +279,10 @@ impl Effects for NodeEffects {
     }
 
     async fn create(&mut self, trace: &Trace, pending: &PendingResource) -> Result<(), Failure> {
+        if (pending.resource.group, pending.resource.kind) == output::Resource::POD_EVENT {
+            self.node.events.send_about_pod(&pending.resource, &format!("{}/{}", self.namespace, self.public_name));
+            return Ok(());
+        }
         let naming =
             Naming::new(pending.output.as_deref(), &self.namespace, pending.tenant).map_err(Failure::Refused)?;
         let request = resource::create(&self.node.options.client, trace, &pending.resource, &naming, pending.operation);
@@ -282,6 +310,9 @@ impl Effects for NodeEffects {
         let (key, ticket) = (format!("{}/{}", self.namespace, self.name), self.ticket.take());
         let counted = earlier.as_ref().map(|earlier| earlier.events).unwrap_or_default();
         let file = self.file(plan).map_err(StartError::Failed)?;
+        if earlier.is_none() {
+            self.check_exporter(plan).await.map_err(StartError::Failed)?;
+        }
         let admission = self.node.registry.admit(key, plan, file, earlier.is_some()).map_err(StartError::NoRoom)?;
         if earlier.is_none() {
             self.forget().await;
@@ -345,6 +376,7 @@ impl Effects for NodeEffects {
 
     async fn collect(&mut self, plan: &Plan) -> Result<Report, RunError> {
         let ticket: Option<Ticket> = self.ticket.take();
+        self.check_exporter(plan).await.map_err(RunError::Refused)?;
         let spec = self.run_spec(plan, None).map_err(RunError::Refused)?;
         let snapshot = async {
             let _permit = self.node.snapshots.acquire().await;

@@ -26,6 +26,12 @@ impl Plan {
         self.spec.gadget.shape_with(&self.params)
     }
 
+    /// Whether the Trace itself gives this parameter, and not only the GadgetConfig.
+    pub fn sets(&self, key: &str) -> bool {
+        let mut typed = self.record.spec.parameters.iter().flatten().chain(&self.record.parameters);
+        typed.any(|(typed, _)| self.spec.gadget.parameter_key(typed) == key)
+    }
+
     /// Whether the tracer would be given the same settings.
     pub fn traces_like(&self, other: &Self) -> bool {
         self.spec.selector == other.spec.selector

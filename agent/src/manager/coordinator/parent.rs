@@ -124,7 +124,7 @@ impl Round<'_> {
     async fn consult(&mut self, desired: &DesiredState, run: &Run) -> Result<Option<TraceStatus>, Failure> {
         let (fleet, output_cap) = (self.fleet, self.config.output_cap(run.shape()));
         let nodes = fleet.matching(&run.record.spec.node_selector).count();
-        let child_bytes = plan::output_share(run.shape(), output_cap, nodes).unwrap_or(output_cap);
+        let child_bytes = plan::output_share(run.spec.gadget, run.shape(), output_cap, nodes).unwrap_or(output_cap);
         let first_run = if desired.begins() { desired.count() } else { 0 };
         let mut gathered = gather(&self.api, &self.parent, run, first_run, child_bytes).await?;
         let mut children = std::mem::take(&mut gathered.children);

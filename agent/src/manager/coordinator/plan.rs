@@ -6,15 +6,15 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tracelet_core::api::{Parameters, Trace};
 use tracelet_core::config::MIN_OUTPUT_BYTES;
-use tracelet_core::gadgets::{Operation, Scope, Shape};
+use tracelet_core::gadgets::{Gadget, Operation, Scope, Shape, blackbox};
 use tracelet_core::lifecycle::Command;
 
 use super::child::{Assignment, Child};
 use super::desired::{DesiredState, Run};
 use super::fleet::Fleet;
 
-/// A top's share of the output must have room for the line of one interval.
-const MIN_TOP_BYTES: usize = 32 << 10;
+/// A top's share of the output must have room for the line of one interval, and a black box's for a few incidents.
+const MIN_LONG_LINES_BYTES: usize = 32 << 10;
 /// The results of deleted nodes are kept, but an autoscaled cluster would pile them up for ever.
 const MAX_DELETED_NODES: usize = 64;
 
@@ -38,11 +38,11 @@ pub fn targets<'a>(
 /// Each node's part of the output's cap, for output that is written again and again.
 ///
 /// Rounded to a power of two, or each node that joins would change every child.
-pub fn output_share(shape: Shape, cap: usize, nodes: usize) -> Option<usize> {
+pub fn output_share(gadget: &Gadget, shape: Shape, cap: usize, nodes: usize) -> Option<usize> {
     let share = cap / nodes.checked_next_power_of_two()?;
     match shape {
-        Shape::Events => Some(share.max(MIN_OUTPUT_BYTES)),
-        Shape::Top => Some(share.max(MIN_TOP_BYTES).min(cap)),
+        Shape::Events if *gadget != blackbox::GADGET => Some(share.max(MIN_OUTPUT_BYTES)),
+        Shape::Events | Shape::Top => Some(share.max(MIN_LONG_LINES_BYTES).min(cap)),
         _ => None,
     }
 }
@@ -72,7 +72,7 @@ pub fn assign(inputs: &Inputs<'_>, children: &mut Vec<Child>) -> Vec<usize> {
     }
 
     let spec = run.child_spec(parent);
-    let share = output_share(run.shape(), output_cap, targets.len());
+    let share = output_share(run.spec.gadget, run.shape(), output_cap, targets.len());
     let first = run.spec.first_operation();
     let mut changed = Vec::new();
     for (index, child) in children.iter_mut().enumerate() {

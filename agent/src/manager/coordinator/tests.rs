@@ -10,7 +10,7 @@ use tracelet_core::api::{
     ACCEPTED_ANNOTATION, Accepted, Counts, FINALIZER, OPERATION_ANNOTATION, RUNNING, State, Trace, TraceStatus,
 };
 use tracelet_core::config::Config;
-use tracelet_core::gadgets::Shape;
+use tracelet_core::gadgets::{Shape, blackbox, opensnoop};
 use tracelet_core::messages::NO_MATCH;
 use tracelet_core::spec::ValidSpec;
 
@@ -273,7 +273,8 @@ fn a_cluster_gadget_runs_on_one_node_and_moves_when_that_loses_its_agent() {
 
 #[test]
 fn events_share_the_cap_down_to_a_floor_and_policies_do_not() {
-    let share = |shape, nodes| plan::output_share(shape, 256 << 10, nodes);
+    let share = |shape, nodes| plan::output_share(&opensnoop::GADGET, shape, 256 << 10, nodes);
+    assert_eq!(plan::output_share(&blackbox::GADGET, Shape::Events, 256 << 10, 5000), Some(32 << 10));
     assert_eq!([share(Shape::Events, 2), share(Shape::Events, 5000)], [Some(128 << 10), Some(4 << 10)]);
     assert_eq!([share(Shape::Policy, 5000), share(Shape::Histogram, 5000)], [None, None]);
 }

@@ -3,7 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{CONFIG_NAME, CustomGadget, ENFORCED_PARAMETERS, GadgetConfig, Trace};
+use super::{CONFIG_NAME, CustomGadget, ENFORCED_PARAMETERS, Exporter, GadgetConfig, Trace};
 
 /// Each definition's file name and YAML.
 pub fn crd_manifests() -> Vec<(&'static str, String)> {
@@ -20,6 +20,7 @@ pub fn crd_manifests() -> Vec<(&'static str, String)> {
         ("traces.yaml", yaml(json!(Trace::crd()))),
         ("gadgetconfigs.yaml", yaml(config)),
         ("customgadgets.yaml", yaml(json!(CustomGadget::crd()))),
+        ("exporters.yaml", yaml(json!(Exporter::crd()))),
     ]
 }
 

@@ -1,10 +1,11 @@
-//! The Trace, GadgetConfig and CustomGadget resources. `crds/` is generated from these types.
+//! The Trace, GadgetConfig, CustomGadget and Exporter resources. `crds/` is generated from these types.
 //!
 //! The types take whatever the schema lets through, so that a mistake can be named in the object's
 //! status. [`crate::spec::ValidSpec`] and [`crate::config::Config`] are the checked forms.
 
 mod counts;
 mod custom_gadget;
+mod exporter;
 mod filter;
 mod gadget_config;
 pub mod labels;
@@ -24,6 +25,7 @@ mod trace;
 
 pub use counts::{Counts, total};
 pub use custom_gadget::{CustomGadget, CustomGadgetSpec, CustomGadgetStatus, ProbeSpec, SUITS_KERNEL};
+pub use exporter::{Exporter, ExporterSpec, ExporterStatus, OtlpSpec, PrometheusSpec};
 pub use filter::{Filter, LabelExpression, Workload};
 pub use gadget_config::{CONFIG_NAME, ENFORCED_PARAMETERS, GadgetConfig, GadgetConfigSpec, GadgetConfigStatus, Limits};
 pub use manifests::crd_manifests;

@@ -10,7 +10,7 @@ use serde::de::{DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, SeqAcc
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
-use super::{CustomGadget, GadgetConfig, Trace};
+use super::{CustomGadget, Exporter, GadgetConfig, Trace};
 
 /// The API server stores JSON nested thousands deep; the JSON reader gives up at 128.
 const MAX_DEPTH: usize = 16;
@@ -42,6 +42,12 @@ impl KeepsUnknown for GadgetConfig {
 }
 
 impl KeepsUnknown for CustomGadget {
+    fn unknown(&mut self) -> &mut BTreeMap<String, Value> {
+        &mut self.spec.unknown
+    }
+}
+
+impl KeepsUnknown for Exporter {
     fn unknown(&mut self) -> &mut BTreeMap<String, Value> {
         &mut self.spec.unknown
     }

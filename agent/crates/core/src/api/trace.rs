@@ -120,6 +120,13 @@ impl Trace {
         self.finalizers().iter().any(|name| name == FINALIZER)
     }
 
+    /// The name that users know it by, which for a child is that of its cluster-wide Trace.
+    pub fn public_name(&self) -> String {
+        let parent =
+            self.owner_references().iter().find(|owner| Some(&owner.uid) == self.labels().get(super::PARENT_LABEL));
+        parent.map_or_else(|| self.name_any(), |parent| parent.name.clone())
+    }
+
     /// The id by which readers ask for this Trace's stream.
     pub fn stream_id(&self) -> String {
         let namespace = self.namespace().unwrap_or_default();

@@ -14,12 +14,15 @@ use crate::query::{Condition, REDACT, Redactor, Schema, WHERE};
 /// The key of the parameter that also selects the node's own processes.
 pub const HOST: &str = "host";
 
+/// The key of the parameter that names an Exporter.
+pub const EXPORT: &str = "export";
+
 const fn text(key: &'static str, values: &'static str, help: &'static str) -> Parameter {
     Parameter::new(key, Kind::Custom { values, accept: |value| Ok(value.into()) }, help)
 }
 
 /// None has a default, so that a field which needs one can turn it on unless the user has turned it off.
-pub const COMMON_PARAMETERS: [Parameter; 7] = [
+pub const COMMON_PARAMETERS: [Parameter; 8] = [
     text(WHERE, "conditions such as err!=0,path^=/etc", "Keep only the events or rows that match"),
     text(BY, "fields joined by commas", "Count the events by these fields, in one line for each interval"),
     text(HISTOGRAM, "a numeric field", "Count the events by the size of this field, in buckets that double"),
@@ -27,7 +30,19 @@ pub const COMMON_PARAMETERS: [Parameter; 7] = [
     Parameter::new(STACK, Kind::Flag, "Also report `userStack` and `kernelStack`"),
     text(REDACT, "true, false or a regular expression", "Mask the usual secrets, and what the expression matches"),
     Parameter::new(HOST, Kind::Flag, "Also trace the node's own processes; for admin namespaces"),
+    Parameter::new(
+        EXPORT,
+        Kind::Custom { values: "an Exporter's name", accept: exporter_name },
+        "Also send the results there",
+    ),
 ];
+
+/// An empty one turns a default off.
+fn exporter_name(typed: &str) -> Result<String, String> {
+    let name: String = typed.to_lowercase();
+    let is_name: bool = name.len() <= 253 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
+    is_name.then_some(name).ok_or_else(String::new)
+}
 
 /// Those that a gadget takes along with `by` or `histogram`.
 pub const GROUPING_PARAMETERS: [Parameter; 3] = [
@@ -54,6 +69,8 @@ pub struct Query {
     pub has_stack: bool,
     /// `host`.
     pub has_host: bool,
+    /// `export`.
+    pub exporter: Option<String>,
 }
 
 impl Query {
@@ -79,7 +96,7 @@ impl Gadget {
     /// Whether it takes the common parameter with this key.
     pub fn takes(&self, key: &str) -> bool {
         let has_events: bool = self.shape == Shape::Events;
-        !self.fields.is_empty()
+        (key == EXPORT || !self.fields.is_empty())
             && self.parameters.iter().all(|own| own.key != key)
             && match key {
                 WHERE | REDACT => has_events || matches!(self.shape, Shape::Top | Shape::Snapshot | Shape::Recorder),
@@ -87,6 +104,7 @@ impl Gadget {
                 ANCESTRY => has_events && self.fields.iter().any(|field| field.key == self.process.key),
                 STACK => has_events && self.has_stacks,
                 HOST => matches!(self.scope, Scope::Container | Scope::Pod),
+                EXPORT => true,
                 _ => false,
             }
     }
@@ -125,6 +143,7 @@ impl Gadget {
             ancestry: is_on(ANCESTRY).then_some(self.process),
             has_stack: is_on(STACK),
             has_host: is_on(HOST),
+            exporter: value(EXPORT).filter(|name| !name.is_empty()).map(String::from),
         })
     }
 
@@ -155,6 +174,9 @@ impl Gadget {
         let mut params: Params = parameters::parse(self.name, &known, given.iter().filter(|(key, _)| !is_idle(key)))?;
         for key in given.keys().filter(|key| is_idle(key)) {
             params.warn(format!("Parameter {} has no effect without \"{BY}\"", quoted(key)));
+        }
+        if self.redacts_by_default && params.text(REDACT).is_none() {
+            params.set(REDACT, "true");
         }
         for field in self.query(&params)?.fields() {
             match field.needs {

@@ -154,6 +154,8 @@ pub struct Gadget {
     pub process: Field,
     /// Whether a stack leads to each of its events.
     pub has_stacks: bool,
+    /// Whether `redact` is on unless a Trace turns it off.
+    pub redacts_by_default: bool,
     /// What precedes the cause when it cannot start.
     pub start_failure: &'static str,
     /// How the outputs of several nodes are joined.
@@ -179,6 +181,7 @@ impl Gadget {
         item_fields: &[],
         process: common::PID.field(),
         has_stacks: true,
+        redacts_by_default: false,
         start_failure: "failed to create tracer",
         merge: Merge::Events,
         declared: None,

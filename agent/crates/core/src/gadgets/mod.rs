@@ -4,6 +4,7 @@ pub mod audit_seccomp;
 pub mod bindsnoop;
 pub mod biolatency;
 pub mod biotop;
+pub mod blackbox;
 pub mod capabilities;
 pub mod declared;
 pub mod dns;
@@ -42,7 +43,7 @@ mod effective;
 mod reference;
 
 pub use catalogue::{Catalogue, Entry};
-pub use common::{COMMON_PARAMETERS, GROUPING_PARAMETERS, HOST, Query};
+pub use common::{COMMON_PARAMETERS, EXPORT, GROUPING_PARAMETERS, HOST, Query};
 pub use description::{Gadget, Operation, OutputMode, Precheck, Scope, Shape};
 pub use effective::{effective_parameters, enforce, normalised_parameters};
 pub use reference::reference_page;
@@ -89,6 +90,7 @@ static ALL: &[&Gadget] = &[
     &requests::GADGET,
     &tcpdump::GADGET,
     &file_collector::GADGET,
+    &blackbox::GADGET,
 ];
 
 /// Inspektor Gadget's current names.

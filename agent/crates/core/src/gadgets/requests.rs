@@ -37,6 +37,7 @@ crate::fields! {
     BYTES: Bytes = "bytes", "The sum of both";
     TLS: Flag = "tls", "Set if it was encrypted";
     TRACE_ID: Text = "traceId", "From the request's `traceparent` header", keyword();
+    PARENT_ID: Text = "parentId", "The span that the same header names", keyword();
     REQUEST: Text = "request", "With `payload`: the request's first bytes; in HTTP/2, those of its body";
     RESPONSE: Text = "response", "The same for the response";
     PEER_NAMESPACE: Text = "peerNamespace", "The namespace of that pod or Service";

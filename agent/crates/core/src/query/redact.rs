@@ -91,13 +91,16 @@ pub struct Redactor {
 }
 
 impl Redactor {
+    /// What `true` stands for.
+    pub const USUAL: Self = Self { custom: None };
+
     /// Reads the parameter. `None` if it turns redaction off.
     pub fn parse(value: &str) -> Result<Option<Self>, String> {
         at_most("bytes in redact", value.len(), MAX_BYTES)?;
         let refusal = |cause: &str| format!("{} is not valid for {REDACT}: {cause}", quoted(value));
         match (parse_flag(value), value.to_ascii_lowercase().as_str()) {
             (Some(false), _) | (_, "no" | "off") => Ok(None),
-            (Some(true), _) | (_, "yes" | "on") => Ok(Some(Self { custom: None })),
+            (Some(true), _) | (_, "yes" | "on") => Ok(Some(Self::USUAL)),
             (_, "") => Err(refusal("expected true, false or a regular expression")),
             _ => Ok(Some(Self { custom: Some(compile(value, false).map_err(|cause| refusal(&cause))?) })),
         }

@@ -128,6 +128,16 @@ impl FieldPath {
         any_below(event, self.steps(), holds)
     }
 
+    /// Its value in `event`, or those of each item of a list.
+    pub fn values<'a>(&self, event: &'a Value) -> Vec<&'a Value> {
+        let items =
+            |value: &'a Value| if let Value::List(items) = value { &items[..] } else { std::slice::from_ref(value) };
+        let step = |values: Vec<&'a Value>, name: &str| {
+            values.iter().filter_map(|it| it.member(name)).flat_map(items).collect()
+        };
+        self.steps().fold(vec![event], step)
+    }
+
     /// `event` without all that none of the `paths` leads to, in their order.
     pub fn extract(paths: &[Self], event: &Value) -> Value {
         keep(event, &paths.iter().map(|path| path.steps().collect()).collect::<Vec<Vec<&str>>>(), 0)

@@ -2,6 +2,7 @@
 //!
 //! What a gadget is called, takes and writes is its description, in [`tracelet_core::gadgets`].
 
+mod blackbox;
 pub mod declared;
 pub mod decode;
 pub(crate) mod network;
@@ -30,7 +31,7 @@ const FAMILIES: &[&[&Implementation]] = &[
     system::GADGETS,
     summary::GADGETS,
     syscall::GADGETS,
-    &[&objectsnoop::IMPLEMENTATION],
+    &[&objectsnoop::IMPLEMENTATION, &blackbox::IMPLEMENTATION],
 ];
 
 /// What runs `gadget`.
@@ -99,14 +100,16 @@ mod tests {
 
     #[test]
     fn the_manual_has_what_each_common_parameter_adds() {
-        let added = [("by", "comm"), ("ancestry", "true"), ("stack", "true")].map(|(key, value)| {
-            let gadget = &tracelet_core::gadgets::opensnoop::GADGET;
-            let query = gadget.query(&gadget.parse_parameters(Some(&[(key.into(), value.into())].into())).unwrap());
-            query_footprint(implementation(gadget).unwrap(), &query.unwrap(), Cpus { possible: 2, online: 2 })
-                .unwrap()
-                .div_ceil(1 << 20)
-        });
-        let sentence = format!("`by` adds {} MiB, `ancestry` {} and `stack` {};", added[0], added[1], added[2]);
+        let added =
+            [("by", "comm"), ("ancestry", "true"), ("stack", "true"), ("export", "otlp")].map(|(key, value)| {
+                let gadget = &tracelet_core::gadgets::opensnoop::GADGET;
+                let query = gadget.query(&gadget.parse_parameters(Some(&[(key.into(), value.into())].into())).unwrap());
+                query_footprint(implementation(gadget).unwrap(), &query.unwrap(), Cpus { possible: 2, online: 2 })
+                    .unwrap()
+                    .div_ceil(1 << 20)
+            });
+        let [by, ancestry, stack, export] = added;
+        let sentence = format!("`by` adds {by} MiB, `ancestry` {ancestry}, `export` {export} and `stack` {stack};");
         assert!(include_str!("../../../../../docs/configuration.md").contains(&sentence), "{sentence}");
     }
 }

@@ -11,7 +11,7 @@ use tracelet_records::summary::{DiskUse, FileTraffic, Traffic};
 use zerocopy::FromBytes;
 
 use super::summary::{biolatency, ebpftop, processtop, profile, top, walltime};
-use super::{network, objectsnoop, process, syscall};
+use super::{blackbox, network, objectsnoop, process, syscall};
 use crate::output::{Output, Source};
 use crate::tracer::{Handler, Peer, PeerKind, PeerLookup};
 
@@ -22,6 +22,7 @@ pub fn replay(gadget: &Gadget, params: &Params, records: &[&[u8]], source: &Sour
         (Some(decode), _) => records.iter().for_each(|record| output.record(source, 0, record, decode)),
         (_, "biolatency") => biolatency::replay(records, output),
         (_, "biotop") => top::replay::<DiskUse>(records, params, source, output),
+        (_, "blackbox") => blackbox::replay(records, source, output),
         (_, "dns") => network::dns::replay(records, source, output),
         (_, "ebpftop") => ebpftop::replay(records, params, output),
         (_, "file-collector") => process::file_collector::replay(records, source, output),

@@ -1,4 +1,4 @@
-//! An [`Output`]'s part in `where`, `by`, `redact`, `ancestry` and `stack`.
+//! An [`Output`]'s part in `where`, `by`, `redact`, `ancestry`, `stack` and `export`.
 
 use tracelet_core::event::{Event, Value};
 use tracelet_core::gadgets::Query;
@@ -22,7 +22,12 @@ impl Output {
             let grouping: &Grouping = query.grouping.as_ref()?;
             Some((Vec::from_iter(grouping.keys().iter().map(|key| key.name())), grouping.measured().map(|it| it.key)))
         };
-        if names(&query) != names(self.query()) {
+        let is_regrouped: bool = names(&query) != names(self.query());
+        if is_regrouped || query.exporter != self.query().exporter {
+            let route = self.exports.as_ref().zip(query.exporter.as_ref());
+            self.outlet = route.map(|(exports, exporter)| exports.open(exporter, &query));
+        }
+        if is_regrouped {
             // Groups that a checkpoint has restored wait for their grouping.
             if self.query().grouping.is_some() && self.groups.events() > 0 {
                 self.write_groups();
@@ -53,6 +58,7 @@ impl Output {
 
     pub(crate) fn container_left(&mut self, source: &Source) {
         self.sieve.enricher.iter_mut().for_each(|enricher| enricher.forget(source));
+        self.outlet.iter_mut().for_each(|outlet| outlet.container_left(source.container()));
     }
 
     /// The run's own query, for rows.
@@ -79,11 +85,16 @@ impl Output {
             // It counts as seen with its interval's line.
             Sifted::Grouped(event) => {
                 self.sieve.query.grouping.iter().for_each(|grouping| self.groups.add(grouping, &event));
+                self.outlet.iter_mut().for_each(|outlet| outlet.grouped(source.container(), &event));
                 return true;
             }
             Sifted::Malformed => None,
             Sifted::Whole => pass(&mut self.sink),
-            Sifted::Rewritten(own) => self.sink.event(source, header.time, |event| _ = event.extend(&own)),
+            Sifted::Rewritten(own) => {
+                let time: i64 = clock::wall_time(header.time);
+                self.outlet.iter_mut().for_each(|outlet| outlet.event(source.container(), time, &own));
+                self.sink.event(source, header.time, |event| _ = event.extend(&own))
+            }
         };
         self.count(taken);
         true

@@ -8,6 +8,7 @@ mod account;
 mod asking;
 mod checkpoint;
 mod encode;
+mod export;
 mod file;
 mod intervals;
 mod lines;
@@ -22,9 +23,11 @@ pub mod stream;
 mod values;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use account::Account;
 pub use encode::Decode;
+pub use export::{Exports, Outlet};
 pub(crate) use intervals::Intervals;
 pub use lines::{Extent, LineSink, SinkError};
 pub use report::{Earlier, Report, Resource};
@@ -56,6 +59,9 @@ pub struct Output {
     /// With `by`: the events of the current interval.
     groups: Groups,
     intervals: Intervals,
+    /// `None` without a cluster.
+    exports: Option<Arc<dyn Exports>>,
+    outlet: Option<Box<dyn Outlet>>,
     budget: usize,
     /// How often the kernel has skipped the run's probes.
     skipped: u64,
@@ -79,6 +85,8 @@ impl Output {
             sieve: Sieve::default(),
             groups: Groups::default(),
             intervals: Intervals::begin(),
+            exports: None,
+            outlet: None,
             budget,
             skipped: 0,
             answer: None,
@@ -87,6 +95,11 @@ impl Output {
             resources: Vec::new(),
             full_bytes: usize::MAX,
         })
+    }
+
+    /// Makes the parameter `export` work.
+    pub(crate) fn exporting_by(self, exports: Option<Arc<dyn Exports>>) -> Self {
+        Self { exports, ..self }
     }
 
     /// Goes on from an earlier agent's counts, and from its output where that is lines.
@@ -186,6 +199,10 @@ impl Output {
 
     /// A whole line without its newline, such as one interval of a top. It stands for `samples` events.
     pub fn line(&mut self, line: Document, samples: u64) {
+        // Its groups are exported event by event.
+        if self.query().grouping.is_none() {
+            self.outlet.iter_mut().for_each(|outlet| outlet.document(&line));
+        }
         self.account.see_unless_counted(samples);
         if self.sink.line(line, samples).is_none() {
             self.count_omitted(samples);
@@ -219,7 +236,15 @@ impl Output {
         if self.wants_values() {
             return self.line(document, 0);
         }
+        self.outlet.iter_mut().for_each(|outlet| outlet.document(&document));
         (self.answer, self.has_answer) = (Some(document.text), true);
+    }
+
+    /// Takes the lines that `keeps` rejects out of the status, and counts them as omitted. It sees the newest first.
+    pub(crate) fn retain_lines(&mut self, keeps: impl FnMut(&[u8]) -> bool) {
+        if let Sink::Status(lines) = &mut self.sink {
+            lines.retain(keeps);
+        }
     }
 
     /// A JSON array of as many `items` as fit, accounted for.
@@ -328,7 +353,7 @@ impl Output {
             output,
             events: self.account.total_with(self.sink.counts()),
             containers: 0,
-            warnings: self.warnings.values().cloned().collect(),
+            warnings: self.warnings.values().cloned().chain(self.outlet.as_ref().and_then(|it| it.warning())).collect(),
             resources: std::mem::take(&mut self.resources),
         }
     }

@@ -29,6 +29,11 @@ pub struct Resource {
     pub spec: serde_json::Value,
 }
 
+impl Resource {
+    /// The group and kind of a Kubernetes Event about the container's pod. Its `spec` has an `action` and a `note`.
+    pub const POD_EVENT: (&str, &str) = ("events.k8s.io", "Event");
+}
+
 /// A run's results so far, for the Trace's status.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {

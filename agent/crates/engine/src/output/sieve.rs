@@ -39,7 +39,7 @@ pub(super) enum Sifted {
     Malformed,
     /// The event is kept as it is.
     Whole,
-    /// It is kept with these fields as its own.
+    /// It is kept with these fields as its own, which an Exporter needs too.
     Rewritten(Value),
     /// The fields that `by` reads.
     Grouped(Value),
@@ -59,7 +59,8 @@ impl Sieve {
     pub fn set_query(&mut self, query: Query) {
         let of_subject = query.ancestry.into_iter().flat_map(|process| [process, UID.field(), GID.field()]);
         self.wanted = query.fields().chain(of_subject).collect();
-        self.is_active = !self.wanted.is_empty() || query.redactor.is_some() || query.has_stack;
+        self.is_active =
+            !self.wanted.is_empty() || query.redactor.is_some() || query.has_stack || query.exporter.is_some();
         self.query = query;
     }
 
@@ -94,7 +95,7 @@ impl Sieve {
             picked.append(context);
             return Sifted::Grouped(picked);
         }
-        if query.redactor.is_none() && context.members().is_empty() {
+        if query.redactor.is_none() && query.exporter.is_none() && context.members().is_empty() {
             return Sifted::Whole;
         }
         let mut own: Value = Event::value(|event| _ = fill(event));

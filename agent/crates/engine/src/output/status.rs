@@ -1,5 +1,7 @@
 //! `outputMode: Status`: the newest lines, published only when they have changed.
 
+use std::borrow::Cow;
+
 use serde_bytes::{ByteBuf, Bytes};
 use serde_json::value::RawValue;
 use tracelet_core::api::{Counts, total};
@@ -69,14 +71,29 @@ impl StatusLines {
 
     /// Replaces each line for which `change` gives another. Those that do not fit now are dropped.
     pub fn rewrite(&mut self, change: impl Fn(&[u8]) -> Option<String>) {
-        let earlier: Recent = self.recent.take();
-        let lines: Vec<Line<'_>> = earlier.chosen();
-        self.recent.add_dropped(earlier.omitted_beside(total(lines.iter().map(|line| line.events))));
-        for line in &lines {
-            let Some(text) = line.text.strip_suffix(b"\n") else { continue };
-            let changed: Option<String> = change(text);
-            self.push(line.source, line.time, changed.as_ref().map_or(text, String::as_bytes), Form::Line(line.events));
+        self.rebuild(|_, text| Some(change(text).map_or(Cow::Borrowed(text), |changed| changed.into_bytes().into())));
+    }
+
+    /// Drops the lines that `keeps` rejects. It sees the newest first.
+    pub fn retain(&mut self, mut keeps: impl FnMut(&[u8]) -> bool) {
+        let mut kept: Vec<bool> = self.recent.chosen().iter().rev().map(|line| keeps(&line.text)).collect();
+        kept.reverse();
+        if kept.contains(&false) {
+            self.rebuild(|index, text| (kept.get(index) == Some(&true)).then_some(text.into()));
+            self.changed = true;
         }
+    }
+
+    fn rebuild(&mut self, successor: impl Fn(usize, &[u8]) -> Option<Cow<'_, [u8]>>) {
+        let earlier: Recent = self.recent.take();
+        let mut events: u64 = 0;
+        for (index, line) in earlier.chosen().iter().enumerate() {
+            if let Some(text) = line.text.strip_suffix(b"\n").and_then(|text| successor(index, text)) {
+                self.push(line.source, line.time, &text, Form::Line(line.events));
+                events = events.saturating_add(line.events);
+            }
+        }
+        self.recent.add_dropped(earlier.omitted_beside(events));
     }
 
     pub fn set_budget(&mut self, budget: usize) {

@@ -54,6 +54,8 @@ pub struct Exchange {
     pub is_incomplete: bool,
     /// As 32 hex digits.
     pub trace_id: Option<[u8; 32]>,
+    /// As 16.
+    pub parent_id: Option<[u8; 16]>,
     /// The times of its first and last byte.
     pub began: u64,
     pub ended: u64,
@@ -93,8 +95,9 @@ impl Exchange {
 
     /// `00-<trace id>-<parent id>-<flags>`
     pub(super) fn set_traceparent(&mut self, header: &[u8]) {
-        let id: Option<[u8; 32]> = header.split(|&byte| byte == b'-').nth(1).and_then(|id| id.try_into().ok());
-        self.trace_id = id.filter(|id| id.iter().all(u8::is_ascii_hexdigit));
+        let mut ids = header.split(|&byte| byte == b'-').skip(1).take_while(|id| id.iter().all(u8::is_ascii_hexdigit));
+        self.trace_id = ids.next().and_then(|id| id.try_into().ok());
+        self.parent_id = ids.next().and_then(|id| id.try_into().ok()).filter(|_| self.trace_id.is_some());
     }
 
     /// An error's message may quote values, so only its code is kept.

@@ -28,7 +28,7 @@ pub struct FeedWorker {
 impl FeedWorker {
     pub fn start(node: &NodeContext, spec: RunSpec) -> anyhow::Result<Self> {
         let objects = node.objects.as_ref().context("it needs a cluster")?;
-        let mut output = Output::open(spec.destination, spec.settings.output_bytes)?;
+        let mut output = Output::open(spec.destination, spec.settings.output_bytes)?.exporting_by(spec.exports);
         if let Some(earlier) = &spec.earlier {
             output.resume(earlier, true);
         }

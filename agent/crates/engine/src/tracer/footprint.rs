@@ -17,6 +17,8 @@ const CHECKPOINTS: u64 = 2;
 /// The groups of an interval, their rows, and their checkpoints.
 const GROUPS_BYTES: u64 = 16 << 20;
 const ACCOUNTS_BYTES: u64 = 2 << 20;
+/// The records that wait for a collector, the series of `by`, and a batch on its way.
+const EXPORT_BYTES: u64 = 20 << 20;
 
 /// An upper bound in bytes on a run's maps, rings, handler, output and checkpoints together.
 pub fn footprint(
@@ -28,7 +30,7 @@ pub fn footprint(
 ) -> anyhow::Result<u64> {
     let maps = match implementation.gadget.scope {
         Scope::Cluster => 0,
-        _ if implementation.gadget.shape == Shape::Stacks => {
+        _ if implementation.always_unwinds => {
             maps::bytes_when_full(implementation.object, cpus)? + stacks::namer_bytes(cpus)
         }
         _ => maps::bytes_when_full(implementation.object, cpus)? - maps::stacks_when_full(implementation.object, cpus)?,
@@ -47,11 +49,12 @@ pub fn footprint(
     Ok(FIXED_BYTES + maps + rings + implementation.handler_bytes + output + checkpoints)
 }
 
-/// What `by`, `ancestry` and `stack` add to it.
+/// What `by`, `ancestry`, `stack` and `export` add to it.
 pub fn query_footprint(implementation: &Implementation, query: &Query, cpus: Cpus) -> anyhow::Result<u64> {
     let lineage: u64 = if needs_lineage(query) { maps::bytes_when_full(LINEAGE.0, cpus)? } else { 0 };
     let stacks: u64 = if query.has_stack { maps::stacks_when_full(implementation.object, cpus)? } else { 0 };
-    let parts: [(bool, u64); 3] = [
+    let parts: [(bool, u64); 4] = [
+        (query.exporter.is_some(), EXPORT_BYTES),
         (query.grouping.is_some(), GROUPS_BYTES),
         (query.ancestry.is_some(), ACCOUNTS_BYTES),
         (query.has_stack, stacks::NAMED_BYTES + stacks::namer_bytes(cpus)),

@@ -1,5 +1,7 @@
 //! All that the tracer needs to run a gadget.
 
+use std::time::Duration;
+
 use tracelet_core::gadgets::{Gadget, Scope, Shape};
 use tracelet_records::declared::Plan;
 use tracelet_records::selection::Mode;
@@ -27,6 +29,10 @@ pub struct Implementation {
     pub shares_programs: bool,
     /// Whether the probe records all by itself, so that it is worth keeping while no agent runs.
     pub outlives_agent: bool,
+    /// Whether it takes stacks without being asked for `stack`.
+    pub always_unwinds: bool,
+    /// How long a run that writes no lines goes without a checkpoint. Its records stay in the kernel meanwhile.
+    pub checkpoint_pause: Duration,
     /// Decodes a ring record that is one event by itself. Without it, records go to the handler.
     pub decode: Option<Decode>,
     /// Whether records go to the handler even so, which then passes them on.
@@ -56,6 +62,8 @@ impl Implementation {
             uses_ring,
             shares_programs: is_lasting,
             outlives_agent: is_lasting,
+            always_unwinds: matches!(gadget.shape, Shape::Stacks),
+            checkpoint_pause: Duration::from_secs(2),
             decode: None,
             handler_reads_all: false,
             testable: Testable::NOTHING,

@@ -27,7 +27,7 @@ use tracelet_core::parameters::Params;
 
 use crate::containers::{Census, Details};
 use crate::kernel::{Kernel, Pins};
-use crate::output::{Destination, Earlier, Report};
+use crate::output::{Destination, Earlier, Exports, Report};
 pub use context::LINEAGE;
 pub use feed::{Change, Feed, FeedHealth, ObjectSource};
 use feed_worker::FeedWorker;
@@ -81,6 +81,8 @@ pub struct RunSpec {
     pub earlier: Option<Earlier>,
     /// The name under which the run outlives the agent in the kernel's [`Pins`], until they are told to forget it.
     pub kept_as: Option<String>,
+    /// Serves the parameter `export`.
+    pub exports: Option<Arc<dyn Exports>>,
 }
 
 /// How a run fares with restarts of the agent.

@@ -8,7 +8,8 @@ use tracelet_core::containers::{Container, Occupant, Selector, Verdict};
 use tracelet_core::gadgets::Scope;
 use tracelet_records::selection::{SELECTED, SELECTOR_ENTRIES, UNDECIDED};
 
-use crate::containers::{Census, CgroupId};
+use crate::containers::life::Life;
+use crate::containers::{Census, CgroupId, Details};
 use crate::output::{Output, Source};
 
 pub const MAX_CONTAINERS: usize = 4096;
@@ -34,6 +35,7 @@ pub(super) struct Criteria<'a> {
     pub room: usize,
     /// The node's own cgroups, for a Trace with `host`.
     pub host: FxHashMap<CgroupId, Occupant>,
+    pub details: Details,
 }
 
 impl<'a> Criteria<'a> {
@@ -44,6 +46,7 @@ impl<'a> Criteria<'a> {
             also: FxHashSet::default(),
             room: SELECTOR_ENTRIES as usize,
             host: FxHashMap::default(),
+            details: Details::default(),
         }
     }
 }
@@ -52,6 +55,7 @@ impl<'a> Criteria<'a> {
 #[derive(Clone, Default)]
 pub struct Selection {
     census: Arc<Census>,
+    details: Details,
     /// What the selector map holds. The rest of the census is rejected.
     entries: FxHashMap<CgroupId, Entry>,
     /// By container id: the selected containers, and whether each has ended.
@@ -92,7 +96,7 @@ impl Selection {
             _ => (false, false),
         });
 
-        let mut next = Self { census: Arc::clone(&census), ..Self::default() };
+        let mut next = Self { census: Arc::clone(&census), details: criteria.details.clone(), ..Self::default() };
         for (id, occupant, verdict) in wanted {
             let entry = match (occupant, verdict) {
                 _ if next.entries.len() >= criteria.room => None,
@@ -156,6 +160,11 @@ impl Selection {
     pub fn cgroups_of<'a>(&'a self, container_id: &'a str) -> impl Iterator<Item = CgroupId> + 'a {
         let is_its = move |entry: &Entry| matches!(entry, Entry::Selected { source, .. } if source.container().id == container_id);
         self.entries.iter().filter(move |(_, entry)| is_its(entry)).map(|(id, _)| *id)
+    }
+
+    /// What the API server says now of the container's pod.
+    pub(crate) fn life_of(&self, source: &Source) -> Option<Arc<Life>> {
+        self.details.0.read().pods.get(&source.container().pod.uid).map(|pod| Arc::clone(&pod.life))
     }
 
     /// Every selected container, and whether it has ended.

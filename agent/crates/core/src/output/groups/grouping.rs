@@ -99,6 +99,21 @@ impl Grouping {
         self.latency.filter(|_| self.has_buckets)
     }
 
+    /// The field that each row has percentiles of.
+    pub fn distributed(&self) -> Option<Field> {
+        self.latency
+    }
+
+    /// The field whose presence makes an event one of the `errors`.
+    pub fn error(&self) -> Option<Field> {
+        self.error
+    }
+
+    /// The field that is summed in `bytes`.
+    pub fn bytes(&self) -> Option<Field> {
+        self.bytes
+    }
+
     /// The fields of an event that [`Groups::add`](super::Groups::add) reads.
     pub fn inputs(&self) -> impl Iterator<Item = Field> {
         self.keys.iter().map(|key| key.field).chain(self.error).chain(self.bytes).chain(self.latency)

@@ -9,7 +9,7 @@ pub struct CpuLimit {
 }
 
 /// Since the cgroup was made.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub struct Throttling {
     pub periods: u64,
     pub throttled_periods: u64,
@@ -41,6 +41,11 @@ impl CpuLimit {
 }
 
 impl Throttling {
+    /// The share of the periods in which the limit stopped the container.
+    pub fn percent(self) -> u64 {
+        self.throttled_periods.saturating_mul(100) / self.periods.max(self.throttled_periods).max(1)
+    }
+
     pub fn since(self, earlier: Self) -> Self {
         Self {
             periods: self.periods.saturating_sub(earlier.periods),

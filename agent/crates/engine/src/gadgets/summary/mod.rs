@@ -3,7 +3,7 @@
 
 pub(super) mod biolatency;
 mod biotop;
-mod cpu_limit;
+pub(super) mod cpu_limit;
 mod draining;
 pub(super) mod ebpftop;
 mod filetop;

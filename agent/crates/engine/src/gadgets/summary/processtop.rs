@@ -113,10 +113,10 @@ impl Row<'_> {
         let Process { source, leader, threads } = self.process;
         source.write(event).put(PID, leader.process.pid).put_some(COMM, until_nul(&leader.process.comm));
         event.put(CPU, self.millicores).put(MEMORY, self.resident_bytes.unwrap_or(0)).put(THREADS, threads);
-        if let Some((limit, Throttling { periods, throttled_periods, microseconds })) = self.limit {
+        if let Some((limit, throttling @ Throttling { periods, throttled_periods, microseconds })) = self.limit {
             event
                 .put(CPU_LIMIT, limit)
-                .put(THROTTLED, throttled_periods.saturating_mul(100) / periods.max(throttled_periods).max(1))
+                .put(THROTTLED, throttling.percent())
                 .put(PERIODS, periods)
                 .put(THROTTLED_PERIODS, throttled_periods)
                 .put(THROTTLED_TIME, microseconds);

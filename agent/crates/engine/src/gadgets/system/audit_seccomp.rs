@@ -24,7 +24,12 @@ fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
     // In this gadget alone, the Trace API's `pid` is the thread.
     write_process(&verdict.header, &Process { pid: verdict.process.tid, ..verdict.process }, event);
     write_syscall(SYSCALL, verdict.syscall, verdict.is_32_bit != 0, event);
-    let code = match verdict.action & libc::SECCOMP_RET_ACTION_FULL {
+    event.put(CODE, Word(action_name(verdict.action))).put(PROCESS_ID, verdict.process.pid);
+    Some(())
+}
+
+pub fn action_name(action: u32) -> &'static str {
+    match action & libc::SECCOMP_RET_ACTION_FULL {
         libc::SECCOMP_RET_KILL_PROCESS => "kill_process",
         libc::SECCOMP_RET_KILL_THREAD => "kill_thread",
         libc::SECCOMP_RET_TRAP => "trap",
@@ -34,7 +39,5 @@ fn decode(record: &[u8], event: &mut Event<'_>) -> Option<()> {
         libc::SECCOMP_RET_LOG => "log",
         libc::SECCOMP_RET_ALLOW => "allow",
         _ => "unknown",
-    };
-    event.put(CODE, Word(code)).put(PROCESS_ID, verdict.process.pid);
-    Some(())
+    }
 }

@@ -133,7 +133,7 @@ impl Handler for Checks {
     }
 }
 
-fn name(capability: i32) -> Cow<'static, str> {
+pub fn name(capability: i32) -> Cow<'static, str> {
     let known = usize::try_from(capability).ok().and_then(|number| SPELLINGS.get(number));
     known.map_or_else(|| format!("UNKNOWN ({capability})").into(), |(_, name)| name.into())
 }

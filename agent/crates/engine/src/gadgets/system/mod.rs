@@ -1,7 +1,7 @@
 //! Gadgets that follow signals, mounts, permissions and files.
 
-mod audit_seccomp;
-mod capabilities;
+pub(super) mod audit_seccomp;
+pub(super) mod capabilities;
 mod fsslower;
 mod mount_flags;
 mod mountsnoop;

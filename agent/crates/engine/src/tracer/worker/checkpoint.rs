@@ -17,8 +17,6 @@ use crate::kernel::{Pins, Probe, Seat, Store};
 use crate::output::{Extent, Output, Restorer, Saver};
 
 const NAME: &str = "checkpoint";
-/// How long a run that writes no lines goes without a checkpoint. Its records stay in the kernel meanwhile.
-const CALM_PAUSE: Duration = Duration::from_secs(2);
 /// Checkpoints take no more than this part of a run's time, unless the kernel runs out of room.
 const SHARE_OF_TIME: u32 = 20;
 /// Well within the time for which the census can still name a container that has ended.
@@ -105,7 +103,7 @@ impl Worker {
             || self.output.arrivals() != checkpoints.arrivals;
         // Stacks are drained several times a second, and each checkpoint has all their sums.
         let is_urgent: bool = has_lines || (unreleased > 0 && self.implementation.gadget.shape != Shape::Stacks);
-        let least: Duration = if is_urgent { Duration::ZERO } else { CALM_PAUSE };
+        let least: Duration = if is_urgent { Duration::ZERO } else { self.implementation.checkpoint_pause };
         let pause: Duration = (checkpoints.cost * SHARE_OF_TIME).clamp(least, LONGEST_PAUSE);
         let is_due: bool = unreleased >= UNRELEASED_ENTRIES || (has_changed && checkpoints.made_at.elapsed() >= pause);
         if is_due { self.commit() } else { Ok(()) }

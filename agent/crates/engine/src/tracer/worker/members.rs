@@ -22,7 +22,8 @@ impl Worker {
         let by_filter = Criteria::new(&self.settings.selector, self.implementation.gadget.scope);
         let host =
             if self.output.query().has_host { self.tracer.details.0.read().host.clone() } else { by_filter.host };
-        Some(self.selection.next(census, &Criteria { also, room: self.reader.room(), host, ..by_filter }))
+        let (room, details) = (self.reader.room(), self.tracer.details.clone());
+        Some(self.selection.next(census, &Criteria { also, room, host, details, ..by_filter }))
     }
 
     /// The selection of a probe that does not record yet. Containers that have ended already have nothing for it.

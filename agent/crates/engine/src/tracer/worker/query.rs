@@ -1,7 +1,7 @@
 //! Puts the parameters that gadgets have in common into effect: in the probe, and in the output.
 
 use anyhow::Context as _;
-use tracelet_core::gadgets::{Query, Shape};
+use tracelet_core::gadgets::Query;
 use tracelet_core::parameters::Params;
 use tracelet_records::seats::Mark;
 
@@ -31,7 +31,7 @@ impl Worker {
             if !marks.is_empty() {
                 self.probe.write_prefilter(prefilter)?;
             }
-            let wants_stacks: bool = query.has_stack || self.implementation.gadget.shape == Shape::Stacks;
+            let wants_stacks: bool = query.has_stack || self.implementation.always_unwinds;
             marks.extend((wants_stacks && self.probe.add_stack_maps()?).then_some(Mark::Stacks));
             marks.extend(query.has_host.then_some(Mark::Host));
             Mark::ALL.into_iter().for_each(|mark| seat.set_mark(mark, marks.contains(&mark)));

@@ -55,7 +55,7 @@ impl Worker {
         wake: Arc<Wakeup>,
         unreported: watch::Sender<bool>,
     ) -> anyhow::Result<(Self, Continuity)> {
-        let RunSpec { implementation, settings, destination, ring_bytes, tenant, earlier, kept_as } = spec;
+        let RunSpec { implementation, settings, destination, ring_bytes, tenant, earlier, kept_as, exports } = spec;
         let (mode, census) = population(tracer, if implementation.uses_ring { ring_bytes } else { 0 });
         let pins = tracer.kernel.pins().map_err(String::from).and_then(|pins| {
             let run: &str = kept_as.as_deref().ok_or("the run has no name")?;
@@ -68,7 +68,8 @@ impl Worker {
         let seed = Selection::default();
         let mut plan = Plan { tracer, implementation, settings, tenant, census, wake, unreported, seed, saved: None };
 
-        let (mut pins, mut output) = (pins, Output::open(destination, plan.settings.output_bytes)?);
+        let (mut pins, mut output) =
+            (pins, Output::open(destination, plan.settings.output_bytes)?.exporting_by(exports));
         if let Some(earlier) = &earlier
             && !pins.as_mut().is_ok_and(|(_, _, checkpoints)| plan.restore(checkpoints, &mut output))
         {

@@ -57,6 +57,10 @@ impl Message {
         self.flags & RESPONSE != 0
     }
 
+    pub fn is_error(&self) -> bool {
+        self.flags & 15 != 0
+    }
+
     /// Whether `addresses` may lack some.
     pub fn is_truncated(&self) -> bool {
         self.unread || self.flags & TRUNCATED != 0

@@ -1,7 +1,7 @@
 //! Packets become [`message`]s, for TCP by way of [`streams`], and those become [`exchanges`].
 
 mod exchanges;
-mod message;
+pub(in crate::gadgets) mod message;
 mod streams;
 
 use std::time::Duration;

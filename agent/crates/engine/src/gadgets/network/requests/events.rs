@@ -9,8 +9,8 @@ use tracelet_core::event::Event;
 use tracelet_core::event::common::{COMM, GID, MOUNT_NAMESPACE, PID, UID};
 use tracelet_core::event::json::Word;
 use tracelet_core::gadgets::requests::{
-    BYTES, ERROR, INCOMPLETE, LATENCY, METHOD, PATH, PEER, PEER_NAMESPACE, PROTOCOL, REQUEST, REQUEST_BYTES, RESPONSE,
-    RESPONSE_BYTES, ROUTE, SIDE, STATUS, TLS, TRACE_ID, UNANSWERED, UNFINISHED,
+    BYTES, ERROR, INCOMPLETE, LATENCY, METHOD, PARENT_ID, PATH, PEER, PEER_NAMESPACE, PROTOCOL, REQUEST, REQUEST_BYTES,
+    RESPONSE, RESPONSE_BYTES, ROUTE, SIDE, STATUS, TLS, TRACE_ID, UNANSWERED, UNFINISHED,
 };
 use tracelet_core::text::until_nul;
 use tracelet_records::network::Ends;
@@ -156,6 +156,7 @@ impl Events {
                 .put_some(ROUTE, &*route);
             exchange.status.map(|status| event.put(STATUS, status));
             exchange.trace_id.map(|id| event.put(TRACE_ID, &id[..]));
+            exchange.parent_id.map(|id| event.put(PARENT_ID, &id[..]));
             event
                 .put_some(ERROR, &*exchange.error)
                 .put_some(UNANSWERED, exchange.ending == Ending::Unanswered)

@@ -1,0 +1,70 @@
+//! Watches the cluster's Exporters, and says in the status of each whether it is valid.
+
+use std::sync::Arc;
+
+use futures::StreamExt as _;
+use jiff::Timestamp;
+use kube::api::{Patch, PatchParams};
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, ResourceExt as _};
+use serde_json::json;
+use tokio::sync::watch;
+use tracelet_core::api::{Exporter, ExporterStatus, Stored, VALID, merge_diff};
+use tracelet_core::apiserver::{Failure, timed, watch_objects};
+use tracelet_core::backoff::Backoff;
+
+use super::target::{Entry, Targets};
+
+/// Further ones are not known.
+const MAX_EXPORTERS: usize = 256;
+const STATUS_ATTEMPTS: u32 = 8;
+
+pub fn start(client: Client) -> watch::Receiver<Arc<Targets>> {
+    let (api, (targets, receiver)) = (Api::<Stored<Exporter>>::all(client), watch::channel(Arc::<Targets>::default()));
+    tokio::spawn(async move {
+        let mut events = std::pin::pin!(watch_objects(api.clone(), watcher::Config::default().page_size(32)));
+        let mut listed = Targets::default();
+        while let Some(event) = events.next().await {
+            match event {
+                Event::Init => listed = Targets::default(),
+                Event::InitApply(Stored(object)) => take(object, &mut listed, &api),
+                Event::InitDone => _ = targets.send_replace(Arc::new(std::mem::take(&mut listed))),
+                Event::Apply(Stored(object)) => targets.send_modify(|all| take(object, Arc::make_mut(all), &api)),
+                Event::Delete(Stored(object)) => {
+                    targets.send_modify(|all| _ = Arc::make_mut(all).0.remove(&object.name_any()))
+                }
+            }
+        }
+    });
+    receiver
+}
+
+fn take(object: Exporter, targets: &mut Targets, api: &Api<Stored<Exporter>>) {
+    let (name, entry): (String, Entry) = (object.name_any(), Entry::of(&object.spec));
+    if targets.0.len() >= MAX_EXPORTERS && !targets.0.contains_key(&name) {
+        return tracing::warn!(name, "an Exporter is ignored, since there are over {MAX_EXPORTERS}");
+    }
+    if object.status.as_ref().is_none_or(|status| status.observed_generation != object.metadata.generation) {
+        tokio::spawn(report(api.clone(), object, entry.target.clone().err()));
+    }
+    targets.0.insert(name, entry);
+}
+
+/// Every agent comes to the same verdict, and the first to write it wins.
+async fn report(api: Api<Stored<Exporter>>, object: Exporter, error: Option<String>) {
+    let stored: ExporterStatus = object.status.clone().unwrap_or_default();
+    let mut status = ExporterStatus { observed_generation: object.metadata.generation, error, ..stored.clone() };
+    let (reason, message) = status.error.as_deref().map_or(("Valid", ""), |error| ("Invalid", error));
+    status.conditions.set(VALID, status.error.is_none(), reason, message, Timestamp::now());
+    status.conditions.observe(object.metadata.generation);
+    let patch = Patch::Merge(json!({
+        "metadata": { "resourceVersion": object.metadata.resource_version },
+        "status": merge_diff(&json!(stored), &json!(status)),
+    }));
+    let (name, mut backoff): (String, Backoff) = (object.name_any(), Backoff::REQUESTS);
+    while let Err(Failure::Unavailable(_)) = timed(api.patch_status(&name, &PatchParams::default(), &patch)).await
+        && backoff.failures() < STATUS_ATTEMPTS
+    {
+        tokio::time::sleep(backoff.fail()).await;
+    }
+}
