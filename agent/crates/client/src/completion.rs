@@ -85,7 +85,7 @@ mod tests {
             ("-n shop run execs", "execsnoop"),
             ("run execsnoop --cont", "--container --context"),
             ("run execsnoop -o w", "wide"),
-            ("run -A process-collector -p ", "host redact show-threads where"),
+            ("run -A process-collector -p ", "export host redact show-threads where"),
         ] {
             let words: Vec<String> = line.split(' ').map(String::from).collect();
             let mut offered = candidates(crate::plugin::Arguments::command(), &words, &|| vec![&DELETES]);

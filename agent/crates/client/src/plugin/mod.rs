@@ -6,6 +6,7 @@ mod cluster;
 mod custom;
 mod doctor;
 mod hooks;
+mod incidents;
 mod install;
 mod kubeconfig;
 mod lease;
@@ -16,6 +17,7 @@ mod slowness;
 mod target;
 mod view;
 mod watched;
+mod why;
 
 use clap::{CommandFactory as _, Parser as _};
 use cluster::Cluster;
@@ -50,8 +52,8 @@ pub enum Command {
     /// Run a gadget on pods, show what it sees, and clean up
     #[command(after_help = EXAMPLES)]
     Run(Box<run::Args>),
-    /// Say why a workload is slow: how it spends its time, the largest cause, and where
-    Why(slowness::Why),
+    /// Say why a pod or a workload last failed, or else why it is slow
+    Why(why::Args),
     /// Compare a slow pod with a healthy one
     Diff(slowness::Diff),
     /// List the gadgets, or describe one
@@ -140,7 +142,7 @@ impl Arguments {
             Command::Completion { shell } => completion::script(shell, grammar()),
             Command::OidcToken => connection.print_oidc_credential(),
             Command::Run(args) => run::run(*args, connection).await,
-            Command::Why(args) => slowness::why(args, &cluster.await?).await,
+            Command::Why(args) => why::run(args, &cluster.await?).await,
             Command::Diff(args) => slowness::diff(args, &cluster.await?).await,
             Command::List(args) => list::run(args, &cluster.await?).await,
             Command::Start(names) => manage::start(names, &cluster.await?).await,

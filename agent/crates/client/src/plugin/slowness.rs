@@ -1,4 +1,4 @@
-//! `why` and `diff`: each runs a few Traces side by side for a while, and makes one screen of their results.
+//! Why a pod is slow, and `diff`: each runs a few Traces side by side for a while, and makes one screen of their results.
 
 use std::io::IsTerminal as _;
 use std::time::Duration;
@@ -27,15 +27,6 @@ const KEEPALIVE: Duration = Duration::from_secs(120);
 /// One line for the whole run, with a row for each container.
 const WHOLE_RUN: [(&str, &str); 3] = [(INTERVAL, "86400"), (MAX_ROWS, "10000"), (WHERE, "level==container")];
 
-#[derive(clap::Args)]
-pub struct Why {
-    /// How long to watch
-    #[arg(short, long, default_value = "10s", value_parser = span)]
-    duration: Duration,
-    #[command(flatten)]
-    target: Target,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Form {
     /// The two splits of time, and the stacks that differ the most
@@ -63,7 +54,7 @@ pub struct Diff {
     output: Form,
 }
 
-fn span(text: &str) -> Result<Duration, String> {
+pub fn span(text: &str) -> Result<Duration, String> {
     let span: Duration = parse_duration(text)?;
     if (1..=3600).contains(&span.as_secs()) { Ok(span) } else { Err("expected 1s to 1h".into()) }
 }
@@ -76,13 +67,13 @@ fn pod(text: &str) -> Result<String, String> {
     }
 }
 
-pub async fn why(Why { duration, target }: Why, cluster: &Cluster) -> anyhow::Result<()> {
+pub async fn explain(target: &Target, duration: Duration, cluster: &Cluster) -> anyhow::Result<()> {
     target.check(&walltime::GADGET)?;
     if let Some(absence) = target.absence(cluster).await {
         bail!(absence);
     }
     let (mut observations, mut watcher) = ([Observation::default()], Watcher::new(cluster, duration)?);
-    watcher.observe(&[&target], &[&profile::GADGET, &offcpu::GADGET, &walltime::GADGET], &mut observations).await?;
+    watcher.observe(&[target], &[&profile::GADGET, &offcpu::GADGET, &walltime::GADGET], &mut observations).await?;
     let name: String = target.description(cluster);
     let subject = Subject::of(&name, &observations[0], None).with_context(|| no_container(&name))?;
     render::print(&subject.explanation(duration.as_secs()))?;

@@ -6,6 +6,8 @@ use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use tracelet_core::api::labels::Labels;
 use tracelet_core::api::{Filter, TraceSpec, Workload, labels};
+use tracelet_core::event::Value;
+use tracelet_core::event::identity::{CONTAINER_NAME, NAMESPACE, NODE, OWNER_KIND, OWNER_NAME, POD_NAME};
 use tracelet_core::gadgets::{Gadget, Scope};
 use tracelet_core::text::nearest;
 
@@ -75,6 +77,13 @@ fn node_labels(text: &str) -> Result<Labels, String> {
     if labels.expressions.is_empty() { Ok(labels) } else { Err("nodes are selected by KEY=VALUE only".into()) }
 }
 
+fn usual_kind(typed: &str) -> Option<(&'static str, &'static str, &'static str)> {
+    let is_typed = |&(_, own, short): &(&str, &str, &str)| {
+        [own, &format!("{own}s"), short].iter().any(|spelling| spelling.eq_ignore_ascii_case(typed))
+    };
+    USUAL_KINDS.into_iter().find(is_typed)
+}
+
 fn takes_filter(gadget: &Gadget) -> bool {
     matches!(gadget.scope, Scope::Container | Scope::Pod)
 }
@@ -82,6 +91,29 @@ fn takes_filter(gadget: &Gadget) -> bool {
 impl Target {
     pub fn of_pod(name: &str, container: Option<String>) -> Self {
         Self { object: Some(Object::Pod(name.into())), container, ..Self::default() }
+    }
+
+    /// Set if it is one pod of one namespace.
+    pub fn pod_name(&self) -> Option<&str> {
+        if let (Some(Object::Pod(name)), false) = (&self.object, self.all_namespaces) { Some(name) } else { None }
+    }
+
+    /// Whether an event is of the pod or the workload that it names. Labels and Services choose only among running pods.
+    pub fn covers(&self, event: &Value, cluster: &Cluster) -> bool {
+        let is = |key, wanted: Option<&String>| wanted.is_none_or(|wanted| event.text(key) == Some(wanted));
+        let is_named: bool = match &self.object {
+            Some(Object::Pod(name)) => is(POD_NAME, Some(name)),
+            Some(Object::Workload(Workload { kind, name, .. })) => {
+                let kind: &str = usual_kind(kind).map_or(kind, |(_, own, _)| own);
+                is(OWNER_NAME, Some(name)) && event.text(OWNER_KIND).is_some_and(|own| own.eq_ignore_ascii_case(kind))
+            }
+            Some(Object::Service(_)) | None => false,
+        };
+        is_named
+            && self.selector.is_none()
+            && is(NAMESPACE, Some(&cluster.namespace).filter(|_| !self.all_namespaces))
+            && is(CONTAINER_NAME, self.container.as_ref())
+            && is(NODE, self.node.as_ref())
     }
 
     /// For a heading.
@@ -120,10 +152,7 @@ impl Target {
         else {
             return None;
         };
-        let is_typed = |&(_, own, short): &(&str, &str, &str)| {
-            [own, &format!("{own}s"), short].iter().any(|spelling| spelling.eq_ignore_ascii_case(kind))
-        };
-        let (group, kind, _) = USUAL_KINDS.into_iter().find(is_typed)?;
+        let (group, kind, _) = usual_kind(kind)?;
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
         let api = Api::<DynamicObject>::namespaced_with(cluster.client.clone(), &cluster.namespace, &resource);
         if cluster.ask(api.get_metadata_opt(name)).await.ok()?.is_some() {

@@ -1,0 +1,65 @@
+//! `why`: how a pod last failed, or else why it is slow.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+
+use super::cluster::Cluster;
+use super::incidents::Findings;
+use super::slowness;
+use super::target::Target;
+use crate::render::{self, note};
+
+const USUAL_WATCH: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Look for no incident, and watch for this long [default: 10s]
+    #[arg(short, long, value_parser = slowness::span)]
+    duration: Option<Duration>,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn run(Args { duration, target }: Args, cluster: &Cluster) -> anyhow::Result<()> {
+    if let Some(duration) = duration {
+        return slowness::explain(&target, duration, cluster).await;
+    }
+    let findings = Findings::of(&target, cluster).await?;
+    if let Some((incident, trace)) = &findings.newest {
+        render::print(&render::incident(incident, trace, Timestamp::now()))?;
+        note("For why it is slow instead, add -d 10s.");
+        return Ok(());
+    }
+    if let Some(name) = target.pod_name() {
+        let pods = Api::<Pod>::namespaced(cluster.client.clone(), &cluster.namespace);
+        // A user who may not read the pod can still trace it.
+        match cluster.answer(pods.get_opt(name)).await?.map(|pod| pod.map(|pod| condition(&pod))) {
+            Ok(None) => bail!("namespace {} has no pod {name:?}. {}", cluster.namespace, findings.advice(cluster)),
+            Ok(Some(Condition::Down)) => bail!("{name} is not running. {}", findings.advice(cluster)),
+            Ok(Some(Condition::Restarted)) => {
+                note(&format!("{name} has been restarted. {}.", findings.advice(cluster)))
+            }
+            Ok(Some(Condition::Sound)) | Err(_) => {}
+        }
+    }
+    slowness::explain(&target, USUAL_WATCH, cluster).await
+}
+
+enum Condition {
+    Sound,
+    Restarted,
+    Down,
+}
+
+fn condition(pod: &Pod) -> Condition {
+    let lists = pod.status.iter().flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
+    let containers = || lists.clone().flatten().flatten();
+    if containers().all(|container| container.state.as_ref().is_none_or(|state| state.running.is_none())) {
+        return Condition::Down;
+    }
+    if containers().any(|container| container.restart_count > 0) { Condition::Restarted } else { Condition::Sound }
+}
