@@ -5,6 +5,19 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# Record every container of the cluster, so that `kubectl tracelet why POD` can explain a failure afterwards.
+blackbox: false
+
+# The Secrets of this namespace that an Exporter may name. The agents can read no others.
+exporterSecrets: [tracelet-otlp]
+
+# Have the Prometheus Operator scrape the agents' own metrics, and those of the Traces that export to Prometheus.
+podMonitor:
+  enabled: false
+  interval: 30s
+  # Those by which your Prometheus selects its PodMonitors.
+  labels: {}
+
 # Further arguments and environment variables for `tracelet agent`.
 extraArgs: []
 extraEnv: []

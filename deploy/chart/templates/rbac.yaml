@@ -17,10 +17,10 @@ rules:
     resources: [gadgetconfigs]
     verbs: [get, list, watch, create]
   - apiGroups: [gadget.kinvolk.io]
-    resources: [customgadgets]
+    resources: [customgadgets, exporters]
     verbs: [get, list, watch]
   - apiGroups: [gadget.kinvolk.io]
-    resources: [traces/status, gadgetconfigs/status, customgadgets/status]
+    resources: [traces/status, gadgetconfigs/status, customgadgets/status, exporters/status]
     verbs: [get, patch]
   - apiGroups: [gadget.kinvolk.io]
     resources: [traces/finalizers]
@@ -74,6 +74,13 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update, patch]
+  {{- /* A rule without names would allow every Secret. */}}
+  {{- with .Values.exporterSecrets }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: {{ toJson . }}
+    verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

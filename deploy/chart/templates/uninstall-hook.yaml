@@ -20,7 +20,11 @@ metadata: {{- include "tracelet.uninstallHook" 0 | nindent 2 }}
 rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [traces.gadget.kinvolk.io, gadgetconfigs.gadget.kinvolk.io, customgadgets.gadget.kinvolk.io]
+    resourceNames:
+      - traces.gadget.kinvolk.io
+      - gadgetconfigs.gadget.kinvolk.io
+      - customgadgets.gadget.kinvolk.io
+      - exporters.gadget.kinvolk.io
     verbs: [get, delete]
   - apiGroups: [gadget.kinvolk.io]
     resources: [traces]

@@ -85,3 +85,33 @@ fn fargate_and_virtual_nodes_get_no_agent_and_are_not_missed() {
         run(Command::new("kubectl").args(["tracelet", "doctor", "--node", name]));
     }
 }
+
+#[test]
+fn the_black_box_the_pod_monitor_and_secrets_are_each_one_value() {
+    let (plain, all) =
+        (rendered(&[]), rendered(&["--set=blackbox=true,podMonitor.enabled=true,podMonitor.labels.release=main"]));
+    let setting = json!({"name": "TRACELET_BLACKBOX", "value": "true"});
+    let is_on = |objects: &[Value]| {
+        pod_spec(objects, "DaemonSet")["containers"][0]["env"].as_array().unwrap().contains(&setting)
+    };
+    assert_eq!((is_on(&plain), is_on(&all), of_kind(&plain, "PodMonitor")), (false, true, None));
+    let monitor = of_kind(&all, "PodMonitor").unwrap();
+    let labels = &of_kind(&all, "DaemonSet").unwrap()["spec"]["template"]["metadata"]["labels"];
+    assert_includes(
+        monitor,
+        json!({"metadata": {"labels": {"release": "main"}}, "spec": {"selector": {"matchLabels": labels}}}),
+    );
+    assert_includes(
+        &monitor["spec"]["podMetricsEndpoints"][1],
+        json!({"path": "/metrics/traces", "honorLabels": true}),
+    );
+
+    let on_secrets = |objects: &[Value]| {
+        let rules = objects.iter().filter_map(|object| object["rules"].as_array()).flatten();
+        Vec::from_iter(
+            rules.filter(|rule| rule["resources"] == json!(["secrets"])).map(|rule| rule["resourceNames"].clone()),
+        )
+    };
+    assert_eq!(on_secrets(&plain), [json!(["tracelet-otlp"])]);
+    assert_eq!(on_secrets(&rendered(&["--set-json=exporterSecrets=[]"])), [] as [Value; 0]);
+}

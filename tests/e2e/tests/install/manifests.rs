@@ -12,8 +12,9 @@ const CHART: &str = "deploy/chart";
 #[test]
 fn manifest_and_chart_uninstall_cleanly_with_traces_running() {
     uninstall_while_tracing(|| {
-        let crds = ["traces", "gadgetconfigs", "customgadgets"].map(|plural| format!("{plural}.gadget.kinvolk.io"));
-        kubectl(&["delete", "crd", &crds[0], &crds[1], &crds[2], "--timeout=3m"]);
+        let crds = ["traces", "gadgetconfigs", "customgadgets", "exporters"]
+            .map(|plural| format!("{plural}.gadget.kinvolk.io"));
+        kubectl(&["delete", "crd", &crds[0], &crds[1], &crds[2], &crds[3], "--timeout=3m"]);
         kubectl(&["delete", "-f", MANIFEST, "--ignore-not-found", "--timeout=3m"]);
     });
     assert_eq!(api::find("/api/v1/namespaces/gadget"), None);
