@@ -80,9 +80,10 @@ impl Client {
     }
 }
 
-/// The path of a namespace's Traces.
 pub const CUSTOM_GADGETS: &str = "/apis/gadget.kinvolk.io/v1alpha1/customgadgets";
+pub const EXPORTERS: &str = "/apis/gadget.kinvolk.io/v1alpha1/exporters";
 
+/// The path of a namespace's Traces.
 pub fn traces(namespace: &str) -> String {
     format!("/apis/gadget.kinvolk.io/v1alpha1/namespaces/{namespace}/traces")
 }

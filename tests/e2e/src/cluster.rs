@@ -29,7 +29,9 @@ pub fn get() -> &'static Cluster {
 pub fn sweep() {
     static SWEPT: Once = Once::new();
     SWEPT.call_once(|| {
-        for collection in [&api::traces(ADMIN_NAMESPACE), api::CUSTOM_GADGETS, "/api/v1/namespaces", "/api/v1/nodes"] {
+        for collection in
+            [&api::traces(ADMIN_NAMESPACE), api::CUSTOM_GADGETS, api::EXPORTERS, "/api/v1/namespaces", "/api/v1/nodes"]
+        {
             let url = format!("{collection}?labelSelector={TEMPORARY_LABEL}");
             let Ok(list) = api::admin().send("GET", &url, None) else { continue };
             for object in list["items"].as_array().into_iter().flatten() {

@@ -37,5 +37,5 @@ pub const IMAGE: &str = "localhost/busybox:test";
 pub const ADMIN_NAMESPACE: &str = "gadget";
 /// Holds the long-lived pods, such as [`Node::target`].
 pub const SHARED_NAMESPACE: &str = "shared";
-/// Namespaces, Nodes, CustomGadgets and admin Traces with this label are deleted when the next suite starts.
+/// Namespaces, Nodes, CustomGadgets, Exporters and admin Traces with this label are deleted when the next suite starts.
 pub const TEMPORARY_LABEL: &str = "tracelet-test";

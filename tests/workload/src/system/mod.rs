@@ -40,11 +40,23 @@ pub fn run(args: &[String]) -> Result<()> {
         ("watch", [folder]) => descriptors::watch(folder, mark),
         ("open-at", [name]) => descriptors::open_at(name),
         ("write-nine", [text]) => Ok(call!(SYS_write, 9, text.as_ptr(), text.len()).map(drop)?),
+        ("crash", []) => {
+            // A program that crashes at once has no names in its stack.
+            std::thread::sleep(std::time::Duration::from_secs(3));
+            follow_wild_pointer()
+        }
         ("exhaust", []) => loop {
             std::hint::black_box(vec![1_u8; 1 << 20].leak());
         },
         _ => bail!("unknown system action: {args:?}"),
     }
+}
+
+#[inline(never)]
+fn follow_wild_pointer() -> Result<()> {
+    // SAFETY: none. Nothing is mapped there, and the fault is the purpose.
+    unsafe { (std::hint::black_box(8_usize) as *mut u8).write_volatile(1) };
+    bail!("there was no fault")
 }
 
 /// Runs `work` in a child process, and gives its id.
