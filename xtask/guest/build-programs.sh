@@ -1,5 +1,5 @@
 #!/bin/bash
-# Builds a disk with the real programs that the tests of stacks and requests run, in the current folder. Runs as root.
+# Builds a disk with the real programs that the end-to-end tests and the benchmark run, in the current folder. Runs as root.
 # It takes tests/programs, Go's prefix, and the prefix of each further Python.
 set -euo pipefail
 . "$(dirname "$0")/debian.sh"
@@ -15,6 +15,11 @@ apt-get "${apt[@]}" -qq install --download-only --no-install-recommends \
 for package in apt/archives/*.deb; do
   dpkg-deb --fsys-tarfile "$package" | tar --extract --keep-directory-symlink --directory root
 done
+# Only from version 3 on does Prometheus take OTLP as a matter of course.
+use_suite forky amd64
+unpack prometheus root
+/usr/bin/python3 -m pip install --quiet --root-user-action=ignore --target root/usr/lib/python3/dist-packages \
+  --python-version 3.11 --only-binary=:all: opentelemetry-proto grpcio
 rm -rf apt root/usr/share/{doc,man,locale} root/usr/lib/jvm/*/jmods
 # PostgreSQL needs these only to compile queries.
 rm -rf root/usr/lib/*/lib{LLVM,z3}* root/usr/lib/postgresql/*/lib/{bitcode,llvmjit*}
@@ -40,6 +45,6 @@ chmod 640 root/opt/tls.key
 gcc -O2 "$sources/leak.c" -o root/opt/leak-glibc
 musl-gcc -O2 "$sources/leak.c" -o root/opt/leak-musl
 
-mke2fs -q -F -t ext4 -O ^has_journal -m 0 -d root programs.img 800M
+mke2fs -q -F -t ext4 -O ^has_journal -m 0 -d root programs.img 1000M
 rm -rf root go
 chown -R --reference=. .

@@ -19,13 +19,12 @@ const PARALLEL_SUITES: [&str; 6] = ["gadgets", "containers", "control", "cluster
 /// It runs the plugin's build for Windows, under Wine.
 const WINDOWS_SUITE: &str = "windows";
 /// Each of their tests needs the cluster to itself. They run last, in this order.
-const SERIAL_SUITES: [&str; 6] = [DECLARED_SUITE, REQUESTS_SUITE, SLOWNESS_SUITE, "disruptive", "soak", "install"];
-/// It probes real programs, and restarts agents.
-const DECLARED_SUITE: &str = "declared";
-/// It runs real servers, and reads captures with tshark.
+const SERIAL_SUITES: [&str; 8] =
+    ["declared", REQUESTS_SUITE, "slowness", "incidents", "export", "disruptive", "soak", "install"];
+/// Their pods run real programs.
+const PROGRAM_SUITES: [&str; 5] = ["declared", REQUESTS_SUITE, "slowness", "incidents", "export"];
+/// It reads captures with tshark.
 const REQUESTS_SUITE: &str = "requests";
-/// It measures shares of time, and runs real programs.
-const SLOWNESS_SUITE: &str = "slowness";
 /// From this suite on the cluster often leaves a core free, which the kernel suite takes.
 const FIRST_LIGHT_SUITE: &str = "control";
 
@@ -186,7 +185,7 @@ impl Suite {
     }
 
     pub fn command(&self, cluster: &Cluster, seconds: u32) -> Result<Command> {
-        if [DECLARED_SUITE, REQUESTS_SUITE, SLOWNESS_SUITE].contains(&self.name.as_str()) {
+        if PROGRAM_SUITES.contains(&self.name.as_str()) {
             cluster.install_programs()?;
         }
         if self.name == REQUESTS_SUITE {

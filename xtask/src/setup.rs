@@ -107,7 +107,7 @@ pub fn cargo_deny() -> Result<PathBuf> {
 
 /// What builds the programs for the tests of stacks and requests. It gives the prefixes of Go and of each Python.
 pub fn compilers_and_pythons(versions: &[&str]) -> Result<(PathBuf, Vec<PathBuf>)> {
-    apt(&["gcc", "musl-tools"])?;
+    apt(&["gcc", "musl-tools", "python3-pip"])?;
     let python = |version: &&str| {
         let prefix: PathBuf = cache().join(format!("python-{version}"));
         if !prefix.join("bin/python3").exists() {

@@ -10,8 +10,9 @@ use crate::paths::checkout;
 use crate::setup;
 use crate::shell::{Run, as_root};
 
-const SOURCES: [&str; 11] = [
+const SOURCES: [&str; 12] = [
     "xtask/guest/build-programs.sh",
+    "tests/programs/collector.py",
     "tests/programs/hot.py",
     "tests/programs/hot.js",
     "tests/programs/Hot.java",
