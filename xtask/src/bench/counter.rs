@@ -1,5 +1,7 @@
 //! A guest with one CPU that counts the instructions of everything that runs in it.
 
+use std::ops::RangeInclusive;
+
 use anyhow::{Context, Result};
 
 use crate::deploy::Build;
@@ -22,8 +24,8 @@ pub struct Work {
 pub struct Measurement {
     /// Instructions for each operation, for each [`Work`].
     pub costs: Vec<f64>,
-    /// The events of the work that reached the output files.
-    pub lines: u32,
+    /// The events of the work that reached the output files: the fewest and the most of its runs.
+    pub lines: RangeInclusive<u32>,
 }
 
 pub struct Counter {
@@ -49,7 +51,7 @@ impl Counter {
         for _ in 0..if is_short { REPEATS } else { 0 } {
             let again: Measurement = self.measure_once(tracer, copies, pattern, works)?;
             least.costs.iter_mut().zip(again.costs).for_each(|(least, cost)| *least = least.min(cost));
-            least.lines = least.lines.min(again.lines);
+            least.lines = *least.lines.start().min(again.lines.start())..=*least.lines.end().max(again.lines.end());
         }
         Ok(least)
     }
@@ -63,7 +65,18 @@ impl Counter {
         let mut numbers = output.lines();
         let mut next = || numbers.next().context("a figure is missing");
         let costs = works.iter().map(|work| Ok(next()?.parse::<f64>()? / f64::from(work.count)));
-        Ok(Measurement { costs: costs.collect::<Result<_>>()?, lines: next()?.parse()? })
+        let (costs, lines): (Vec<f64>, u32) = (costs.collect::<Result<_>>()?, next()?.parse()?);
+        Ok(Measurement { costs, lines: lines..=lines })
+    }
+
+    /// For each request of an untraced client: the instructions of the whole machine, and those of the selected server.
+    pub fn serving(&self, client: Work) -> Result<(f64, f64)> {
+        // These runs also fill the caches.
+        let alone: f64 = self.measure("", 0, "-", &[client])?.costs[0];
+        let served = || self.number("sed -n 's/^usage_usec //p' /sys/fs/cgroup/selected/cpu.stat");
+        let before: f64 = served()?;
+        self.measure_once("", 0, "-", &[client])?;
+        Ok((alone, 1000.0 * (served()? - before) / f64::from(client.count)))
     }
 
     /// The folded stacks of the whole guest while `tracer` follows `work`. A sample stands for about a million instructions.

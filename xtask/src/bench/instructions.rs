@@ -1,5 +1,7 @@
 //! What tracing adds to each call, in instructions.
 
+use std::ops::RangeInclusive;
+
 use anyhow::{Result, ensure};
 
 use super::counter::{Counter, Work};
@@ -89,9 +91,9 @@ impl<'a> Table<'a> {
     }
 
     /// The instructions added to each work, and the lines that the tracers wrote.
-    fn measure(&self, tracer: &str, copies: u32) -> Result<(Vec<f64>, u32)> {
+    fn measure(&self, tracer: &str, copies: u32) -> Result<(Vec<f64>, RangeInclusive<u32>)> {
         let measured = self.counter.measure(tracer, copies, self.pattern, self.works)?;
-        ensure!(measured.lines > 0, "`{tracer}` reported nothing");
+        ensure!(*measured.lines.start() > 0, "`{tracer}` reported nothing");
         Ok((self.added(&measured.costs), measured.lines))
     }
 
@@ -101,9 +103,11 @@ impl<'a> Table<'a> {
 
     fn row(&self, title: &str, tracer: &str, copies: u32) -> Result<Row> {
         let (added, lines) = self.measure(tracer, copies)?;
-        let lost = f64::from(self.works[0].count * copies) - f64::from(lines);
+        // A line too many is as wrong as one too few, so the worst run counts.
+        let [most, least] =
+            [lines.start(), lines.end()].map(|it| f64::from(self.works[0].count * copies) - f64::from(*it));
+        let lost: f64 = if most >= -least { most } else { least };
         println!("{title:<36}{}{lost:>16}", costs(&added));
-        // A line too many is as wrong as one too few.
         Ok(Row { added, lost: lost.abs() })
     }
 
@@ -112,7 +116,7 @@ impl<'a> Table<'a> {
         let tracer: String = format!("{} -F '{conditions}'", tracelet(gadget));
         let measured = self.counter.measure(&tracer, 1, self.pattern, &self.works[..1])?;
         let added: f64 = measured.costs[0] - self.untraced[0];
-        ensure!(measured.lines == 0 && added > 0.0, "`{tracer}` did not reject the events");
+        ensure!(*measured.lines.end() == 0 && added > 0.0, "`{tracer}` did not reject the events");
         println!("{:<36}{}", format!("Tracelet, rejected by {conditions}"), costs(&[added]));
         Ok(added)
     }

@@ -1,5 +1,6 @@
 //! Measures a release build, prints each figure beside its target, and fails on a miss.
 
+mod blackbox;
 mod counter;
 mod instructions;
 mod profile;
@@ -40,12 +41,16 @@ pub enum Part {
     Stacks,
     /// Instructions for each request to nginx, and memory for idle connections
     Requests,
+    /// Instructions that the black box adds to nginx and redis
+    Blackbox,
     /// The compressed image's size
     Image,
     /// Memory, loss, latency and API writes of the DaemonSet
     Cluster,
     /// Memory of the DaemonSet while it profiles twenty programs
     Programs,
+    /// Memory of the DaemonSet while its black box records a hundred containers
+    Histories,
     /// Instructions for each event through the DaemonSet, with one Trace and with ten
     Sharing,
 }
@@ -88,6 +93,9 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
     if wanted(Part::Requests) {
         requests::run(&Counter::boot(&build)?, &mut targets)?;
     }
+    if wanted(Part::Blackbox) {
+        blackbox::run(&Counter::boot(&build)?, &mut targets)?;
+    }
     if wanted(Part::Image) {
         let mebibytes =
             gzip(&image::agent(&build.tracelet, Architecture::OWN)?.archive()?)?.len() as f64 / f64::from(1 << 20);
@@ -96,13 +104,14 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
     for (part, processor, test) in [
         (Part::Cluster, Processor::Fast, "agent::"),
         (Part::Programs, Processor::Fast, "programs::"),
+        (Part::Histories, Processor::Fast, "blackbox::"),
         (Part::Sharing, Processor::Counting, "sharing::"),
     ] {
         if wanted(part) {
             let suite = Suite::build(&["bench"])?.remove(0);
             let measured = Cluster::temporary_on(processor, "bench", &[Kernel::V6_1], |cluster| {
                 build.deploy(cluster)?;
-                if part == Part::Programs {
+                if matches!(part, Part::Programs | Part::Histories) {
                     cluster.install_programs()?;
                 }
                 suite.command(cluster, 1800)?.args([test, "--nocapture"]).run()

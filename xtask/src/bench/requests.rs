@@ -8,7 +8,6 @@ use super::{Targets, profile};
 
 const REQUESTS: u32 = 10_000;
 const IDLE_CONNECTIONS: u32 = 10_000;
-const SELECTED: &str = "/sys/fs/cgroup/selected";
 
 pub fn run(counter: &Counter, targets: &mut Targets) -> Result<()> {
     let tracer: String = tracelet("requests");
@@ -21,14 +20,9 @@ pub fn run(counter: &Counter, targets: &mut Targets) -> Result<()> {
     for (name, url) in [("plain", "http://127.0.0.1:8080"), ("TLS", "https://127.0.0.1:8443")] {
         let script: String = format!("LD_LIBRARY_PATH=/tmp exec h2load --h1 -n {REQUESTS} -c 4 {url}/status/200/1");
         let job: [Work; 1] = [Work { selected: false, count: REQUESTS, ..counter.job(&script)? }];
-        // These runs also fill the caches.
-        let alone: f64 = counter.measure("", 0, "-", &job)?.costs[0];
-        let served = || counter.number(&format!("sed -n 's/^usage_usec //p' {SELECTED}/cpu.stat"));
-        let before: f64 = served()?;
-        counter.measure_once("", 0, "-", &job)?;
-        let serving: f64 = 1000.0 * (served()? - before) / f64::from(REQUESTS);
+        let (alone, serving): (f64, f64) = counter.serving(job[0])?;
         let traced = counter.measure(&tracer, 1, "/status/200/1", &job)?;
-        ensure!(traced.lines == REQUESTS, "{} of {REQUESTS} requests were reported", traced.lines);
+        ensure!(traced.lines == (REQUESTS..=REQUESTS), "{:?} of {REQUESTS} requests were reported", traced.lines);
         let added: f64 = traced.costs[0] - alone;
         println!("{:<52}{serving:>10.0}{added:>10.0}", format!("nginx, {name}: instructions to serve, and added"));
         targets.at_most(&format!("Request to nginx, {name}, percent added"), 100.0 * added / serving, 10.0);

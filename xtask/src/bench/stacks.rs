@@ -35,7 +35,7 @@ pub fn run(counter: &Counter, targets: &mut Targets) -> Result<()> {
         let [_, alone, profiled] = [("", 0), ("", 0), (&*tracelet("profile"), 1)]
             .map(|(it, copies)| counter.measure(it, copies, "userStack", &job));
         let (alone, profiled) = (alone?.costs[0], profiled?);
-        ensure!(profiled.lines > 0, "the profile of {name} is empty");
+        ensure!(*profiled.lines.start() > 0, "the profile of {name} is empty");
         println!("{:<52}{:>10.0}", format!("{name} alone, million instructions"), alone / 1e6);
         targets.at_most(&format!("Profile of {name}, percent added"), 100.0 * (profiled.costs[0] / alone - 1.0), 1.0);
     }

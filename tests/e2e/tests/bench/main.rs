@@ -1,6 +1,7 @@
 //! The DaemonSet's figures. `cargo xtask bench` takes them of a release build; `cargo xtask test` does not.
 
 mod agent;
+mod blackbox;
 mod programs;
 mod sharing;
 
