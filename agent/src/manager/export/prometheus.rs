@@ -76,7 +76,7 @@ fn encode_member((origin, series, reading): Member<'_>, family: &mut MetricEncod
             metric.encode_counter::<NoLabelSet, _, u64>(&reading(sums), None)?;
         } else {
             let buckets: Vec<(f64, u64)> =
-                series.bounds.iter().copied().chain([f64::MAX]).zip(sums.buckets.iter().copied()).collect();
+                series.bounds.iter().copied().chain([f64::INFINITY]).zip(sums.buckets.iter().copied()).collect();
             metric.encode_histogram::<NoLabelSet>(sums.total, sums.buckets.iter().sum(), &buckets, None)?;
         }
     }
