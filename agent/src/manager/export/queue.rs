@@ -72,6 +72,7 @@ pub struct Batch {
     pub signal: Signal,
     pub request: Request,
     pub items: u64,
+    pub bytes: usize,
     records: usize,
 }
 
@@ -105,12 +106,12 @@ impl Queue {
         self.records.iter().map(|record| record.items).sum()
     }
 
-    /// The oldest records of one signal. They stay until they are [settled](Self::settle).
-    pub fn batch(&self, scope: &Bytes) -> Option<Batch> {
+    /// The oldest records of one signal, up to `limit` bytes. They stay until they are [settled](Self::settle).
+    pub fn batch(&self, scope: &Bytes, limit: usize) -> Option<Batch> {
         let (signal, request) = (self.records.front()?.signal, Request::default());
-        let (mut batch, mut bytes) = (Batch { signal, request, items: 0, records: 0 }, 0);
+        let (mut batch, mut bytes) = (Batch { signal, request, items: 0, bytes: 0, records: 0 }, 0);
         for Record { resource, body, items, .. } in self.records.iter().take_while(|record| record.signal == signal) {
-            if batch.records > 0 && bytes + body.len() > BATCH_BYTES {
+            if batch.records > 0 && bytes + body.len() > limit {
                 break;
             }
             let resources: &mut Vec<OfResource> = &mut batch.request.resources;
@@ -123,7 +124,7 @@ impl Queue {
             }
             (bytes, batch.items, batch.records) = (bytes + body.len(), batch.items + items, batch.records + 1);
         }
-        Some(batch)
+        Some(Batch { bytes, ..batch })
     }
 
     pub fn settle(&mut self, batch: &Batch) {

@@ -9,9 +9,9 @@ use tracelet_core::backoff::Backoff;
 
 use super::credentials::{Credentials, Secrets};
 use super::outlet::Channel;
-use super::queue::{Batch, Response};
+use super::queue::{BATCH_BYTES, Batch, Response};
 use super::target::{Collector, Destination};
-use super::transport::{Refusal, Transport};
+use super::transport::{REQUEST_TIMEOUT, Refusal, Transport};
 
 /// How long records gather, unless there is a whole batch.
 const GATHER: Duration = Duration::from_secs(1);
@@ -24,6 +24,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 const LINGER: Duration = Duration::from_secs(120);
 /// A Secret that is in use is read again this often.
 const SECRET_TERM: Duration = Duration::from_secs(60);
+const SMALLEST_BATCH_BYTES: usize = 16 << 10;
 
 struct Sender {
     channel: Arc<Channel>,
@@ -33,11 +34,18 @@ struct Sender {
     /// With what it was made from.
     transport: Option<(Collector, Credentials, Transport)>,
     backoff: Backoff,
+    batch_limit: usize,
 }
 
 pub async fn serve(channel: Arc<Channel>, secrets: Secrets) {
-    let mut sender =
-        Sender { channel: Arc::clone(&channel), secrets, credentials: None, transport: None, backoff: RETRIES };
+    let mut sender = Sender {
+        channel: Arc::clone(&channel),
+        secrets,
+        credentials: None,
+        transport: None,
+        backoff: RETRIES,
+        batch_limit: BATCH_BYTES,
+    };
     let overdue = async {
         channel.closed.cancelled().await;
         sleep(LINGER).await;
@@ -69,7 +77,7 @@ impl Sender {
                 channel.enqueue_series(is_closed);
                 series_due = Instant::now() + SERIES_EVERY;
             }
-            let batch: Option<Batch> = channel.state.lock().queue.batch(&channel.scope);
+            let batch: Option<Batch> = channel.state.lock().queue.batch(&channel.scope, self.batch_limit);
             match batch {
                 Some(batch) => self.deliver(&batch, collector).await,
                 None if is_closed => return,
@@ -90,7 +98,12 @@ impl Sender {
     /// Makes one attempt, and waits afterwards if it is to be made again.
     async fn deliver(&mut self, batch: &Batch, collector: &Collector) {
         let outcome: Result<Response, Refusal> = match self.transport(collector).await {
-            Ok(transport) => transport.send(batch).await,
+            Ok(transport) => {
+                let began = Instant::now();
+                let outcome = transport.send(batch).await;
+                self.batch_limit = next_limit(self.batch_limit, batch.bytes, began.elapsed());
+                outcome
+            }
             Err(refusal) => Err(refusal),
         };
         match outcome {
@@ -141,5 +154,38 @@ impl Sender {
             },
         };
         Ok(self.credentials.insert((name.into(), credentials, read_at)).1.clone())
+    }
+}
+
+/// A collector that is too slow for a whole batch would otherwise be sent the same one for ever.
+fn next_limit(limit: usize, sent: usize, took: Duration) -> usize {
+    let fitting: usize = if took >= REQUEST_TIMEOUT / 2 {
+        sent / 2
+    } else if took < REQUEST_TIMEOUT / 8 {
+        limit.max(2 * sent)
+    } else {
+        limit
+    };
+    fitting.clamp(SMALLEST_BATCH_BYTES, BATCH_BYTES)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn batches_shrink_until_a_slow_collector_keeps_up_and_grow_when_it_recovers() {
+        let mut limit = BATCH_BYTES;
+        let mut waits = |bytes_per_second: f64| {
+            Vec::from_iter((0..10).map(|_| {
+                let took = Duration::from_secs_f64(limit as f64 / bytes_per_second).min(REQUEST_TIMEOUT);
+                limit = next_limit(limit, limit, took);
+                took
+            }))
+        };
+        let slow = waits(10e3);
+        assert!(slow[0] == REQUEST_TIMEOUT && slow[2..].iter().all(|took| *took < REQUEST_TIMEOUT), "{slow:?}");
+        waits(10e6);
+        assert_eq!(limit, BATCH_BYTES);
     }
 }

@@ -28,7 +28,7 @@ use super::queue::{Batch, Response, Signal};
 use super::target::Collector;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const RESPONSE_BYTES: usize = 64 << 10;
 const AGENT: &str = concat!("tracelet/", env!("CARGO_PKG_VERSION"));
 
