@@ -6,7 +6,6 @@ It takes gRPC on port 4317 and HTTP on 4318, both over mutual TLS with the files
 import gzip
 import json
 import ssl
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -23,7 +22,8 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as spa
 
 TOKEN: str = "Bearer sesame"
 FILES: Path = Path("/dev/shm")
-PRINTING: threading.Lock = threading.Lock()
+# Under emulation, writing a batch down can take longer than a sender waits, and it would then arrive twice.
+WRITER: ThreadPoolExecutor = ThreadPoolExecutor(1)
 # The request, the response, and the names of the three levels of a request.
 SIGNALS: dict[str, tuple[Any, Any, str, str, str]] = {
     "logs": (logs.ExportLogsServiceRequest, logs.ExportLogsServiceResponse, "resource_logs", "scope_logs", "log_records"),
@@ -44,7 +44,12 @@ def by_key(attributes: Iterable[Any]) -> dict[str, Any]:
 
 
 def take(signal: str, protocol: str, request: Any) -> Any:
-    _, response, resources, scopes, items = SIGNALS[signal]
+    WRITER.submit(write_down, signal, protocol, request).add_done_callback(lambda done: done.result())
+    return SIGNALS[signal][1]()
+
+
+def write_down(signal: str, protocol: str, request: Any) -> None:
+    _, _, resources, scopes, items = SIGNALS[signal]
     lines: list[str] = []
     for resource in getattr(request, resources):
         for scope in getattr(resource, scopes):
@@ -55,9 +60,8 @@ def take(signal: str, protocol: str, request: Any) -> Any:
                 if signal == "traces":
                     line.update(traceId=item.trace_id.hex(), parentSpanId=item.parent_span_id.hex())
                 lines.append(json.dumps(line) + "\n")
-    with PRINTING, open(FILES / "received", "a") as received:
+    with open(FILES / "received", "a") as received:
         received.writelines(lines)
-    return response()
 
 
 class Service:

@@ -15,7 +15,7 @@ apt-get "${apt[@]}" -qq install --download-only --no-install-recommends \
 for package in apt/archives/*.deb; do
   dpkg-deb --fsys-tarfile "$package" | tar --extract --keep-directory-symlink --directory root
 done
-# Only from version 3 on does Prometheus take OTLP as a matter of course.
+# Bookworm's is a major version behind.
 use_suite forky amd64
 unpack prometheus root
 /usr/bin/python3 -m pip install --quiet --root-user-action=ignore --target root/usr/lib/python3/dist-packages \

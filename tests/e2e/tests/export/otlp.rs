@@ -63,12 +63,13 @@ fn logs_and_counts_match_although_the_collector_is_away_for_a_minute() {
 }
 
 #[test]
-fn requests_are_spans_under_their_traceparent_and_a_top_is_gauges() {
+fn requests_are_spans_under_their_traceparent_groups_are_histograms_and_a_top_is_gauges() {
     let namespace = Namespace::new("spans");
     let (collector, shop) = (Collector::start(&namespace, "sesame"), shop(&namespace));
     let exporters = PROTOCOLS.map(|(port, _)| collector.exporter(port));
     let traces = exporters.each_ref().map(|exporter| exporter.trace("requests", &shop).start());
     let top = exporters[0].trace("processtop", &shop).start();
+    let groups = exporters[1].trace("requests", &shop).param("by", "route").start();
     let truth = ask(&namespace, &shop);
 
     for trace in &traces {
@@ -90,6 +91,17 @@ fn requests_are_spans_under_their_traceparent_and_a_top_is_gauges() {
         }
         assert_eq!(json!(counts), truth);
     }
+    let has_the_slow_ones = |point: &Value| {
+        let below_a_second = point["explicitBounds"].as_array().unwrap().iter().filter(|it| it.as_f64() <= Some(1.0));
+        let counts = point["bucketCounts"].as_array().unwrap().iter().skip(below_a_second.count());
+        let slow: u64 = counts.map(|count| count.as_str().unwrap().parse::<u64>().unwrap()).sum();
+        point["attributes"].to_string().contains("/slow/{id}") && slow == truth["/slow 200"]
+    };
+    let is_latency = |metric: &Value| {
+        let mut points = metric["histogram"]["dataPoints"].as_array().into_iter().flatten();
+        metric["name"] == "tracelet.requests.latency" && metric["unit"] == "s" && points.any(has_the_slow_ones)
+    };
+    collector.received(&groups, |all| all.iter().any(is_latency));
     let is_memory = |metric: &Value| metric["unit"] == "By" && metric["gauge"].to_string().contains("nginx");
     collector.received(&top, |all| all.iter().any(is_memory));
 }
