@@ -41,6 +41,33 @@ fn a_missing_file_a_refused_database_and_a_bad_name_are_guessed() {
 }
 
 #[test]
+fn a_connection_that_is_given_up_counts_and_one_that_succeeds_later_does_not() {
+    on_each_node(|node| {
+        let namespace = Namespace::new("connect");
+        let trace = black_box(&namespace, node).start();
+        let python = |name: &str, code: &str| {
+            let setup = "import os, socket; to = ('127.0.0.1', 5432); a, b, server = [socket.socket() for _ in 'abc']";
+            program(
+                &namespace,
+                name,
+                node,
+                &format!("exec python3 -c \"{setup}; server.bind(to); {code}; os._exit(1)\""),
+            )
+        };
+        // The server's queue is full, so it drops the second SYN.
+        let code = "server.listen(0); a.connect(to); b.settimeout(0.5); b.connect_ex(to); b.close()";
+        explained(
+            &trace,
+            python("late", code),
+            json!({"summary": "It could not connect to 127.0.0.1:5432 (no answer)"}),
+        );
+        let code = "a.connect_ex(to); server.listen(); b.connect(to)";
+        let incident = explained(&trace, python("retried", code), json!({"cause": "exit"}));
+        assert_has(&incident["timeline"], json!({"subject": "127.0.0.1:5432", "result": "ECONNREFUSED"}));
+    });
+}
+
+#[test]
 fn a_segfault_has_its_stack_and_an_oom_kill_each_processs_memory() {
     on_each_node(|node| {
         let namespace = Namespace::new("fault");

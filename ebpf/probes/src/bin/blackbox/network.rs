@@ -21,6 +21,7 @@ const DESTINATION_PORT: u32 = 2;
 #[map]
 static FAILING: LruHashMap<[u64; 2], u8> = LruHashMap::with_max_entries(1024, 0);
 
+// Entries of tcp_finish_connect, tcp_done and tcp_close in its place run half as often, but cost no less.
 // TP_PROTO(const struct sock *sk, const int oldstate, const int newstate)
 #[tracepoint]
 fn state_changed(call: Call) {
