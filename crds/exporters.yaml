@@ -48,8 +48,8 @@ spec:
                 properties:
                   endpoint:
                     description: >-
-                      Such as https://collector.observability:4317. Over HTTP, /v1/logs and the like
-                      are appended.
+                      Such as `https://collector.observability:4317`. Over HTTP, /v1/logs and the
+                      like are appended.
                     type: string
                   protocol:
                     description: "grpc or http. Default: grpc for port 4317, and else http."

@@ -50,6 +50,8 @@ pub struct Sums {
 
 /// Reads one counter of a group.
 pub type Reading = fn(&Sums) -> u64;
+/// With its name, its unit and its help.
+pub type Counter = (&'static str, Unit, &'static str, Reading);
 
 #[derive(Clone)]
 pub struct Series {
@@ -84,9 +86,8 @@ impl Series {
         self.labels.iter().map(FieldPath::name)
     }
 
-    /// Each with its name, its unit and its help.
-    pub fn counters(&self) -> impl Iterator<Item = (&'static str, Unit, &'static str, Reading)> {
-        let all: [(bool, (&str, Unit, &str, Reading)); 3] = [
+    pub fn counters(&self) -> impl Iterator<Item = Counter> {
+        let all: [(bool, Counter); 3] = [
             (true, ("events", Unit::None, "Events", |sums| sums.events)),
             (self.grouping.error().is_some(), ("errors", Unit::None, "Events that had an error", |sums| sums.errors)),
             (

@@ -53,7 +53,7 @@ pub struct ExporterSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-preserve-unknown-fields" = true))]
 pub struct OtlpSpec {
-    /// Such as https://collector.observability:4317. Over HTTP, /v1/logs and the like are appended.
+    /// Such as `https://collector.observability:4317`. Over HTTP, /v1/logs and the like are appended.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub endpoint: String,
 
