@@ -1,5 +1,5 @@
-# A message is one event, which names the first of its files. Each file that arrives is one too,
-# as is one that is taken with pidfd_getfd.
+# A message is one event, which names the first of its files. Each file that arrives is one too.
+# So is one that is taken with pidfd_getfd, unless the kernel has scm_recv_one_fd, as Linux 7.3 does.
 apiVersion: gadget.kinvolk.io/v1alpha1
 kind: CustomGadget
 metadata:
@@ -15,8 +15,8 @@ spec:
         file: {from: "p.fp.fp[0]", help: The file that is passed}
         files: {from: p.fp.count, help: How many the message has}
     - name: received
-      function: __receive_fd | receive_fd
+      function: scm_recv_one_fd | __receive_fd | receive_fd
       at: entry
       fields:
-        file: file
+        file: f | file
         fd: {from: return, help: "The new descriptor, or a negative errno"}
