@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use prost::Message as _;
 use rustc_hash::FxHashMap;
@@ -17,7 +16,7 @@ use tracelet_core::output::Document;
 use tracelet_engine::output::Outlet;
 
 use super::queue::{BATCH_BYTES, Batch, Queue, Record, Signal};
-use super::series::Series;
+use super::series::{Series, now};
 use super::target::{Destination, Target, Targets};
 use super::{Origin, Records, conventions, logs, metrics, spans};
 
@@ -198,10 +197,6 @@ impl Channel {
         });
         Some(Vec::from_iter([stalled, dropped, full].into_iter().flatten()).join("; ")).filter(|text| !text.is_empty())
     }
-}
-
-fn now() -> u64 {
-    Timestamp::now().as_nanosecond().try_into().unwrap_or_default()
 }
 
 /// The run's end of a [`Channel`].

@@ -126,8 +126,7 @@ impl Series {
                 self.memory += self.weight(&key);
             }
         }
-        let since = || Timestamp::now().as_nanosecond().try_into().unwrap_or_default();
-        let sums: &mut Sums = self.groups.entry(key).or_insert_with(|| Sums { since: since(), ..Sums::default() });
+        let sums: &mut Sums = self.groups.entry(key).or_insert_with(|| Sums { since: now(), ..Sums::default() });
         let number = |field: Option<Field>| event.get(field?)?.as_integer::<u64>();
         (self.events, sums.events, sums.retired_at) = (self.events + 1, sums.events + 1, None);
         sums.errors +=
@@ -183,6 +182,11 @@ impl Unit {
     pub fn scale(self, number: f64) -> f64 {
         if let Self::Seconds(parts) = self { number / parts } else { number }
     }
+}
+
+/// Nanoseconds since the Unix epoch.
+pub fn now() -> u64 {
+    Timestamp::now().as_nanosecond().try_into().unwrap_or_default()
 }
 
 fn place_of(container: &Container) -> [String; 3] {
