@@ -145,8 +145,11 @@ fn header<'a>(headers: &[Header<'a>], name: &str) -> Option<&'a [u8]> {
 
 fn body(headers: &[Header<'_>], otherwise: Part) -> Option<Part> {
     let last_coding = header(headers, "transfer-encoding").and_then(|list| list.rsplit(|&byte| byte == b',').next());
-    if last_coding.is_some_and(|coding| coding.trim_ascii().eq_ignore_ascii_case(b"chunked")) {
-        return Some(Part::ChunkSize);
+    // Any coding overrides a length.
+    if let Some(coding) = last_coding {
+        return Some(if coding.trim_ascii().eq_ignore_ascii_case(b"chunked") { Part::ChunkSize } else { otherwise });
     }
-    header(headers, "content-length").map_or(Some(otherwise), |length| decimal(length).map(Part::Body))
+    // A proxy may have joined repeats of the header into a list.
+    let length = header(headers, "content-length").and_then(|list| list.split(|&byte| byte == b',').next());
+    length.map_or(Some(otherwise), |length| decimal(length.trim_ascii()).map(Part::Body))
 }

@@ -24,12 +24,21 @@ pub(super) fn is_text(bytes: &[u8]) -> bool {
 pub(super) fn mask(mut text: &[u8], protocol: Protocol) -> Vec<u8> {
     let (mut masked, is_mysql): (Vec<u8>, bool) = (Vec::new(), protocol == Protocol::Mysql);
     let run = |text: &[u8], goes_on: fn(u8) -> bool| 1 + text[1..].iter().take_while(|&&byte| goes_on(byte)).count();
+    let mut is_in_code_comment: bool = false;
     while masked.len() < PATH_BYTES {
         let (length, replacement): (usize, Option<u8>) = match *text {
             [] => break,
             [0..=b' ', ..] => (1, Some(b' ')),
-            [b'-', b'-', next, ..] if !is_mysql || next <= b' ' => (run(text, |byte| byte != b'\n'), Some(b' ')),
+            [b'-', b'-', ..] if !is_mysql => (run(text, |byte| !b"\n\r".contains(&byte)), Some(b' ')),
+            [b'-', b'-', 0..=b' ' | 0x7f, ..] => (run(text, |byte| byte != b'\n'), Some(b' ')),
             [b'#', ..] if is_mysql => (run(text, |byte| byte != b'\n'), Some(b' ')),
+            // MySQL runs what such a comment holds, so a literal within it may have the comment's end.
+            [b'/', b'*', b'!', ..] | [b'/', b'*', b'M', b'!', ..] if is_mysql => {
+                is_in_code_comment = true;
+                let mark: usize = if text[2] == b'M' { 3 } else { 2 };
+                (mark + run(&text[mark..], |byte| byte.is_ascii_digit()), Some(b' '))
+            }
+            [b'*', b'/', ..] if std::mem::take(&mut is_in_code_comment) => (2, Some(b' ')),
             [b'/', b'*', ..] => (comment(text, !is_mysql), Some(b' ')),
             [b'\'', ..] => (quoted(text, None), Some(b'?')),
             [b'e' | b'E', b'\'', ..] if !is_mysql => (1 + quoted(&text[1..], Some(true)), Some(b'?')),
@@ -174,6 +183,7 @@ mod tests {
             (r"SELECT E'a\'b', x'1F', date'2020', a#b, 'c\d' e", "SELECT ?, ?, date?, a#b, ? e"),
             (r"SELECT 'c:\', 'secret'", "SELECT ?"),
             ("SELECT 'cut off", "SELECT ?"),
+            ("SELECT -- a\r'first\nsecret'", "SELECT ?"),
         ] {
             assert_eq!(masked(text, Protocol::Postgres), expected);
         }
@@ -188,6 +198,7 @@ mod tests {
             ),
             (r"SET a='\\', b='it\'s secret'", "SET a=?, b=?"),
             ("/* /* */ DO $a$ -- 'b", "DO $a$"),
+            ("/*!40101 SET a='b*/secret' */ /*M!100100,c=1*/", "SET a=? ,c=?"),
         ] {
             assert_eq!(masked(text, Protocol::Mysql), expected);
         }

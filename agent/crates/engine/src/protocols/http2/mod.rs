@@ -146,6 +146,8 @@ impl Parser for Http2 {
             Verdict::No => {}
         }
         let Some((frame, rest)) = Frame::of(bytes) else { return Step::More };
+        // A receiver ignores the highest bit.
+        let frame = Frame { stream: frame.stream & !(1 << 31), ..frame };
         let payload: Option<&[u8]> = rest.get(..frame.length);
         ledger.attend(role, Some(frame.stream));
         match (frame.kind, payload) {
@@ -207,10 +209,15 @@ impl Http2 {
     }
 }
 
+/// gRPC-Web is not, since it has its status in the body.
+fn is_grpc(content_type: &[u8]) -> bool {
+    matches!(content_type.strip_prefix(b"application/grpc"), Some([] | [b'+' | b';', ..]))
+}
+
 fn apply(role: Role, name: Name, value: &[u8], exchange: &mut Exchange) {
     match (role, name) {
         (_, Name::Unknown) => exchange.is_incomplete = true,
-        (_, Name::ContentType) if value.starts_with(b"application/grpc") => exchange.protocol = Protocol::Grpc,
+        (_, Name::ContentType) if is_grpc(value) => exchange.protocol = Protocol::Grpc,
         (Role::Client, Name::Method) => exchange.set_method(value),
         (Role::Client, Name::Path) => exchange.path = value.into(),
         (Role::Client, Name::Traceparent) => exchange.set_traceparent(value),

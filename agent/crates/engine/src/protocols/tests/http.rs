@@ -76,6 +76,18 @@ fn what_follows_an_upgrade_or_a_tunnel_is_recognised_anew() {
 }
 
 #[test]
+fn a_length_may_be_repeated_and_gives_way_to_a_coding() {
+    let script = vec![
+        client("PUT /a HTTP/1.1\r\nContent-Length: 2, 2\r\n\r\nab"),
+        server("HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip\r\nContent-Length: 1\r\n\r\nlonger"),
+    ];
+    assert_eq!(
+        assert_on_every_split(&script, &["http PUT /a 200"])[0].bytes,
+        [script[0].1.len() as u64, script[1].1.len() as u64]
+    );
+}
+
+#[test]
 fn a_head_without_an_end_takes_bounded_memory() {
     let mut conversation = Conversation::new(true);
     conversation.push(CLIENT, b"GET / HTTP/1.1\r\n", 0, 0);
@@ -154,6 +166,13 @@ fn grpc_calls() -> Script {
         client(frame(1, 5, 5, [0x83, 0xbe, 0xbf])),
         server([frame(1, 4, 5, [0x88]), frame(1, 5, 5, [0xbf])].concat()),
     ]
+}
+
+#[test]
+fn grpc_web_keeps_its_http_status_and_a_streams_reserved_bit_is_ignored() {
+    let request = [vec![0x83], kept(4, "/kv.KV/Get"), kept(31, "application/grpc-web+proto")].concat();
+    let script = vec![client([preface(), frame(1, 5, 1 | 1 << 31, request)].concat()), server(frame(1, 5, 1, [0x88]))];
+    assert_on_every_split(&script, &["http2 POST /kv.KV/Get 200"]);
 }
 
 #[test]
