@@ -12,6 +12,7 @@ pub mod export;
 mod metrics;
 pub mod objects;
 pub mod peers;
+mod reporting;
 mod standing;
 mod succession;
 

@@ -1,6 +1,4 @@
-//! Keeps the GadgetConfig named `default` present, reported on and in force.
-//!
-//! Every agent does this for itself. They agree on what to write, and a version check lets the first one win.
+//! Keeps the GadgetConfig named `default` present, reported on and in force. Every agent does this for itself.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,18 +6,18 @@ use std::sync::Arc;
 use anyhow::Context;
 use futures::StreamExt;
 use jiff::Timestamp;
-use kube::api::{Patch, PatchParams, PostParams};
+use kube::api::PostParams;
 use kube::runtime::watcher;
 use kube::runtime::watcher::Event;
 use kube::{Api, Client};
-use serde_json::json;
 use tokio::sync::{oneshot, watch};
-use tracelet_core::api::{CONFIG_NAME, GadgetConfig, GadgetConfigSpec, Stored, VALID, merge_diff};
+use tracelet_core::api::{CONFIG_NAME, GadgetConfig, GadgetConfigSpec, Stored, VALID};
 use tracelet_core::apiserver::{Failure, timed, watch_objects};
 use tracelet_core::backoff::Backoff;
 use tracelet_core::config::Config;
 
 use super::copy::NodeCopy;
+use crate::manager::reporting::write_status;
 
 /// Returns once the GadgetConfig has been read, and follows it from then on. `home` is the agent's
 /// namespace, and `state_folder` outlives the agent.
@@ -135,16 +133,7 @@ impl ConfigWatcher {
         status.observed_generation = object.metadata.generation;
         status.applied = Some(self.good.clone());
         status.error = error;
-        let patch = Patch::Merge(json!({
-            "metadata": { "resourceVersion": object.metadata.resource_version },
-            "status": merge_diff(&json!(stored), &json!(status)),
-        }));
-        let api = Api::<Stored<GadgetConfig>>::all(self.client.clone());
-        match timed(api.patch_status(CONFIG_NAME, &PatchParams::default(), &patch)).await {
-            // The watch brings the newer object, or its deletion.
-            Ok(_) | Err(Failure::Conflict | Failure::NotFound) => Ok(()),
-            Err(failure) => Err(failure),
-        }
+        write_status(&Api::<Stored<GadgetConfig>>::all(self.client.clone()), &object.metadata, &stored, &status).await
     }
 
     async fn restore(&self) -> anyhow::Result<()> {

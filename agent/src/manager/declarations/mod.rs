@@ -9,18 +9,19 @@ use std::time::Duration;
 use futures::StreamExt as _;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::api::ListParams;
 use kube::runtime::watcher;
 use kube::runtime::watcher::Event;
 use kube::{Api, Client, ResourceExt as _};
-use serde_json::json;
 use status::Outcome;
 use tokio::sync::{oneshot, watch};
-use tracelet_core::api::{CustomGadget, CustomGadgetStatus, Stored, merge_diff};
-use tracelet_core::apiserver::{Failure, timed, watch_objects};
+use tracelet_core::api::{CustomGadget, CustomGadgetStatus, Stored};
+use tracelet_core::apiserver::{Failure, watch_objects};
 use tracelet_core::declaration::{Declaration, tenants};
 use tracelet_core::gadgets::{Catalogue, Entry, Gadget};
 use tracelet_engine::gadgets::declared;
+
+use super::reporting::write_status;
 
 /// Beyond this many, the newest are not valid.
 const MAX_GADGETS: usize = 64;
@@ -174,18 +175,8 @@ impl Follower {
                 continue;
             };
             let stored: CustomGadgetStatus = object.status.clone().unwrap_or_default();
-            let patch = Patch::Merge(json!({
-                "metadata": { "resourceVersion": object.metadata.resource_version },
-                "status": merge_diff(&json!(stored), &json!(status)),
-            }));
-            match timed(self.api.patch_status(name, &PatchParams::default(), &patch)).await {
-                // The watch brings the newer object, or its deletion.
-                Ok(_) | Err(Failure::Conflict | Failure::NotFound) => {}
-                Err(failure) => {
-                    tracing::warn!(name, "cannot write a CustomGadget's status: {failure}");
-                    return Err(failure);
-                }
-            }
+            let outcome: Result<(), Failure> = write_status(&self.api, &object.metadata, &stored, &status).await;
+            outcome.inspect_err(|failure| tracing::warn!(name, "cannot write a CustomGadget's status: {failure}"))?;
         }
         Ok(())
     }

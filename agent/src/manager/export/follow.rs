@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use futures::StreamExt as _;
 use jiff::Timestamp;
-use kube::api::{Patch, PatchParams};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, ResourceExt as _};
-use serde_json::json;
 use tokio::sync::watch;
-use tracelet_core::api::{Exporter, ExporterStatus, Stored, VALID, merge_diff};
-use tracelet_core::apiserver::{Failure, timed, watch_objects};
+use tracelet_core::api::{Exporter, ExporterStatus, Stored, VALID};
+use tracelet_core::apiserver::{Failure, watch_objects};
 use tracelet_core::backoff::Backoff;
 
 use super::target::{Entry, Targets};
+use crate::manager::reporting::write_status;
 
 /// Further ones are not known.
 const MAX_EXPORTERS: usize = 256;
@@ -50,19 +49,14 @@ fn take(object: Exporter, targets: &mut Targets, api: &Api<Stored<Exporter>>) {
     targets.0.insert(name, entry);
 }
 
-/// Every agent comes to the same verdict, and the first to write it wins.
 async fn report(api: Api<Stored<Exporter>>, object: Exporter, error: Option<String>) {
     let stored: ExporterStatus = object.status.clone().unwrap_or_default();
     let mut status = ExporterStatus { observed_generation: object.metadata.generation, error, ..stored.clone() };
     let (reason, message) = status.error.as_deref().map_or(("Valid", ""), |error| ("Invalid", error));
     status.conditions.set(VALID, status.error.is_none(), reason, message, Timestamp::now());
     status.conditions.observe(object.metadata.generation);
-    let patch = Patch::Merge(json!({
-        "metadata": { "resourceVersion": object.metadata.resource_version },
-        "status": merge_diff(&json!(stored), &json!(status)),
-    }));
-    let (name, mut backoff): (String, Backoff) = (object.name_any(), Backoff::REQUESTS);
-    while let Err(Failure::Unavailable(_)) = timed(api.patch_status(&name, &PatchParams::default(), &patch)).await
+    let mut backoff: Backoff = Backoff::REQUESTS;
+    while let Err(Failure::Unavailable(_)) = write_status(&api, &object.metadata, &stored, &status).await
         && backoff.failures() < STATUS_ATTEMPTS
     {
         tokio::time::sleep(backoff.fail()).await;
