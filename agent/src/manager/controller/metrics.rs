@@ -13,6 +13,7 @@ type Label = [(&'static str, &'static str); 1];
 #[derive(Clone)]
 pub struct Metrics {
     pub(super) traces: Gauge,
+    pub(super) reserved_bytes: Gauge,
     pub(super) reconcile_seconds: Histogram,
     running: Family<Label, Gauge>,
     events: Family<[(&'static str, &'static str); 2], Counter>,
@@ -24,6 +25,7 @@ impl Metrics {
     pub fn register(registry: &mut Registry) -> Self {
         let metrics = Self {
             traces: Gauge::default(),
+            reserved_bytes: Gauge::default(),
             reconcile_seconds: Histogram::new(exponential_buckets(0.005, 3.0, 9)),
             running: Family::default(),
             events: Family::default(),
@@ -31,6 +33,11 @@ impl Metrics {
             errors: Family::default(),
         };
         registry.register("traces", "Traces that name this node", metrics.traces.clone());
+        registry.register(
+            "reserved_memory_bytes",
+            "Memory that is set aside for the running Traces",
+            metrics.reserved_bytes.clone(),
+        );
         registry.register("running_traces", "Traces that are recording", metrics.running.clone());
         registry.register(
             "events",

@@ -6,7 +6,7 @@
 //!
 //! `supervisor` routes each Trace to its own task, so a slow or broken one delays no other. The task's `reconciler`
 //! asks the pure functions in `assess` and `decide` for one action at a time. It carries the action out through the
-//! `effects` trait, which `node` implements in the agent and a simulation implements in the tests. `local` holds what
+//! `effects` trait, which `node_effects` implements in the agent and a simulation implements in the tests. `local` holds what
 //! the task knows, including the `status` that it wants stored. A run is resumed from the stored status, and from
 //! what the node has kept of it, so the agent may die between any two actions.
 
@@ -18,6 +18,7 @@ mod headroom;
 mod local;
 mod metrics;
 mod node;
+mod node_effects;
 mod operations;
 mod plan;
 mod queue;

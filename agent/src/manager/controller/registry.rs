@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use prometheus_client::metrics::gauge::Gauge;
 use tracelet_core::config::{MAX_RING_BYTES_PER_NODE, MAX_TRACES_PER_NODE};
 use tracelet_engine::gadgets::implementation;
 use tracelet_engine::kernel::Cpus;
@@ -17,8 +18,11 @@ use super::plan::Plan;
 /// Empty while the run loads, and once it has been stopped.
 pub type SharedRun = Arc<tokio::sync::Mutex<Option<Run>>>;
 
-#[derive(Clone, Default)]
-pub struct Registry(Arc<Mutex<BTreeMap<String, Entry>>>);
+#[derive(Clone)]
+pub struct Registry {
+    runs: Arc<Mutex<BTreeMap<String, Entry>>>,
+    reserved_bytes: Gauge,
+}
 
 struct Entry {
     reservation: Reservation,
@@ -39,14 +43,16 @@ pub struct Admission {
 
 impl Drop for Admission {
     fn drop(&mut self) {
-        self.registry.0.lock().remove(&self.key);
+        let mut runs = self.registry.runs.lock();
+        runs.remove(&self.key);
+        self.registry.publish(&runs);
     }
 }
 
 impl Admission {
     /// For an edit, which may ask for what takes more memory.
     pub fn readmit(&self, plan: &Plan) -> Result<(), String> {
-        let (mut runs, wanted) = (self.registry.0.lock(), reservation(plan)?);
+        let (mut runs, wanted) = (self.registry.runs.lock(), reservation(plan)?);
         let asks_for_more = |entry: &Entry| query_bytes(plan).is_ok_and(|bytes| bytes > entry.query_bytes);
         if let Some(limit) = headroom::memory_limit().filter(|_| runs.get(&self.key).is_some_and(asks_for_more)) {
             let others = runs.iter().filter(|(key, _)| **key != self.key).map(|(_, run)| &run.reservation);
@@ -55,6 +61,7 @@ impl Admission {
         if let Some(entry) = runs.get_mut(&self.key) {
             (entry.reservation, entry.query_bytes) = (wanted, query_bytes(plan)?);
         }
+        self.registry.publish(&runs);
         Ok(())
     }
 }
@@ -75,10 +82,18 @@ fn query_bytes(plan: &Plan) -> Result<u64, String> {
 }
 
 impl Registry {
+    pub fn new(reserved_bytes: Gauge) -> Self {
+        Self { runs: Arc::default(), reserved_bytes }
+    }
+
+    fn publish(&self, runs: &BTreeMap<String, Entry>) {
+        self.reserved_bytes.set(runs.values().map(|run| run.reservation.bytes.cast_signed()).sum());
+    }
+
     /// `key` is the Trace's `<namespace>/<name>`. A lowered limit ends no run, so one that is
     /// resumed is held only to what the kernel allows, and to the room for rings.
     pub fn admit(&self, key: String, plan: &Plan, file: Option<PathBuf>, resumed: bool) -> Result<Admission, String> {
-        let mut runs = self.0.lock();
+        let mut runs = self.runs.lock();
         if let Some((other, _)) = runs.iter().find(|(_, run)| file.is_some() && run.file == file) {
             return Err(format!("Trace {other} is writing to the same file; give another spec.output"));
         }
@@ -107,14 +122,15 @@ impl Registry {
         let (gadget, query_bytes): (&str, u64) = (plan.spec.gadget.name, query_bytes(plan)?);
         let entry = Entry { reservation, query_bytes, gadget, ring_bytes, file, run: run.clone() };
         runs.insert(key.clone(), entry);
+        self.publish(&runs);
         Ok(Admission { registry: self.clone(), key, run })
     }
 
     pub fn find(&self, key: &str, gadget: &str) -> Option<SharedRun> {
-        self.0.lock().get(key).filter(|entry| entry.gadget == gadget).map(|entry| entry.run.clone())
+        self.runs.lock().get(key).filter(|entry| entry.gadget == gadget).map(|entry| entry.run.clone())
     }
 
     pub fn len(&self) -> usize {
-        self.0.lock().len()
+        self.runs.lock().len()
     }
 }

@@ -10,7 +10,8 @@ use tokio_util::sync::CancellationToken;
 use tracelet_core::api::Trace;
 use tracelet_core::backoff::Backoff;
 
-use super::node::{Node, NodeEffects};
+use super::node::Node;
+use super::node_effects::NodeEffects;
 use super::reconciler::{Reconciler, Step};
 
 const REMEMBERED_VERSIONS: usize = 8;
