@@ -5,7 +5,7 @@ use tracelet_core::api::{CustomGadget, Stored};
 use tracelet_core::declaration::Declaration;
 use tracelet_records::declared::{NONE, Plan, Read, SLOTS, STEPS, TEXT_BYTES, action, word};
 
-use super::{input, pick, spelled};
+use super::{assert_plain, input, pick, spelled};
 use crate::gadgets::declared::for_sample_kernel;
 
 const HOOKS: [(&str, &str); 9] = [
@@ -44,7 +44,7 @@ pub fn check(data: &[u8]) {
         Declaration::of(&object)
     };
     match declaration.and_then(|declaration| Ok((for_sample_kernel(&declaration)?, declaration.has_tenants))) {
-        Err(error) => assert!(!error.is_empty() && !error.contains(char::is_control), "{error:?}"),
+        Err(error) => assert_plain(&error),
         Ok((compiled, has_tenants)) => {
             check_plan(&compiled.plan, has_tenants);
             let json: String = compiled.decoded(record);

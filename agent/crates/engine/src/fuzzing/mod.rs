@@ -6,9 +6,14 @@ pub mod declarations;
 pub mod output_cutter;
 pub mod packets;
 pub mod parameters;
+pub mod perf_maps;
+pub mod python;
+pub mod queries;
+pub mod redaction;
 pub mod requests;
 pub mod ring_records;
 pub mod symbols;
+pub mod unwind_tables;
 
 use arbitrary::{Arbitrary, Unstructured};
 use serde_json::Value;
@@ -36,6 +41,19 @@ fn spelled(data: &[u8], words: &[&str]) -> String {
         }
     }
     text
+}
+
+/// `data` chooses places in `bytes`, and what is written there.
+fn damaged(mut bytes: Vec<u8>, data: &[u8]) -> Vec<u8> {
+    for (place, damage) in input::<Vec<(u16, &[u8])>>(data).unwrap_or_default() {
+        let start: usize = usize::from(place) % bytes.len();
+        bytes[start..].iter_mut().zip(damage).for_each(|(old, new)| *old = *new);
+    }
+    bytes
+}
+
+fn assert_plain(message: &str) {
+    assert!(!message.is_empty() && !message.contains(char::is_control), "{message:?}");
 }
 
 fn roomy_output() -> Output {
@@ -70,9 +88,14 @@ mod tests {
             output_cutter::check(&data);
             packets::check(&data);
             parameters::check(&data);
+            perf_maps::check(&data);
+            python::check(&data);
+            queries::check(&data);
+            redaction::check(&data);
             requests::check(&data);
             ring_records::check(&data);
             symbols::check(&data);
+            unwind_tables::check(&data);
         }
     }
 }

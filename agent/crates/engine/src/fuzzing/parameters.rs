@@ -11,7 +11,7 @@ use tracelet_core::gadgets::{Gadget, OutputMode};
 use tracelet_core::spec::{ValidSpec, file_path};
 use tracelet_core::units::{format_duration, parse_duration};
 
-use super::{input, pick, spelled};
+use super::{assert_plain, input, pick, spelled};
 
 const ADMIN: &str = "gadget";
 const TENANT: &str = "shop";
@@ -76,10 +76,6 @@ fn set(mut object: &mut Value, place: &str, chosen_key: &str, value: Value) {
     *object = value;
 }
 
-fn assert_plain(message: &str) {
-    assert!(!message.is_empty() && !message.contains(char::is_control), "{message:?}");
-}
-
 /// What is accepted has a normal form, which means the same when it is read again.
 fn check_text(gadget: &Gadget, text: &str) {
     for parameter in gadget.parameters {
@@ -88,23 +84,10 @@ fn check_text(gadget: &Gadget, text: &str) {
             Err(refusal) => assert_plain(&refusal),
         }
     }
-    check_query(gadget, text);
     if let Ok(duration) = parse_duration(text) {
         assert_eq!(parse_duration(&format_duration(duration)), Ok(duration));
     }
     assert_ne!(labels::parse(text), Ok(labels::Labels::default()));
-}
-
-/// Any text is an expression or is refused, and can be masked.
-fn check_query(gadget: &Gadget, text: &str) {
-    let fields = gadget.fields.iter().map(|field| (field.key.to_owned(), json!([text, text])));
-    let event = tracelet_core::event::Value::from(Value::from_iter(fields));
-    for (key, value) in [("where", text), ("by", text), ("redact", text), ("redact", "true")] {
-        match gadget.parse_some_parameters(&[(key.into(), value.into())].into()) {
-            Ok(params) => _ = gadget.query(&params).unwrap().sift(&mut event.clone()),
-            Err(refusal) => assert_plain(&refusal),
-        }
-    }
 }
 
 fn check_trace(spec: &Value, namespace: &str) {

@@ -54,10 +54,17 @@ pub fn stripped_go() -> Vec<u8> {
 }
 
 /// A function of 16 bytes at address 0x5100, whose frame grows from 8 to 48 bytes after the first four.
+#[cfg(test)]
 pub fn with_frames() -> Vec<u8> {
+    with_frame_instructions(&[0x44, 0x0e, 48])
+}
+
+/// A function of 16 bytes at address 0x5100, with these instructions for unwinding it.
+pub fn with_frame_instructions(instructions: &[u8]) -> Vec<u8> {
     const SECTION_ADDRESS: u32 = 0x4000 + 176 + 2 * 64;
     let (sp, link): (u8, u8) = if cfg!(target_arch = "aarch64") { (31, 30) } else { (7, 16) };
     let common = [1, b'z', b'R', 0, 1, 0x78, link, 1, 0x1b, 0x0c, sp, 8, 0x80 | link, 1, 0, 0];
-    let own = [[16_u32, 28, 0x5100 - (SECTION_ADDRESS + 32), 16].as_bytes(), &[0, 0x44, 0x0e, 48]].concat();
+    let head: [u32; 4] = [13 + instructions.len() as u32, 28, 0x5100 - (SECTION_ADDRESS + 32), 16];
+    let own = [head.as_bytes(), &[0], instructions].concat();
     program(&[(".eh_frame", 1, &[[20_u32, 0].as_bytes(), &common, &own].concat())])
 }

@@ -2,6 +2,8 @@
 
 mod layout;
 pub(crate) mod lines;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod sample;
 
 use std::cell::LazyCell;
 use std::fs::File;
