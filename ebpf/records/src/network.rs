@@ -36,7 +36,6 @@ pub const PACKET_HOST: u8 = 0;
 pub const PACKET_OUTGOING: u8 = 4;
 
 pub const DNS_PORT: u16 = 53;
-pub const MULTICAST_DNS_PORT: u16 = 5353;
 /// How much of a packet's payload is reported.
 pub const PAYLOAD_BYTES: usize = 4096;
 /// How far a ClientHello is followed.

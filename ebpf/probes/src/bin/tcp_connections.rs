@@ -8,7 +8,7 @@ use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use tracelet_probes::memory::now;
-use tracelet_probes::network::socket::{AF_INET, AF_INET6, Socket, read_address};
+use tracelet_probes::network::socket::{AF_INET, AF_INET6, Socket, early_failure, read_address};
 use tracelet_probes::records::network::{self, Connection, Ends, TCP, mapped, state, step};
 use tracelet_probes::records::{Header, Process};
 use tracelet_probes::seat::BySeat;
@@ -118,22 +118,18 @@ fn connect6_ended(call: Call) {
     report_early_failure(call, AF_INET6);
 }
 
-/// An attempt that sent nothing, for want of a route or a free port.
 #[inline(always)]
 fn report_early_failure(call: Call, family: u16) {
-    let (socket, result) = (Socket::typed(Object(call.arg(0))), call.result_after::<i32>(3));
-    // For a mapped address, the IPv6 function calls the other.
-    if result < 0
-        && socket.family() == family
+    if let Some(errno) = early_failure(call, family)
         && let Some(origin) = select::current()
         && let Some((remote, remote_port)) = read_address(Object(call.arg(1)), call.arg(2))
     {
-        let mut ends = Ends { remote, remote_port, ..socket.ends() };
+        let mut ends = Ends { remote, remote_port, ..Socket::typed(call.arg(0)).ends() };
         let [first, second, third, _] = remote;
         if first | second == 0 && third == mapped(0)[2] {
             ends.local = mapped(ends.local[3]);
         }
-        report(origin, call, ends, step::FAILED, result.unsigned_abs());
+        report(origin, call, ends, step::FAILED, errno);
     }
 }
 

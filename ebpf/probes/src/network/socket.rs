@@ -1,7 +1,7 @@
 //! `struct sock`, and the smaller sockets that share its first part: requests and those in `TIME_WAIT`.
 
 use crate::records::network::{Address, Ends, mapped, state};
-use crate::{Object, field, optional_field};
+use crate::{Call, Object, field, optional_field};
 use zerocopy::FromBytes;
 
 pub const AF_INET: u16 = 2;
@@ -142,6 +142,15 @@ impl Socket {
     pub fn source_port(self) -> u16 {
         u16::from_be(self.object.read(field!("inet_sock.inet_sport")))
     }
+}
+
+/// As `tcp_v4_connect` or `tcp_v6_connect` returns, whose `family` is given: the errno of an attempt that has sent nothing, for
+/// want of a route or a free port.
+#[inline(always)]
+pub fn early_failure(call: Call, family: u16) -> Option<u32> {
+    let result: i32 = call.result_after(3);
+    // For a mapped address, the IPv6 function calls the other.
+    (result < 0 && Socket::typed(call.arg(0)).family() == family).then(|| result.unsigned_abs())
 }
 
 /// The address and port in a `struct sockaddr_in` or `sockaddr_in6` in kernel memory.

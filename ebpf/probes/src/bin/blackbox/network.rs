@@ -4,7 +4,7 @@ use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use tracelet_probes::memory::From;
-use tracelet_probes::network::socket::{AF_INET, AF_INET6, Socket, read_address};
+use tracelet_probes::network::socket::{AF_INET, AF_INET6, Socket, early_failure, read_address};
 use tracelet_probes::records::blackbox::{TAIL_BYTES, kind};
 use tracelet_probes::records::network::{Address, DNS_PORT, UDP, state};
 use tracelet_probes::records::stack::mix;
@@ -50,17 +50,13 @@ fn connect6_ended(call: Call) {
     report_early_failure(call, AF_INET6);
 }
 
-/// An attempt that sent nothing, for want of a route or a free port.
 #[inline(always)]
 fn report_early_failure(call: Call, family: u16) {
-    let result: i32 = call.result_after(3);
-    // For a mapped address, the IPv6 function calls the other.
-    if result < 0
-        && Socket::typed(call.arg(0)).family() == family
+    if let Some(errno) = early_failure(call, family)
         && let Some(origin) = select::current()
         && let Some(remote) = read_address(call.arg(1), call.arg(2))
     {
-        report_failure(origin, Some(Task::current()), remote, -result);
+        report_failure(origin, Some(Task::current()), remote, errno.cast_signed());
     }
 }
 
