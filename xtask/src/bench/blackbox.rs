@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::Targets;
 use super::counter::{Counter, Work};
 use super::instructions::tracelet;
+use super::{Targets, profile};
 
 const REQUESTS: u32 = 20_000;
 
@@ -15,7 +15,7 @@ pub fn run(counter: &Counter, targets: &mut Targets) -> Result<()> {
         let added: f64 = counter.measure(&tracelet("blackbox"), 1, "-", &[job])?.costs[0] - alone;
         println!("{:<52}{serving:>10.0}{added:>10.0}", format!("{name}: to serve, and added"));
         targets.at_most(&format!("{name}, percent added"), 100.0 * added / serving, 2.0);
-        Ok(())
+        profile::print(counter, "blackbox", "blackbox", &format!("request to {name}"), job)
     };
     println!();
     counter.start_program("selected", "exec nginx -e stderr -c /opt/shop.conf")?;

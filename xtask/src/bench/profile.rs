@@ -53,7 +53,7 @@ fn part_of<'a>(stack: &'a str, gadget: &str) -> Option<(&'static str, &'a str)> 
         ("probe", below("bpf_prog_").unwrap_or("its own code"))
     } else if has(&["uprobe", ";asm_exc_int3", ";asm_exc_debug"]) {
         ("probe", "breakpoints")
-    } else if has(&["__bpf_prog_e", "__cgroup_bpf_run"]) || innermost.starts_with("bpf_") {
+    } else if has(&["__bpf_prog_e", "__cgroup_bpf_run", "__bpf_trace_"]) || innermost.starts_with("bpf_trampoline") {
         ("probe", "entering and leaving it")
     } else {
         return None;
