@@ -8,7 +8,7 @@ use crate::text::nearest;
 /// What `as` says, or else the kernel's type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[expect(missing_docs, reason = "docs/custom-gadgets.md describes each")]
+#[expect(missing_docs, reason = "docs/reference/custom-gadgets.md describes each")]
 pub enum Form {
     Integer,
     Bool,

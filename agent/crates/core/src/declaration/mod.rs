@@ -97,7 +97,10 @@ impl Declaration {
     pub fn from_yaml(text: &str) -> Result<Self, String> {
         at_most("bytes in the file", text.len(), MAX_SPEC_BYTES)?;
         let first_line = |error: &dyn std::fmt::Display| one_line(error.to_string().lines().next().unwrap_or_default());
-        let documents: Vec<Value> = serde_saphyr::from_multiple(text).map_err(|error| first_line(&error))?;
+        // Aliases must not make more of a file than it could have held without them.
+        let options = serde_saphyr::options! { budget: serde_saphyr::budget! { max_nodes: MAX_SPEC_BYTES / 2 } };
+        let documents: Vec<Value> =
+            serde_saphyr::from_multiple_with_options(text, options).map_err(|error| first_line(&error))?;
         let [document] = &documents[..] else {
             return Err(format!("expected one CustomGadget, but there are {} documents", documents.len()));
         };

@@ -74,7 +74,14 @@ impl Grouping {
         let (max_rows, is_part): (usize, bool) = (params.number(MAX_ROWS), params.is_part());
         let (error, latency, has_buckets) = (own("error"), measured.or(latency), measured.is_some());
         let grouping = Self { keys, error, bytes, latency, has_buckets, order: Vec::new(), max_rows, is_part, schema };
-        let order = params.list(SORT_BY).map(|item| grouping.sort_key(item)).collect::<Result<_, _>>()?;
+        let mut order: Vec<(Field, bool)> = Vec::new();
+        for item in params.list(SORT_BY) {
+            let (field, downwards) = grouping.sort_key(item)?;
+            // A repeat changes no order, but each row would keep one more copy of its value.
+            if order.iter().all(|(earlier, _)| earlier.key != field.key) {
+                order.push((field, downwards));
+            }
+        }
         Ok(Some(Self { order, ..grouping }))
     }
 

@@ -27,6 +27,16 @@ fn calls(file: &str, latency: u64, count: usize) -> impl Iterator<Item = serde_j
 }
 
 #[test]
+fn a_field_is_sorted_by_once_however_often_it_is_named() {
+    let params = parameters(&[("by", "file"), ("sort_by", &"-file,count,file,".repeat(400))]).unwrap();
+    let order = fsslower::GADGET.query(&params).unwrap().grouping.unwrap().order;
+    assert_eq!(
+        Vec::from_iter(order.iter().map(|(field, downwards)| (field.key, *downwards))),
+        [("file", true), ("count", false)]
+    );
+}
+
+#[test]
 fn a_row_has_its_keys_its_count_its_bytes_and_its_percentiles() {
     let labelled = |app| json!({"k8s": {"podName": "a", "podLabels": {"app": app, "x": "y"}}, "op": "R"});
     let by_label = line_of(&parameters(&[(BY, "OP, labels.app")]).unwrap(), ["a", "b", "b"].map(labelled), 4096);

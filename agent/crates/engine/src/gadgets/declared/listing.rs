@@ -3,21 +3,22 @@
 use anyhow::Context as _;
 use regex::RegexBuilder;
 use tracelet_core::check::ListedHook;
+use tracelet_core::messages::at_most;
 
 use super::hooks::{self, TRACEPOINT_CALLER};
 use super::refused;
 use crate::kernel::btf::{TypeId, Types};
 
+const MAX_PATTERN_BYTES: usize = 256;
+
 /// Those whose names match `pattern`, in which `*` stands for any text and `?` for one letter. A kind and a colon may
 /// come before it.
 pub fn list_hooks(pattern: &str) -> anyhow::Result<Vec<ListedHook>> {
+    at_most("bytes in the pattern", pattern.len(), MAX_PATTERN_BYTES).map_err(anyhow::Error::msg)?;
     let pattern: &str = pattern.trim().trim_matches(['\'', '"']);
     let pattern: String = if pattern.contains(':') { pattern.into() } else { format!("*:{pattern}") };
     let expression: String = regex::escape(&pattern).replace(r"\*", ".*").replace(r"\?", ".");
-    let matcher = RegexBuilder::new(&format!("^{expression}$"))
-        .case_insensitive(true)
-        .build()
-        .context("the pattern is too long")?;
+    let matcher = RegexBuilder::new(&format!("^{expression}$")).case_insensitive(true).build()?;
     let is_wanted = |kind: &str, name: &str| matcher.is_match(&format!("{kind}:{name}"));
 
     let calls: Vec<&str> = hooks::syscalls().filter(|name| is_wanted("syscall", name)).collect();
