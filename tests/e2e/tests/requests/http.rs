@@ -82,6 +82,17 @@ fn python() {
 }
 
 #[test]
+fn python_with_openssl_3_5() {
+    let python = "/opt/trixie/python3 --library-path /opt/trixie/usr/lib/x86_64-linux-gnu /usr/bin/python3";
+    let check = "import ssl; assert ssl.OPENSSL_VERSION.startswith('OpenSSL 3.5')";
+    serves_as_its_client_counts(
+        "python3",
+        &format!("{python} -c \"{check}\" && exec {python} /opt/shop.py"),
+        &["https"],
+    );
+}
+
+#[test]
 fn node() {
     serves_as_its_client_counts("node", "exec node /opt/shop.js", &["http", "https", "h2"]);
 }

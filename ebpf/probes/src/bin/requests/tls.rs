@@ -311,6 +311,7 @@ uprobes! {
     ssl_reads_ex: |_, call| begin(call, call.arg(1), call.arg(3), 0),
     ssl_writes: |_, call| begin(call, call.arg(1), 0, now()),
     ssl_writes_ex: |_, call| begin(call, call.arg(1), call.arg(3), now()),
+    ssl_writes_ex2: |_, call| begin(call, call.arg(1), call.arg(4), now()),
     // The kernel encrypts the file, so there are no bytes to copy.
     ssl_sends_file: |_, call| begin(call, 0, 0, now()),
     ssl_returns: |origin, call| end(origin, call),

@@ -10,15 +10,20 @@ use crate::symbols::instructions::{self, Kind};
 /// More than any of these functions has.
 const MAX_RETURNS: usize = 16;
 
+/// Since OpenSSL 3.3 the first only jumps to the second, and so has no return of its own.
+const WRITE_EX: &str = "SSL_write_ex";
+const WRITE_EX2: &str = "SSL_write_ex2";
+
 pub const SSL_RETURNS: &str = "ssl_returns";
 /// The functions whose start alone is probed, and their programs.
 pub const MILESTONES: [(&str, &str); 2] = [("SSL_free", "ssl_frees"), ("SSL_do_handshake", "ssl_shakes_hands")];
 /// Each function, and the program for its start.
-pub const TRANSFERS: [(&str, &str); 5] = [
+pub const TRANSFERS: [(&str, &str); 6] = [
     ("SSL_read", "ssl_reads"),
     ("SSL_write", "ssl_writes"),
     ("SSL_read_ex", "ssl_reads_ex"),
-    ("SSL_write_ex", "ssl_writes_ex"),
+    (WRITE_EX, "ssl_writes_ex"),
+    (WRITE_EX2, "ssl_writes_ex2"),
     ("SSL_sendfile", "ssl_sends_file"),
 ];
 pub const GO_SHAKES_HANDS: &str = "go_shakes_hands";
@@ -56,11 +61,15 @@ fn returns(code: &[(u64, Kind)], program: &'static str) -> Option<Vec<Point>> {
 fn openssl(elf: &Elf) -> Option<Vec<Point>> {
     let all = || MILESTONES.iter().chain(&TRANSFERS);
     let (extents, mut points) = (elf.extents(&Vec::from_iter(all().map(|(name, _)| *name))), Vec::new());
-    for (function @ (_, program), extent) in all().zip(extents) {
+    let has_ex2: bool = all().zip(&extents).any(|((name, _), extent)| *name == WRITE_EX2 && extent.is_some());
+    for (function @ (name, program), extent) in all().zip(extents) {
         let Some(extent) = extent else { continue };
         let code: Vec<(u64, Kind)> = instructions::of_function(elf, &extent)?;
         if TRANSFERS.contains(function) {
-            points.extend(returns(&code, SSL_RETURNS)?);
+            match returns(&code, SSL_RETURNS) {
+                None if *name == WRITE_EX && has_ex2 => continue,
+                found => points.extend(found?),
+            }
         }
         points.push(at(instructions::start(&code)?, program));
     }

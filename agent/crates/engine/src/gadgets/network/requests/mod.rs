@@ -54,6 +54,7 @@ pub static IMPLEMENTATION: Implementation = Implementation {
             of_openssl(&TRANSFERS[2]),
             of_openssl(&TRANSFERS[3]),
             of_openssl(&TRANSFERS[4]),
+            of_openssl(&TRANSFERS[5]),
             of_openssl(&MILESTONES[0]),
             of_openssl(&MILESTONES[1]),
             Hook::new(SSL_RETURNS, &["OpenSSL"]),
