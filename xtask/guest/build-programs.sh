@@ -18,6 +18,10 @@ done
 # Bookworm's is a major version behind.
 use_suite forky amd64
 unpack prometheus root
+# A newer OpenSSL, with the libraries and the loader that it needs. A process takes its name from the link.
+use_suite trixie amd64
+for package in libssl3t64 libc6 zlib1g libzstd1; do unpack $package root/opt/trixie; done
+ln -s usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2 root/opt/trixie/python3
 /usr/bin/python3 -m pip install --quiet --root-user-action=ignore --target root/usr/lib/python3/dist-packages \
   --python-version 3.11 --only-binary=:all: opentelemetry-proto grpcio
 rm -rf apt root/usr/share/{doc,man,locale} root/usr/lib/jvm/*/jmods
@@ -35,9 +39,10 @@ for prefix in "$@"; do
   strip --strip-debug "$prefix/bin/$python" -o "root/opt/$python/bin/$python"
   cp -r "$prefix/lib/$python"/{*.py,encodings} "root/opt/$python/lib/$python"
 done
-for name in hot shop; do
-  CGO_ENABLED=0 GOCACHE=$PWD/go "$go/bin/go" build -ldflags='-s -w' -o "root/opt/$name-go" "$sources/$name.go"
-done
+export GOCACHE=$PWD/go
+CGO_ENABLED=0 "$go/bin/go" build -ldflags='-s -w' -o root/opt/shop-go "$sources/shop.go"
+# Linked as with cgo, it has C's code before its own.
+CGO_ENABLED=1 CC=gcc "$go/bin/go" build -ldflags='-s -w -linkmode=external' -o root/opt/hot-go "$sources/hot.go"
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=shop -days 3650 \
   -keyout root/opt/tls.key -out root/opt/tls.crt 2>>build.log
 # PostgreSQL takes a key that root owns and its group may read.

@@ -13,6 +13,8 @@ use super::elf::{Elf, LONGEST_SUGGESTION, read_bytes, read_one, read_table};
 use super::instructions::Kind;
 
 const MAGICS: [u32; 2] = [0xffff_fff0, 0xffff_fff1];
+/// The offset of `text` in the runtime's `moduledata`.
+const MODULE_TEXT: u64 = 22 * 8;
 /// How much is read of one function's changes to the stack pointer.
 const CHANGES_BYTES: usize = 1024;
 /// How much of the names is searched.
@@ -39,8 +41,8 @@ impl Table {
             return None;
         }
         let [_, count, _, text, strings, _, _, changes, descriptions]: [u64; 9] = read_one(file, table)?;
-        // The field is zero in a file that leaves it to a relocation.
-        let text: u64 = if text == 0 { elf.section(".text")?.address } else { text };
+        // The field is zero from Go 1.26 on, and in a file that leaves it to a relocation.
+        let text: u64 = if text == 0 { start_of_code(elf)? } else { text };
         let [descriptions, strings, changes] = [descriptions, strings, changes].map(|at| table.checked_add(at));
         Some(Self { count, text, quantum, descriptions: descriptions?, strings: strings?, changes: changes? })
     }
@@ -121,4 +123,12 @@ impl Table {
     fn description<const N: usize>(&self, file: &File, place: u32) -> Option<[u32; N]> {
         read_one(file, self.descriptions.checked_add(place.into())?)
     }
+}
+
+/// `None` if it is in doubt, since every function would then be misplaced, and a breakpoint could split an instruction.
+fn start_of_code(elf: &Elf) -> Option<u64> {
+    let of_module = || read_one::<u64>(&elf.file, elf.section(".go.module")?.offset.checked_add(MODULE_TEXT)?);
+    // The C linker, which cgo needs, adds `.init` and puts its own code before Go's.
+    let of_section = || elf.section(".text").filter(|_| elf.section(".init").is_none()).map(|text| text.address);
+    of_module().filter(|&text| text != 0).or_else(of_section)
 }

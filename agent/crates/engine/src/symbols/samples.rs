@@ -46,11 +46,16 @@ pub fn with_symbols() -> Vec<u8> {
 /// `main.main` is at address 0x5100, and `main.work` from 0x5180 to 0x5200. Each has a frame but for its first four
 /// bytes and its last.
 pub fn stripped_go() -> Vec<u8> {
+    stripped_go_with(&[])
+}
+
+/// The same with further sections.
+pub fn stripped_go_with(sections: &[(&str, u32, &[u8])]) -> Vec<u8> {
     let header = [0x0801_0000_ffff_fff1_u64, 2, 0, 0, 136, 0, 0, 156, 72];
     let (entries, descriptions) = ([0x100_u32, 24, 0x180, 44, 0x200, 0], [0x100_u32, 0, 0, 0, 0, 0x180, 10, 0, 0, 0]);
     let (names, changes): (&[u8], &[u8]) = (b"main.main\0main.work\0", &[2, 4, 48, 123, 47, 1, 0]);
     let table = [header.as_bytes(), entries.as_bytes(), descriptions.as_bytes(), names, changes].concat();
-    program(&[(".text", 1, b""), (".gopclntab", 1, &table)])
+    program(&[&[(".text", 1, &b""[..]), (".gopclntab", 1, &table)], sections].concat())
 }
 
 /// A function of 16 bytes at address 0x5100, whose frame grows from 8 to 48 bytes after the first four.

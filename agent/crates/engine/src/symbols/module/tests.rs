@@ -4,7 +4,7 @@ use std::process::Command;
 use proptest::prelude::*;
 
 use super::*;
-use crate::symbols::samples::{file_with, stripped_go, with_frames, with_symbols};
+use crate::symbols::samples::{file_with, stripped_go, stripped_go_with, with_frames, with_symbols};
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -79,4 +79,14 @@ proptest! {
             prop_assert!(module.place(0x5184).name.into_iter().chain(module.place(0x5104).name).all(|name| name.len() <= 512));
         }
     }
+}
+
+#[test]
+fn a_go_program_with_cgo_is_placed_by_its_module_or_not_at_all() {
+    let name = |text: u64| {
+        let module = [&[0; 176][..], &text.to_ne_bytes()].concat();
+        let program = stripped_go_with(&[(".init", 1, b""), (".go.module", 1, &module)]);
+        Module::read(file_with(&program), None, 4096).unwrap().place(0x5204).name.ok()
+    };
+    assert_eq!([name(0x5100), name(0)], [Some("main.main".into()), None]);
 }
