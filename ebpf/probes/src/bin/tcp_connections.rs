@@ -8,7 +8,7 @@ use aya_ebpf::bindings::{BPF_ANY, BPF_F_NO_PREALLOC};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::HashMap;
 use tracelet_probes::memory::now;
-use tracelet_probes::network::socket::{AF_INET, AF_INET6, Socket, early_failure, read_address};
+use tracelet_probes::network::socket::{AF_INET, AF_INET6, MPTCP, Socket, early_failure, read_address};
 use tracelet_probes::records::network::{self, Connection, Ends, TCP, mapped, state, step};
 use tracelet_probes::records::{Header, Process};
 use tracelet_probes::seat::BySeat;
@@ -17,8 +17,6 @@ use tracelet_probes::{
     Call, Object, Task, entry, exit, field, optional_field, prefilters, saved_arguments, stacks, tracepoint,
 };
 use zerocopy::FromZeros as _;
-
-const MPTCP: u16 = 262;
 
 saved_arguments!();
 prefilters!();

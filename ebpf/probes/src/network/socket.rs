@@ -6,6 +6,7 @@ use zerocopy::FromBytes;
 
 pub const AF_INET: u16 = 2;
 pub const AF_INET6: u16 = 10;
+pub const MPTCP: u16 = 262;
 
 #[derive(Clone, Copy)]
 pub struct Socket {

@@ -6,6 +6,7 @@ use calls::{Syscall, kind_of};
 use tracelet_records::schedule::{Activity, DISK, LOCK, MEMORY, NETWORK, SLEEP};
 
 use crate::memory::{read_user_or_zero, unbounded};
+use crate::network::socket::{MPTCP, Socket};
 use crate::stack::registers::Saved;
 use crate::{Object, Task, field, is_set, optional_field, syscall};
 
@@ -108,15 +109,12 @@ pub fn end(activity: &mut Activity) {
 /// Its `struct sock`.
 #[inline(always)]
 fn socket_of(file: Object) -> Option<Object> {
-    let mode: u16 = file.read_pointer(field!("file.f_inode")).read(field!("inode.i_mode"));
-    (mode & 0o170_000 == 0o140_000)
-        .then(|| file.read_pointer(field!("file.private_data")).read_pointer(field!("socket.sk")))
+    Socket::of_file(file).map(|socket| socket.object)
 }
 
 /// A server that waits for its clients is idle. An accepted socket inherits its listener's backlog.
 #[inline(always)]
 fn is_client(socket: Object) -> bool {
-    const MPTCP: u16 = 262;
     let (family, state): (u16, u8) =
         (socket.read(field!("sock_common.skc_family")), socket.read(field!("sock_common.skc_state")));
     let flow: Object = match optional_field!("mptcp_sock.first") {
