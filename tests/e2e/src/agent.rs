@@ -42,8 +42,8 @@ impl<'a> Agent<'a> {
     #[track_caller]
     pub fn run_out_of_memory(&self) {
         let old = container(&self.wait_ready())["containerID"].clone();
-        let cgroup = self.node.sh(&format!("echo /sys/fs/cgroup$(cut -d: -f3 /proc/{}/cgroup)", self.pid()));
-        let (pod, container) = cgroup.trim().rsplit_once('/').unwrap();
+        let cgroup = self.cgroup();
+        let (pod, container) = cgroup.rsplit_once('/').unwrap();
         // The kubelet forgets how a container has ended once it has removed it, but the pod's cgroup keeps count.
         let kills = || self.node.sh(&format!("grep '^oom_kill ' {pod}/memory.events"));
         let before = kills();
@@ -123,6 +123,18 @@ impl<'a> Agent<'a> {
     pub fn memory_kib(&self, field: &str) -> u64 {
         let line = self.node.sh(&format!("grep ^{field}: /proc/{}/status", self.pid()));
         line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
+    /// The folder of its container's cgroup, on the node.
+    #[track_caller]
+    pub fn cgroup(&self) -> String {
+        self.node.sh(&format!("echo /sys/fs/cgroup$(cut -d: -f3 /proc/{}/cgroup)", self.pid())).trim().into()
+    }
+
+    /// A command for the node that prints how many bytes of its memory the kernel cannot take back.
+    #[track_caller]
+    pub fn memory_command(&self) -> String {
+        format!("awk '/^(anon|kernel|shmem) / {{ sum += $2 }} END {{ print sum }}' {}/memory.stat", self.cgroup())
     }
 
     /// The ids of the BPF objects that the agent holds; `kind` is `prog`, `map` or `link`.

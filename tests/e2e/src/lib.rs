@@ -3,6 +3,7 @@
 //! Helpers panic on failure, unless their name begins with `try_`. What they create is deleted
 //! when its handle is dropped. A [`Trace`] dropped by a failing test prints its status and the agent's log.
 
+mod admin;
 mod agent;
 pub mod api;
 mod cluster;
@@ -18,6 +19,7 @@ mod trace;
 mod values;
 mod wait;
 
+pub use admin::{Declared, Exporter};
 pub use agent::{Agent, Frozen, roll_out};
 pub use cluster::{ApiOutage, any_node, checkout, nodes, on_each_node, stop_api_server};
 pub use command::{Outcome, kubectl, run, try_kubectl, try_run};

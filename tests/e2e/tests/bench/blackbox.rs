@@ -33,10 +33,7 @@ fn a_hundred_containers_take_little() {
         Some(node.sh("pidof perl | wc -w")).filter(|it| it.trim() == "100").ok_or(String::new())
     });
 
-    let pid = node.agent().pid();
-    let script = format!(
-        "awk '/^(anon|kernel|shmem) / {{ sum += $2 }} END {{ print sum }}' /sys/fs/cgroup$(cut -d: -f3 /proc/{pid}/cgroup)/memory.stat"
-    );
+    let (pid, script) = (node.agent().pid(), node.agent().memory_command());
     // By then each container has all its samples.
     let mebibytes = (0..130).map(|_| {
         sleep(Duration::from_secs(1));

@@ -2,7 +2,7 @@
 
 use tracelet_e2e::*;
 
-use crate::{Declared, deletes, deleting};
+use crate::{deletes, deleting};
 
 #[test]
 fn a_containers_first_event_is_seen_and_none_is_lost_while_the_agent_is_away() {

@@ -2,8 +2,6 @@
 
 use tracelet_e2e::*;
 
-use crate::Declared;
-
 /// Under the runtime's seccomp profile, which a probe must not run into.
 fn program(namespace: &Namespace, node: &Node, script: &str) -> Pod {
     let confined = json!({"securityContext": {"seccompProfile": {"type": "RuntimeDefault"}}});

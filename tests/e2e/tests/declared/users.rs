@@ -8,7 +8,7 @@ use tracelet_e2e::plugin::{
 };
 use tracelet_e2e::*;
 
-use crate::{Declared, deletes, deleting};
+use crate::{deletes, deleting};
 
 #[test]
 fn a_tenant_runs_one_only_where_it_is_allowed_and_sees_only_its_own_pods() {

@@ -2,7 +2,7 @@
 
 use tracelet_e2e::*;
 
-use super::{Exporter, program};
+use super::program;
 
 const SECRETS: &str = "/api/v1/namespaces/gadget/secrets";
 /// One certificate serves both ends.

@@ -6,26 +6,6 @@ mod prometheus;
 
 use tracelet_e2e::*;
 
-/// An Exporter that is deleted when dropped.
-struct Exporter {
-    name: String,
-    object: api::Temporary,
-}
-
-impl Exporter {
-    fn create(spec: Value) -> Self {
-        let name = unique("exporter");
-        let metadata = json!({"name": name, "labels": {TEMPORARY_LABEL: "true"}});
-        let object =
-            json!({"apiVersion": "gadget.kinvolk.io/v1alpha1", "kind": "Exporter", "metadata": metadata, "spec": spec});
-        Self { object: api::temporary(api::EXPORTERS, &object), name }
-    }
-
-    fn trace(&self, gadget: &str, pod: &Pod) -> TraceBuilder {
-        Trace::of(gadget).on(any_node()).pod(pod).param("export", &self.name)
-    }
-}
-
 fn program(namespace: &Namespace, name: &str, script: &str) -> PodBuilder {
     namespace.pod(name).crun().with_programs().script(script)
 }

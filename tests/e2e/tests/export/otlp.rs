@@ -18,7 +18,7 @@ fn logs_and_counts_match_although_the_collector_is_away_for_a_minute() {
     let namespace = Namespace::new("logs");
     let (collector, pod) = (Collector::start(&namespace, "sesame"), namespace.pod("web").crun().start());
     let exporters = PROTOCOLS.map(|(port, _)| collector.exporter(port));
-    let absent = |exporter: &super::Exporter| exporter.trace("opensnoop", &pod).param("where", "path~^/absent/");
+    let absent = |exporter: &Exporter| exporter.trace("opensnoop", &pod).param("where", "path~^/absent/");
     let (logs, sums) = (
         exporters.each_ref().map(|it| absent(it).start()),
         exporters.each_ref().map(|it| absent(it).param("by", "err").start()),

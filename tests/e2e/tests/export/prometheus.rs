@@ -2,7 +2,7 @@ use std::fs;
 
 use tracelet_e2e::*;
 
-use super::{Exporter, ask, program, shop};
+use super::{ask, program, shop};
 
 fn example(name: &str) -> String {
     fs::read_to_string(checkout().join("deploy/export").join(name)).unwrap()

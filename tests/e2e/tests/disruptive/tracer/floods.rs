@@ -1,31 +1,14 @@
-use tracelet_e2e::{
-    ADMIN_NAMESPACE, Node, SHARED_NAMESPACE, Trace, Value, any_node, api, assert_includes, eventually, json,
-    json_lines, unique,
-};
+use tracelet_e2e::*;
 
-const CONFIG: &str = "/apis/gadget.kinvolk.io/v1alpha1/gadgetconfigs/default";
 /// The Rust runtime reads /proc/self/maps as the workload starts.
 const START_UP_OPENS: u64 = 1;
 const DEFAULT_CAP: usize = 256 * 1024;
 
 /// Changes the cluster's limits until it is dropped.
-struct Limits(Value);
-
-impl Limits {
-    fn set(limits: Value) -> Self {
-        let before = Self(api::get(CONFIG)["spec"]["limits"].clone());
-        api::patch(CONFIG, &json!({"spec": {"limits": limits}}));
-        api::wait_for(CONFIG, "the new limits", |config| {
-            config["status"]["observedGeneration"] == config["metadata"]["generation"]
-        });
-        before
-    }
-}
-
-impl Drop for Limits {
-    fn drop(&mut self) {
-        api::patch(CONFIG, &json!({"spec": {"limits": self.0}}));
-    }
+fn with_limits(limits: Value) -> ConfigChange {
+    let change = ConfigChange::new();
+    change.set(json!({"limits": limits}));
+    change
 }
 
 fn count(status: &Value, name: &str) -> u64 {
@@ -44,7 +27,7 @@ fn assert_accounted_for(status: &Value) {
 fn a_million_opens_into_a_small_ring_are_all_accounted_for() {
     let node = any_node();
     let pod = node.neighbour();
-    let _limits = Limits::set(json!({"ringBufferBytes": 65_536}));
+    let _limits = with_limits(json!({"ringBufferBytes": 65_536}));
     let trace = Trace::of("opensnoop").on(node).pod(pod).start();
     {
         // Makes sure of an overflow, however fast the agent reads.
@@ -90,7 +73,7 @@ fn a_flood_fills_the_cap_and_neither_crowds_out_a_quiet_pod_nor_holds_up_others(
 fn the_most_traces_that_a_node_allows_stay_within_the_memory_limit_under_a_flood() {
     let node = any_node();
     let (agent, pod) = (node.agent(), node.neighbour());
-    let _limits = Limits::set(json!({"tracesPerNode": 32, "ringBufferBytes": 8 << 20, "statusOutputBytes": 1 << 20}));
+    let _limits = with_limits(json!({"tracesPerNode": 32, "ringBufferBytes": 8 << 20, "statusOutputBytes": 1 << 20}));
     let pid = agent.pid();
     let traces: Vec<Trace> = (0..32).map(|_| Trace::of("opensnoop").on(node).pod(pod).start()).collect();
     pod.workload(&["bench", "open", "20000"]);
@@ -142,19 +125,13 @@ fn traces_whose_worst_cases_would_pass_the_memory_limit_are_refused_and_the_rest
     assert_never_out_of_memory(node, pid);
 }
 
-fn agent_cgroup_file(node: &Node, name: &str) -> String {
-    node.sh(&format!("cat /sys/fs/cgroup$(cut -d: -f3 /proc/{}/cgroup)/{name}", node.agent().pid()))
-}
-
 fn unreclaimable_mib(node: &Node) -> u64 {
-    let statistics = agent_cgroup_file(node, "memory.stat");
-    let figures = statistics.lines().filter_map(|line| line.strip_prefix("anon ").or(line.strip_prefix("kernel ")));
-    figures.map(|bytes| bytes.parse::<u64>().unwrap()).sum::<u64>() >> 20
+    node.sh(&node.agent().memory_command()).trim().parse::<u64>().unwrap() >> 20
 }
 
 #[track_caller]
 fn assert_never_out_of_memory(node: &Node, pid: u32) {
     assert_eq!(node.agent().pid(), pid, "the agent was restarted");
-    let events = agent_cgroup_file(node, "memory.events");
+    let events = node.sh(&format!("cat {}/memory.events", node.agent().cgroup()));
     assert!(events.lines().any(|line| line == "oom 0"), "{events}");
 }
