@@ -1,5 +1,6 @@
 //! Does known things in test pods: `workload GROUP ARGUMENTS...`.
 
+mod flood;
 mod network;
 // Its calls are those of x86-64 and i386.
 #[cfg(target_arch = "x86_64")]
@@ -21,6 +22,7 @@ fn main() -> Result<()> {
     };
     match group.as_str() {
         "bench" => repeat::run(args, Duration::ZERO),
+        "flood" => flood::run(args),
         "network" => network::run(args),
         "numbered" => repeat::numbered(args),
         "paced" => repeat::run(args, Duration::from_millis(10)),

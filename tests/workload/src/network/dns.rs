@@ -11,11 +11,17 @@ use super::{print_port, udp_client};
 const HEADER_BYTES: usize = 12;
 const AAAA: u8 = 28;
 
-/// The message id is the question's type. The name `malformed` sends a message that ends too early.
-pub fn query(protocol: &str, server: SocketAddr, name: &str, kind: u8) -> Result<()> {
+/// The message id is the question's type.
+pub fn question(name: &str, kind: u8) -> Vec<u8> {
     let mut query = vec![0, kind, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0];
     name.split('.').for_each(|label| query.extend([label.len() as u8].into_iter().chain(label.bytes())));
     query.extend([0, 0, kind, 0, 1]);
+    query
+}
+
+/// The name `malformed` sends a message that ends too early.
+pub fn query(protocol: &str, server: SocketAddr, name: &str, kind: u8) -> Result<()> {
+    let mut query: Vec<u8> = question(name, kind);
     if name == "malformed" {
         query.truncate(HEADER_BYTES + 3);
     }

@@ -1,10 +1,11 @@
 //! Actions for the tests of the network gadgets. Each prints what a test cannot know, as JSON Lines.
 
+mod collector;
 mod delays;
-mod dns;
+pub mod dns;
 mod serve;
-mod socket;
-mod tcp;
+pub mod socket;
+pub mod tcp;
 
 use std::net::{IpAddr, SocketAddr, TcpStream, UdpSocket};
 use std::time::Duration;
@@ -21,6 +22,7 @@ pub fn run(args: &[String]) -> Result<()> {
 fn act(args: &[&str]) -> Result<()> {
     match *args {
         ["serve"] => serve::run(),
+        ["collect", port] => collector::run(port.parse()?),
         ["hold", port] => serve::hold(port.parse()?),
         ["connect", address, port] => tcp::connect(at(address, port)?),
         ["abandon", address, port] => {

@@ -60,7 +60,7 @@ fn follow_wild_pointer() -> Result<()> {
 }
 
 /// Runs `work` in a child process, and gives its id.
-fn in_child(work: impl FnOnce() -> Result<()>) -> Result<libc::pid_t> {
+pub fn in_child(work: impl FnOnce() -> Result<()>) -> Result<libc::pid_t> {
     // SAFETY: this program has one thread.
     match checked(unsafe { libc::fork() }.into())? {
         0 => std::process::exit(work().is_err().into()),
@@ -68,7 +68,7 @@ fn in_child(work: impl FnOnce() -> Result<()>) -> Result<libc::pid_t> {
     }
 }
 
-fn wait_for(child: libc::pid_t) -> Result<()> {
+pub fn wait_for(child: libc::pid_t) -> Result<()> {
     call!(SYS_wait4, child, 0, 0, 0)?;
     Ok(())
 }
