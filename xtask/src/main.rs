@@ -22,6 +22,7 @@ mod oci;
 mod paths;
 mod setup;
 mod shell;
+mod soak;
 mod upgrade;
 
 use std::os::unix::process::CommandExt;
@@ -84,13 +85,7 @@ enum Task {
         binary: Option<PathBuf>,
     },
     /// Mix operations, pod churn and faults on a new cluster, and check that nothing is lost or leaked
-    Soak {
-        #[arg(long, default_value_t = 1)]
-        seed: u64,
-        /// Each round has one fault
-        #[arg(long, default_value_t = 24)]
-        rounds: u32,
-    },
+    Soak(soak::Options),
     /// Replace the first release with this checkout on a new cluster, under running Traces
     Upgrade,
     /// Fuzz the decoders
@@ -107,7 +102,7 @@ enum Task {
         #[arg(long)]
         debug: bool,
     },
-    /// Write crds/, docs/gadgets.md and deploy/tracelet.yaml
+    /// Write crds/, docs/reference/gadgets.md and deploy/tracelet.yaml
     Generate {
         /// Write nothing, and fail if a file is out of date
         #[arg(long)]
@@ -165,7 +160,7 @@ fn main() -> Result<()> {
         Task::Demo => demo::run(),
         Task::Lint => lint::run(),
         Task::Bench { parts, binary } => bench::run(&parts, binary),
-        Task::Soak { seed, rounds } => e2e::soak(seed, rounds),
+        Task::Soak(options) => soak::run(&options),
         Task::Upgrade => upgrade::run(),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Kernels(options) => kernels::run(&options),

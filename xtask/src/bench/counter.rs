@@ -26,6 +26,8 @@ pub struct Measurement {
     pub costs: Vec<f64>,
     /// The events of the work that reached the output files: the fewest and the most of its runs.
     pub lines: RangeInclusive<u32>,
+    /// The tracer's RSS at its highest.
+    pub peak_kib: u32,
 }
 
 pub struct Counter {
@@ -65,8 +67,9 @@ impl Counter {
         let mut numbers = output.lines();
         let mut next = || numbers.next().context("a figure is missing");
         let costs = works.iter().map(|work| Ok(next()?.parse::<f64>()? / f64::from(work.count)));
-        let (costs, lines): (Vec<f64>, u32) = (costs.collect::<Result<_>>()?, next()?.parse()?);
-        Ok(Measurement { costs, lines: lines..=lines })
+        let costs: Vec<f64> = costs.collect::<Result<_>>()?;
+        let (peak_kib, lines): (u32, u32) = (next()?.parse()?, next()?.parse()?);
+        Ok(Measurement { costs, lines: lines..=lines, peak_kib })
     }
 
     /// For each request of an untraced client: the instructions of the whole machine, and those of the selected server.
@@ -132,9 +135,8 @@ impl Counter {
         measure().and_then(|measured| self.guest.sh(&format!("kill {pid}")).map(|_| measured))
     }
 
-    /// Tracers that start afterwards find a preemptible kernel.
     pub fn preempt_fully(&self) -> Result<()> {
-        self.guest.sh("echo full >/sys/kernel/debug/sched/preempt").map(drop)
+        self.guest.preempt_fully()
     }
 
     /// Adds a disk that completes each request at once, in the task that made it. A real disk completes it while the

@@ -106,6 +106,11 @@ impl Guest {
         self.ssh().arg(format!("set -e\n{script}")).read()
     }
 
+    /// Tracers that start afterwards find a preemptible kernel.
+    pub fn preempt_fully(&self) -> Result<()> {
+        self.sh("echo full >/sys/kernel/debug/sched/preempt").map(drop)
+    }
+
     /// Writes an executable file. A file that exists keeps its inode.
     pub fn put(&self, content: &[u8], path: &str) -> Result<()> {
         let _lock = lock(&self.file("transfer.lock"))?;

@@ -1,14 +1,20 @@
 //! Rounds of Trace operations and pod churn, each with a fault, in an order that a seed decides.
 //! By default each fault strikes once; `cargo xtask soak` runs longer.
 
+mod changing;
+mod exports;
 mod faults;
 mod subject;
+mod watchers;
 
 use std::time::Instant;
 
+use changing::Changing;
+use exports::Exports;
 use faults::{Fault, OutputDisk};
 use subject::{Counter, Subject};
 use tracelet_e2e::*;
+use watchers::Watchers;
 
 /// What the allocator may keep after the Traces are gone.
 const MEMORY_SLACK_KIB: u64 = 6 * 1024;
@@ -35,6 +41,12 @@ fn nothing_is_lost_misnamed_or_leaked_through_faults() {
     let mut subjects = subjects.map(|(trace, (role, pod))| Subject::start(trace, role, pod));
     let mut counter = Counter::start(churn.pod("counted").on(node).crun().start());
     let numbered = Numbered::start(&churn, node, 200);
+    // Its first process only reaps, and its second keeps the allocator's file in use.
+    let script =
+        "mkdir /tmp/www; httpd -p 8080 -h /tmp/www; workload network serve & while true; do sleep 1000d & wait; done";
+    let actor = churn.pod("actor").on(node).crun().script(script).start();
+    let (mut changing, exports) = (Changing::start(&actor), Exports::start(&churn, &actor));
+    let mut watchers = Watchers::start(&churn, &actor);
     let mut passers_by: Vec<Pod> = Vec::new();
 
     let start = Instant::now();
@@ -47,21 +59,29 @@ fn nothing_is_lost_misnamed_or_leaked_through_faults() {
             let pod = churn.pod(&name).on(node).crun().label("role", role).command(&subject::signature(&name, "once"));
             passers_by.push(pod.create());
             subjects.iter_mut().for_each(|subject| subject.ask(&mut random));
+            changing.edit(&mut random);
+            exports.edit(&mut random);
+            watchers.stir(round);
         });
         // A fault may fail the pod. That it ends at all shows that the node works again.
         passers_by.iter().for_each(|pod| drop(pod.wait_ended()));
         std::thread::scope(|scope| subjects.iter().for_each(|subject| drop(scope.spawn(|| subject.check()))));
         counter.check(round as u64 + 100);
+        changing.check(round);
+        exports.check(round);
+        watchers.check(round);
         numbered.assert_whole_so_far();
         subject::assert_counts_add_up(&disk.trace.wait_for_status(json!({"state": "Started"})));
     }
 
     subjects.iter().for_each(|subject| subject.trace.delete());
     counter.trace.delete();
+    drop((changing, exports, watchers));
     numbered.finish().assert_whole();
     disk.assert_whole();
     disk.trace.delete();
-    let end = eventually("the agent to be back at its baseline", || {
+    // Idle connections to the API server take minutes to close.
+    let end = eventually_within(300, "the agent to be back at its baseline", || {
         let now = Footprint::of(node);
         if now.is_within(&baseline) { Ok(now) } else { Err(format!("{now:?}, from {baseline:?}")) }
     });
