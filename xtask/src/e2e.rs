@@ -9,7 +9,6 @@ use anyhow::{Context, Result, ensure};
 use crate::binaries::{self, JSON_MESSAGES, Profile, cargo};
 use crate::cluster::{self, Cluster};
 use crate::deploy::{self, Build};
-use crate::guest::Kernel;
 use crate::kernels::{self, Platform, Queue};
 use crate::laptops::Laptop;
 use crate::shell::{Run, in_parallel, step};
@@ -19,8 +18,18 @@ const PARALLEL_SUITES: [&str; 6] = ["gadgets", "containers", "control", "cluster
 /// It runs the plugin's build for Windows, under Wine.
 const WINDOWS_SUITE: &str = "windows";
 /// Each of their tests needs the cluster to itself. They run last, in this order.
-const SERIAL_SUITES: [&str; 8] =
-    ["declared", REQUESTS_SUITE, "slowness", "incidents", "export", "disruptive", "soak", "install"];
+const SERIAL_SUITES: [&str; 10] = [
+    "declared",
+    REQUESTS_SUITE,
+    "slowness",
+    "incidents",
+    "export",
+    "isolation",
+    "manual",
+    "disruptive",
+    "soak",
+    "install",
+];
 /// Their pods run real programs.
 const PROGRAM_SUITES: [&str; 5] = ["declared", REQUESTS_SUITE, "slowness", "incidents", "export"];
 /// It reads captures with tshark.
@@ -132,18 +141,6 @@ pub fn test(all: bool) -> Result<()> {
     let errors: Vec<String> = errors.map(|error| format!("{error:#}")).collect();
     ensure!(errors.is_empty(), "{}", errors.join("\n"));
     Ok(())
-}
-
-pub fn soak(seed: u64, rounds: u32) -> Result<()> {
-    let kernel = if seed % 2 == 1 { Kernel::V6_1 } else { Kernel::V6_12 };
-    let build = Build::while_preparing_guest(Profile::Dev, &[kernel])?;
-    let suite = Suite::build(&["soak"])?.remove(0);
-    Cluster::temporary("soak", &[kernel], |cluster| {
-        build.deploy(cluster)?;
-        let mut command = suite.command(cluster, rounds.saturating_add(5).saturating_mul(120))?;
-        command.env("TRACELET_SOAK_SEED", seed.to_string()).env("TRACELET_SOAK_ROUNDS", rounds.to_string());
-        command.arg("--nocapture").run()
-    })
 }
 
 pub struct Suite {
