@@ -2,7 +2,7 @@
 //!
 //! This crate is the `tracelet` program. It joins [`tracelet_engine`], which traces a node, and
 //! [`tracelet_client`], which shows the results, and adds what makes them a Kubernetes agent.
-//! `docs/architecture.md` shows how the parts fit.
+//! `docs/internals/architecture.md` shows how the parts fit.
 //!
 //! Its public modules are the library as it was first released. They keep working, and gain nothing new.
 

@@ -12,7 +12,7 @@ use crate::shell::Run;
 
 const MANIFEST: &str = "deploy/tracelet.yaml";
 
-/// Writes crds/, docs/gadgets.md and the manifest.
+/// Writes crds/, docs/reference/gadgets.md and the manifest.
 pub fn write(tracelet: &Path) -> Result<()> {
     Command::new(tracelet).arg("generate").arg(checkout()).run()?;
     Ok(fs::write(checkout().join(MANIFEST), manifest()?)?)
@@ -21,9 +21,9 @@ pub fn write(tracelet: &Path) -> Result<()> {
 /// Fails if [`write()`] would change anything.
 pub fn check(tracelet: &Path) -> Result<()> {
     let fresh = tempfile::tempdir()?;
-    let folders = ["crds", "deploy", "docs"];
+    let folders = ["crds", "deploy", "docs/reference"];
     for folder in folders {
-        fs::create_dir(fresh.path().join(folder))?;
+        fs::create_dir_all(fresh.path().join(folder))?;
     }
     Command::new(tracelet).arg("generate").arg(fresh.path()).read()?;
     fs::write(fresh.path().join(MANIFEST), manifest()?)?;

@@ -10,7 +10,7 @@ pub fn run(checkout: &Path) -> anyhow::Result<()> {
     for (name, manifest) in crate::api::crd_manifests() {
         write(&checkout.join("crds"), name, &manifest)?;
     }
-    write(&checkout.join("docs"), "gadgets.md", &reference_page())
+    write(&checkout.join("docs/reference"), "gadgets.md", &reference_page())
 }
 
 fn write(folder: &Path, name: &str, text: &str) -> anyhow::Result<()> {

@@ -1,4 +1,4 @@
-//! A case: an action, and what a gadget must report of it. docs/development.md describes the format.
+//! A case: an action, and what a gadget must report of it. docs/internals/testing.md describes the format.
 
 use std::fs;
 use std::path::PathBuf;

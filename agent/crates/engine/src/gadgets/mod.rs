@@ -76,7 +76,7 @@ mod tests {
 
     #[test]
     fn the_manual_has_each_gadgets_figure() {
-        let manual = include_str!("../../../../../docs/configuration.md");
+        let manual = include_str!("../../../../../docs/reference/configuration.md");
         let rows = manual.lines().skip_while(|line| *line != "## Memory").filter(|line| line.ends_with(" MiB |"));
         let rows: Vec<&str> = rows.collect();
         let mut wrong = Vec::new();
@@ -110,6 +110,6 @@ mod tests {
             });
         let [by, ancestry, stack, export] = added;
         let sentence = format!("`by` adds {by} MiB, `ancestry` {ancestry}, `export` {export} and `stack` {stack};");
-        assert!(include_str!("../../../../../docs/configuration.md").contains(&sentence), "{sentence}");
+        assert!(include_str!("../../../../../docs/reference/configuration.md").contains(&sentence), "{sentence}");
     }
 }

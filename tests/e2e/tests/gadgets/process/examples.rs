@@ -5,7 +5,7 @@ use tracelet_e2e::{TEMPORARY_LABEL, Trace, Value, any_node, checkout, json, kube
 #[test]
 fn every_gadget_has_an_example_and_every_example_is_valid() {
     let folder = checkout().join("deploy/examples");
-    let reference = fs::read_to_string(checkout().join("docs/gadgets.md")).unwrap();
+    let reference = fs::read_to_string(checkout().join("docs/reference/gadgets.md")).unwrap();
     let gadgets: Vec<&str> = reference.lines().filter_map(|line| line.strip_prefix("## ")).collect();
     assert!(gadgets.contains(&"execsnoop"));
     for gadget in gadgets {
