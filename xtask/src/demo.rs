@@ -1,4 +1,4 @@
-//! Traces a pod on a new cluster with the commands that a user would type.
+//! Traces a pod on a new cluster and explains the death of another, with the commands that a user would type.
 
 use std::process::Command;
 
@@ -30,12 +30,15 @@ pub fn run() -> Result<()> {
     Cluster::temporary("demo", &KERNELS, |cluster| {
         eprintln!("Stage 3 of 4: deploying Tracelet.");
         build.deploy(cluster)?;
-        eprintln!("Stage 4 of 4: tracing a pod.");
+        eprintln!("Stage 4 of 4: tracing a pod, and asking why another has died.");
         let show = |line: &str| {
             println!("\n$ {line}");
             let mut shell = Command::new("sh");
             shell.args(["-c", line]).current_dir(checkout());
-            let output = shell.envs(cluster.kubectl_environment()).env("PATH", setup::search_path(&[])?).read()?;
+            let output = shell
+                .envs(cluster.kubectl_environment())
+                .env("PATH", setup::search_path(&[&Profile::Dev.folder()])?)
+                .read()?;
             print!("{output}");
             anyhow::Ok(output)
         };
@@ -51,6 +54,12 @@ pub fn run() -> Result<()> {
         show("kubectl get traces")?;
         let events = show("kubectl get trace web -o jsonpath='{.status.output}'")?;
         ensure!(events.contains("/bin/cat"), "the Trace missed the pod's commands");
+
+        show("kubectl tracelet run blackbox --detach blackbox")?;
+        show(&format!("kubectl run worker --image={} --restart=Never -- /bin/cat /etc/shop/worker.conf", image::TEST))?;
+        show("kubectl wait --for=jsonpath={.status.events.kept}=1 trace/blackbox --timeout=5m")?;
+        show("kubectl delete pod worker")?;
+        ensure!(show("kubectl tracelet why worker")?.contains("ENOENT"), "the black box missed the cause");
         Ok(())
     })
 }
