@@ -83,7 +83,8 @@ fn python() {
 
 #[test]
 fn python_with_openssl_3_5() {
-    let python = "/opt/trixie/python3 --library-path /opt/trixie/usr/lib/x86_64-linux-gnu /usr/bin/python3";
+    // Outside the usual folders, a library that is loaded late is found only once a connection could not be read.
+    let python = "/opt/trixie/python3 --library-path /opt/trixie/usr/lib/x86_64-linux-gnu --preload libssl.so.3 /usr/bin/python3";
     let check = "import ssl; assert ssl.OPENSSL_VERSION.startswith('OpenSSL 3.5')";
     serves_as_its_client_counts(
         "python3",
