@@ -2,6 +2,7 @@
 
 mod blackbox;
 mod counter;
+mod inputs;
 mod instructions;
 mod profile;
 mod requests;
@@ -43,6 +44,8 @@ pub enum Part {
     Requests,
     /// Instructions that the black box adds to nginx and redis
     Blackbox,
+    /// Instructions and memory for each kind of input, at its usual size and at ten times that
+    Inputs,
     /// The compressed image's size
     Image,
     /// Memory, loss, latency and API writes of the DaemonSet
@@ -51,6 +54,8 @@ pub enum Part {
     Programs,
     /// Memory of the DaemonSet while its black box records a hundred containers
     Histories,
+    /// Memory of each gadget under a flood, beside what is set aside for it
+    Floods,
     /// Instructions for each event through the DaemonSet, with one Trace and with ten
     Sharing,
 }
@@ -96,6 +101,9 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
     if wanted(Part::Blackbox) {
         blackbox::run(&Counter::boot(&build)?, &mut targets)?;
     }
+    if wanted(Part::Inputs) {
+        inputs::run(&Counter::boot(&build)?, &mut targets)?;
+    }
     if wanted(Part::Image) {
         let mebibytes =
             gzip(&image::agent(&build.tracelet, Architecture::OWN)?.archive()?)?.len() as f64 / f64::from(1 << 20);
@@ -105,6 +113,7 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
         (Part::Cluster, Processor::Fast, "agent::"),
         (Part::Programs, Processor::Fast, "programs::"),
         (Part::Histories, Processor::Fast, "blackbox::"),
+        (Part::Floods, Processor::Fast, "floods::"),
         (Part::Sharing, Processor::Counting, "sharing::"),
     ] {
         if wanted(part) {
@@ -114,7 +123,7 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
                 if matches!(part, Part::Programs | Part::Histories) {
                     cluster.install_programs()?;
                 }
-                suite.command(cluster, 1800)?.args([test, "--nocapture"]).run()
+                suite.command(cluster, 3600)?.args([test, "--nocapture"]).run()
             });
             targets.missed.extend(measured.err().map(|error| format!("{error:#}")));
         }

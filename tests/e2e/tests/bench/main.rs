@@ -2,19 +2,20 @@
 
 mod agent;
 mod blackbox;
+mod floods;
 mod programs;
 mod sharing;
 
 #[derive(Default)]
 struct Targets {
-    missed: Vec<&'static str>,
+    missed: Vec<String>,
 }
 
 impl Targets {
-    fn at_most(&mut self, name: &'static str, figure: f64, limit: f64) {
+    fn at_most(&mut self, name: &str, figure: f64, limit: f64) {
         let met = figure <= limit;
         println!("{name:<52}{figure:>10.2}   at most {limit:<6} {}", if met { "met" } else { "MISSED" });
-        self.missed.extend((!met).then_some(name));
+        self.missed.extend((!met).then(|| name.into()));
     }
 
     fn assert_met(self) {
