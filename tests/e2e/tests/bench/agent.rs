@@ -114,10 +114,10 @@ struct Storm {
 }
 
 fn storm(node: &Node) -> Storm {
-    let pid = node.agent().pid();
+    let (pid, cgroup) = (node.agent().pid(), node.agent().cgroup());
     let peak_within = |seconds: u32| {
         let script = format!(
-            r#"stat=/sys/fs/cgroup$(cut -d: -f3 /proc/{pid}/cgroup)/memory.stat peak=0
+            r#"stat={cgroup}/memory.stat peak=0
             exec 3<> <(:)
             while ((SECONDS < {seconds})); do
               # In one read, since the kernel writes the file anew after a seek.

@@ -58,9 +58,7 @@ fn instructions_of_opens(pod: &Pod, opens: u32) -> f64 {
 }
 
 fn agent_instructions(node: &Node) -> f64 {
-    instructions(
-        &node.sh(&format!("grep usage_usec /sys/fs/cgroup$(cut -d: -f3 /proc/{}/cgroup)/cpu.stat", node.agent().pid())),
-    )
+    instructions(&node.sh(&format!("grep usage_usec {}/cpu.stat", node.agent().cgroup())))
 }
 
 fn instructions(usage: &str) -> f64 {
