@@ -6,6 +6,8 @@ use serde_json::Value;
 
 /// The Trace API's answer to an operation that needs a run.
 pub const NOT_STARTED: &str = "Not started";
+/// Part of every refusal for lack of memory, by which the plugin knows to run fewer Traces at once.
+pub const NO_ROOM: &str = "no room for another";
 /// Input that a message quotes is cut to this length.
 const QUOTED_CHARS: usize = 256;
 

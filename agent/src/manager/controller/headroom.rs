@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use tracelet_core::messages::NO_ROOM;
+
 /// For the agent itself: the container index, loading a probe, snapshots and idle streams.
 const AGENT_BYTES: u64 = 96 << 20;
 
@@ -29,7 +31,7 @@ fn limit_in(root: &Path, membership: &str) -> Option<u64> {
 pub fn check(wanted: &Reservation, running: &[&Reservation], limit: u64) -> Result<(), String> {
     let room = limit.saturating_sub(AGENT_BYTES);
     let overflows = |taken: u64, room: u64| taken > 0 && taken + wanted.bytes > room;
-    let need = format!("no room for another {} MiB", wanted.bytes.div_ceil(1 << 20));
+    let need = format!("{NO_ROOM} {} MiB", wanted.bytes.div_ceil(1 << 20));
     let limit = format!("the agent's memory limit of {} MiB", limit >> 20);
     if overflows(running.iter().map(|run| run.bytes).sum(), room) {
         return Err(format!("The Traces on this node leave {need} within {limit}; stop one, or raise the limit"));

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 use tracelet_core::config::{MAX_RING_BYTES_PER_NODE, MAX_TRACES_PER_NODE};
+use tracelet_core::messages::NO_ROOM;
 use tracelet_engine::gadgets::implementation;
 use tracelet_engine::kernel::Cpus;
 use tracelet_engine::tracer::{Run, footprint, query_footprint};
@@ -112,7 +113,7 @@ impl Registry {
         }
         let ring_bytes = u64::from(plan.ring_bytes);
         if runs.values().map(|run| run.ring_bytes).sum::<u64>() + ring_bytes > MAX_RING_BYTES_PER_NODE {
-            return Err("The ring buffers of running Traces leave no room for another on this node".into());
+            return Err(format!("The ring buffers of running Traces leave {NO_ROOM} on this node"));
         }
         let reservation: Reservation = reservation(plan)?;
         if let Some(limit) = headroom::memory_limit().filter(|_| !resumed) {

@@ -54,3 +54,16 @@ fn diff_tells_what_one_replica_waits_for_and_draws_where_it_runs_more() {
     let frame = svg.split_once("spin::hot_loop (").unwrap_or_else(|| panic!("{svg}")).1;
     assert!(frame.split_once("fill=\"").unwrap().1.starts_with("rgb(255,"), "{svg}");
 }
+
+#[test]
+fn diff_takes_turns_where_a_black_box_has_much_of_the_tenant_s_room() {
+    let namespace = Namespace::new("crowded");
+    let _pods =
+        [("spinning", "spin"), ("healthy", "sleep")].map(|(name, kind)| planted(&namespace, name, kind).start());
+    let recorder = Trace::of("blackbox").on(any_node()).in_namespace(&namespace.name).start();
+    let outcome = try_plugin(&format!("diff spinning healthy -d 5s --timeout 3m -n {}", namespace.name));
+    assert!(outcome.code == Some(0) && outcome.stderr.contains("no room for 4 Traces at once"), "{outcome:?}");
+    assert!(outcome.stdout.contains("; healthy, ") && outcome.stdout.contains("spin::hot_loop"), "{outcome:?}");
+    recorder.delete();
+    wait_until_no_trace_has(&namespace.name);
+}

@@ -12,6 +12,7 @@ mod kubeconfig;
 mod lease;
 mod list;
 mod manage;
+mod observer;
 mod run;
 mod slowness;
 mod target;
