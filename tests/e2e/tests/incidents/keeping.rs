@@ -82,7 +82,9 @@ fn a_tenant_learns_of_its_own_pods_and_of_nothing_outside_them() {
     assert_has(&incident["timeline"], json!({"result": "SIGKILL", "subject": "from outside the container"}));
     assert!(own.events().len() == 1 && !own.output().contains("bash") && !note_on(&pod).contains("bash"));
     pod.delete();
-    let screen = as_tenant("why web").expect_success("why");
+    let outcome = as_tenant("why web");
+    assert!(!outcome.stderr.contains("-d 10s"), "a pod that is gone cannot be watched");
+    let screen = outcome.expect_success("why");
     assert!(screen.contains("Cause: A signal from outside the container stopped it."), "{screen}");
 }
 

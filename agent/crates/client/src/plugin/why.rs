@@ -29,22 +29,20 @@ pub async fn run(Args { duration, target }: Args, cluster: &Cluster) -> anyhow::
         return slowness::explain(&target, duration, cluster).await;
     }
     let findings = Findings::of(&target, cluster).await?;
+    let condition: Condition = condition_of(&target, cluster).await?;
     if let Some((incident, trace)) = &findings.newest {
         render::print(&render::incident(incident, trace, Timestamp::now()))?;
-        note("For why it is slow instead, add -d 10s.");
+        if matches!(condition, Condition::Sound | Condition::Restarted) {
+            note("For why it is slow instead, add -d 10s.");
+        }
         return Ok(());
     }
-    if let Some(name) = target.pod_name() {
-        let pods = Api::<Pod>::namespaced(cluster.client.clone(), &cluster.namespace);
-        // A user who may not read the pod can still trace it.
-        match cluster.answer(pods.get_opt(name)).await?.map(|pod| pod.map(|pod| condition(&pod))) {
-            Ok(None) => bail!("namespace {} has no pod {name:?}. {}", cluster.namespace, findings.advice(cluster)),
-            Ok(Some(Condition::Down)) => bail!("{name} is not running. {}", findings.advice(cluster)),
-            Ok(Some(Condition::Restarted)) => {
-                note(&format!("{name} has been restarted. {}.", findings.advice(cluster)))
-            }
-            Ok(Some(Condition::Sound)) | Err(_) => {}
-        }
+    let (name, advice): (&str, String) = (target.pod_name().unwrap_or_default(), findings.advice(cluster));
+    match condition {
+        Condition::Gone => bail!("namespace {} has no pod {name:?}. {advice}", cluster.namespace),
+        Condition::Down => bail!("{name} is not running. {advice}"),
+        Condition::Restarted => note(&format!("{name} has been restarted. {advice}.")),
+        Condition::Sound => {}
     }
     slowness::explain(&target, USUAL_WATCH, cluster).await
 }
@@ -53,6 +51,15 @@ enum Condition {
     Sound,
     Restarted,
     Down,
+    Gone,
+}
+
+/// A workload counts as sound. So does a pod that the user may not read, since they can still trace it.
+async fn condition_of(target: &Target, cluster: &Cluster) -> anyhow::Result<Condition> {
+    let Some(name) = target.pod_name() else { return Ok(Condition::Sound) };
+    let pods: Api<Pod> = Api::namespaced(cluster.client.clone(), &cluster.namespace);
+    let found: kube::Result<Option<Pod>> = cluster.answer(pods.get_opt(name)).await?;
+    Ok(found.map_or(Condition::Sound, |pod| pod.as_ref().map_or(Condition::Gone, condition)))
 }
 
 fn condition(pod: &Pod) -> Condition {
