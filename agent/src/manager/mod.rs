@@ -2,6 +2,7 @@
 //!
 //! They share one thread. Ring reading and loading run elsewhere, so nothing here waits on the kernel.
 
+mod api_client;
 mod args;
 pub mod config;
 pub mod controller;
@@ -21,10 +22,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::Context;
 pub use args::Args;
 use kube::Client;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracelet_engine::containers;
@@ -34,8 +33,6 @@ use tracelet_engine::output::stream;
 use tracelet_engine::output::stream::Streams;
 use tracelet_engine::tracer::{NodeContext, Tracer};
 
-/// The read time-out is a little longer than the longest watch.
-const READ_TIMEOUT: Duration = Duration::from_secs(310);
 /// The node's own mount, as the agent reaches it in the host's PID namespace.
 const BPFFS: &str = "/proc/1/root/sys/fs/bpf";
 const CGROUPS: &str = "sys/fs/cgroup";
@@ -58,7 +55,7 @@ async fn serve(args: Args) -> anyhow::Result<()> {
     tokio::spawn(endpoints::serve(listener, ready.clone(), metrics.clone()));
 
     let kernel = Kernel::open(&args.host_root.join(CGROUPS))?;
-    let client = connect(&args).await?;
+    let client = api_client::connect(args.kubeconfig.as_deref()).await?;
     let (pinning, lease): (Arc<Kernel>, Duration) = (Arc::clone(&kernel), args.probe_lease);
     tokio::task::spawn_blocking(move || pinning.use_pins(Path::new(BPFFS), lease)).await?;
     if let Err(cause) = kernel.pins() {
@@ -155,22 +152,6 @@ async fn start(
         exports,
     };
     Ok((index, options))
-}
-
-async fn connect(args: &Args) -> anyhow::Result<Client> {
-    let mut config = match &args.kubeconfig {
-        Some(path) => {
-            let context = || format!("cannot use the kubeconfig {}", path.display());
-            let file = Kubeconfig::read_from(path).with_context(context)?;
-            let options = KubeConfigOptions::default();
-            kube::Config::from_custom_kubeconfig(file, &options).await.with_context(context)?
-        }
-        None => kube::Config::infer()
-            .await
-            .context("no cluster is configured; run in a pod with a ServiceAccount, or pass --kubeconfig")?,
-    };
-    config.read_timeout = Some(READ_TIMEOUT);
-    Client::try_from(config).context("cannot set up the Kubernetes client")
 }
 
 fn on_termination() -> anyhow::Result<CancellationToken> {
