@@ -9,11 +9,13 @@ use serde_json::Value;
 
 use crate::paths::{checkout, dist};
 use crate::setup;
-use crate::shell::step;
+use crate::shell::{Run as _, step};
 
 /// The profiler must be able to walk and name its stacks.
 const WORKLOAD_FLAGS: [&str; 2] = ["-Cforce-frame-pointers=yes", "-Cstrip=debuginfo"];
 pub const STATIC: &str = "-Ctarget-feature=+crt-static";
+/// Unpacked, they take nearly a mebibyte, all of which is read at each start.
+const PACKED_RELOCATIONS: &str = "-Clink-arg=-Wl,-z,pack-relative-relocs";
 const ARM64_TARGET: &str = "aarch64-unknown-linux-gnu";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,12 +63,30 @@ impl Profile {
 /// Builds `tracelet`, with `kubectl-tracelet` as a link beside it.
 pub fn tracelet(profile: Profile) -> Result<PathBuf> {
     setup::toolchain()?;
-    let binary = build("tracelet", profile, &["-Cstrip=symbols"])?;
+    let layout: String = layout();
+    let mut flags: Vec<&str> = vec!["-Cstrip=symbols"];
+    if profile == Profile::Release {
+        flags.push(&layout);
+        flags.extend(can_pack_relocations()?.then_some(PACKED_RELOCATIONS));
+    }
+    let binary = build("tracelet", profile, &flags)?;
     let plugin = binary.with_file_name("kubectl-tracelet");
     if !plugin.is_symlink() {
         std::os::unix::fs::symlink("tracelet", plugin)?;
     }
     Ok(binary)
+}
+
+/// Cargo does not see an edit of the script; touch agent/src/main.rs to link again.
+fn layout() -> String {
+    format!("-Clink-arg=-T{}", checkout().join("agent/layout.ld").display())
+}
+
+/// A static program applies its own relocations, and would crash on packed ones with a glibc before 2.36.
+fn can_pack_relocations() -> Result<bool> {
+    let version: String = Command::new("getconf").arg("GNU_LIBC_VERSION").read()?;
+    let minor: Option<u32> = version.trim().split('.').nth(1).and_then(|minor| minor.parse().ok());
+    Ok(Architecture::OWN == Architecture::Amd64 && minor >= Some(36))
 }
 
 pub fn workload() -> Result<PathBuf> {
@@ -84,7 +104,7 @@ pub fn for_arm64() -> Result<[PathBuf; 2]> {
             .env("RUSTFLAGS", STATIC);
         step(&format!("Building {name} for arm64"), || only_executable(&mut build))
     };
-    Ok([build("tracelet", &[])?, build("workload", &[&WORKLOAD_FLAGS[..], &["-Copt-level=0"]].concat())?])
+    Ok([build("tracelet", &[&layout()])?, build("workload", &[&WORKLOAD_FLAGS[..], &["-Copt-level=0"]].concat())?])
 }
 
 /// A release build for another system, to which flags for the last crate may be added.
