@@ -77,6 +77,26 @@ fn a_throttled_container_shows_in_walltime_and_processtop() {
 }
 
 #[test]
+fn processtop_counts_throttling_by_the_pod_s_limit() {
+    let (node, namespace) = (any_node(), Namespace::new("pod-limit"));
+    let pod = namespace.pod("app").on(node).crun().container(json!({"resources": {"limits": {"cpu": "100m"}}})).start();
+    // Of two equal limits, chance decides which runs out first.
+    let of_pod = node.sh(&format!("dirname $(find /sys/fs/cgroup -type d -name '*{}*' -prune)", pod.container_id()));
+    let of_pod = of_pod.trim();
+    node.sh(&format!("echo 8000 100000 >'{of_pod}/cpu.max'"));
+    let by_kernel = || node.sh(&format!("awk '/^throttled_usec/ {{print $2}}' '{of_pod}/cpu.stat'"));
+    let by_kernel = || by_kernel().trim().parse::<u64>().unwrap();
+
+    let top = Trace::of("processtop").on(node).pod(&pod).param("interval", "1h").start();
+    let before = by_kernel();
+    pod.try_exec(&["/bin/timeout", "5", "/bin/sh", "-c", "while :; do :; done"]);
+    let truth = by_kernel() - before;
+    top.stop();
+    let row = top.rows().into_iter().find(|row| row["comm"] == "sleep").unwrap();
+    assert!(truth > 2_000_000 && row["throttledTime"].as_u64().unwrap().abs_diff(truth) < truth / 10, "{truth}: {row}");
+}
+
+#[test]
 fn a_container_that_is_short_of_memory_waits_for_it() {
     let (namespace, node) = (Namespace::new("thrashing"), any_node());
     let pod = namespace.pod("app").on(node).crun().script("while :; do cat /bin/workload >/dev/null; done").start();

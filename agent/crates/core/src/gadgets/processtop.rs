@@ -30,7 +30,7 @@ pub static GADGET: Gadget = Gadget {
     summary: "Each process's CPU, memory and threads, and its container's throttling.",
     notes: top::notes!(
         "A row is a process that lives as the interval ends, and counts as one sample. Without a CPU limit it has none \
-        of the fields about one."
+        of the fields about one. If its pod's limit is no higher than its container's, they count the one that stopped it longer."
     ),
     parameters: &[
         top::interval(Refusal::WithCause),

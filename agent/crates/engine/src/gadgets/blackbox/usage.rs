@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::gadgets::summary::cpu_limit::{CpuLimit, Throttling};
+use crate::gadgets::summary::cpu_limit::{CpuLimit, Totals};
 
 const SAMPLES: usize = 12;
 
@@ -15,7 +15,7 @@ pub struct Sample {
     /// The working set, as the kubelet reckons it.
     pub memory: u64,
     /// `None` without a CPU limit.
-    throttling: Option<Throttling>,
+    throttling: Option<Totals>,
 }
 
 impl Sample {
@@ -25,7 +25,7 @@ impl Sample {
         let all: u64 = read("memory.current")?.trim().parse().ok()?;
         let idle: u64 =
             read("memory.stat")?.lines().find_map(|line| line.strip_prefix("inactive_file ")?.parse().ok())?;
-        let throttling: Option<Throttling> = CpuLimit::of(cgroup_folder).and_then(|limit| limit.throttling());
+        let throttling: Option<Totals> = CpuLimit::of(cgroup_folder).and_then(|limit| limit.totals());
         Some(Self { time, memory: all.saturating_sub(idle), throttling })
     }
 }
@@ -50,9 +50,7 @@ impl Usage {
     /// Each with the percent of the periods since the one before in which the container was throttled.
     pub fn samples(&self) -> impl Iterator<Item = (Sample, Option<u64>)> {
         let earlier = [None].into_iter().chain(self.0.iter().map(|sample| sample.throttling));
-        self.0.iter().zip(earlier).map(|(sample, earlier)| {
-            let since: Option<Throttling> = sample.throttling.map(|now| now.since(earlier.unwrap_or_default()));
-            (*sample, since.map(Throttling::percent))
-        })
+        let percent = |sample: &Sample, earlier: Option<Totals>| Some(sample.throttling?.since(earlier).percent());
+        self.0.iter().zip(earlier).map(move |(sample, earlier)| (*sample, percent(sample, earlier)))
     }
 }

@@ -13,7 +13,7 @@ use tracelet_core::text::until_nul;
 use tracelet_records::schedule::ThreadUse;
 use zerocopy::FromBytes as _;
 
-use super::cpu_limit::{CpuLimit, Throttling};
+use super::cpu_limit::{CpuLimit, Throttling, Totals};
 use super::top;
 use crate::kernel::{Hook, clock};
 use crate::output::{Intervals, Source};
@@ -42,7 +42,7 @@ struct Listing {
     /// By process id.
     processes: BTreeMap<u32, Process>,
     /// By container id: its limit, and its throttling so far.
-    limits: FxHashMap<String, Option<(u64, Throttling)>>,
+    limits: FxHashMap<String, Option<(u64, Totals)>>,
 }
 
 struct Process {
@@ -71,7 +71,7 @@ impl Listing {
                 continue;
             }
             new.limits.entry(source.container().id.clone()).or_insert_with(|| {
-                CpuLimit::of(&source.container().cgroup_folder).and_then(|it| Some((it.millicores, it.throttling()?)))
+                CpuLimit::of(&source.container().cgroup_folder).and_then(|it| Some((it.millicores, it.totals()?)))
             });
             new.processes.insert(leader.process.pid, Process { source: source.clone(), leader, threads: 1 });
         }
@@ -91,8 +91,8 @@ impl Listing {
         let before: u64 =
             before.map(|before| before.leader.cpu_time).or((leader.started >= earlier.time).then_some(0))?;
         let used: u64 = leader.cpu_time.saturating_sub(before);
-        let since_earlier = |(limit, now): (u64, Throttling)| {
-            (limit, now.since(earlier.limits.get(id).copied().flatten().map(|(_, then)| then).unwrap_or_default()))
+        let since_earlier = |(limit, now): (u64, Totals)| {
+            (limit, now.since(earlier.limits.get(id).copied().flatten().map(|(_, then)| then)))
         };
         Some(Row {
             process,
