@@ -85,9 +85,9 @@ impl Fleet {
             }
         }
         // Agents that run outside pods have no readiness to watch, so every node is assumed to have one.
-        if !runs_as_pod {
-            nodes.values_mut().for_each(|node| node.agent = Agent::Ready);
-        }
+        // This agent answers Traces long before its pod is ready, if it has many runs to resume.
+        let served = nodes.iter_mut().filter(|(name, _)| !runs_as_pod || *name == own_node);
+        served.for_each(|(_, node)| node.agent = Agent::Ready);
         Self { nodes }
     }
 
@@ -140,6 +140,15 @@ mod tests {
         assert_eq!(gone.no_agent_error("b").unwrap(), r#"Node "b" has no ready agent"#);
         assert_eq!(gone.no_agent_error("c").unwrap(), r#"Node "c" does not exist"#);
         assert!(gone.is_served("a") && !gone.awaits_an_agent());
+    }
+
+    #[test]
+    fn the_leader_does_not_declare_itself_missing() {
+        let (labels, now) = (Arc::default(), Timestamp::now());
+        let agents = ["a", "b"].map(|node| AgentPod { node: node.into(), unready_since: Some(now - AGENT_GRACE) });
+        let fleet =
+            Fleet::survey([("a", &labels), ("b", &labels)].into_iter(), agents.iter(), "a", &Fleet::default(), now);
+        assert!(fleet.is_served("a") && !fleet.is_served("b"));
     }
 
     #[test]
