@@ -38,6 +38,14 @@ impl<'a> Agent<'a> {
         self.wait_ready_other_than(&old);
     }
 
+    #[track_caller]
+    pub fn wait_for_no_traces(&self) {
+        eventually("earlier Traces to go", || match self.metric("tracelet_traces") {
+            Some(0.0) => Ok(()),
+            traces => Err(format!("{traces:?}")),
+        });
+    }
+
     /// Has the kernel kill the agent for lack of memory, and waits until the next is ready.
     #[track_caller]
     pub fn run_out_of_memory(&self) {

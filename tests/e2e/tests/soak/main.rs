@@ -28,10 +28,7 @@ fn nothing_is_lost_misnamed_or_leaked_through_faults() {
 
     let node = any_node();
     let pods = [("target", node.target()), ("neighbour", node.neighbour())];
-    eventually("earlier Traces to go", || match node.agent().metric("tracelet_traces") {
-        Some(0.0) => Ok(()),
-        traces => Err(format!("{traces:?}")),
-    });
+    node.agent().wait_for_no_traces();
     let baseline = Footprint::of(node);
     let churn = Namespace::new("soak");
     let disk = OutputDisk::mount(node);

@@ -90,6 +90,9 @@ fn the_most_traces_that_a_node_allows_stay_within_the_memory_limit_under_a_flood
 #[test]
 fn traces_whose_worst_cases_would_pass_the_memory_limit_are_refused_and_the_rest_survive_a_flood() {
     let node = any_node();
+    // What earlier tests have left behind would count as the idle agent's.
+    node.agent().wait_for_no_traces();
+    node.agent().restart_with("TERM");
     let (pid, pod) = (node.agent().pid(), node.privileged_neighbour());
     let idle = unreclaimable_mib(node);
     let mut traces = Vec::new();
@@ -116,7 +119,7 @@ fn traces_whose_worst_cases_would_pass_the_memory_limit_are_refused_and_the_rest
             done
             echo $$ >$own/cgroup.procs && rmdir $own/flood-*");
         let each = (unreclaimable_mib(node) - idle) / traces.len() as u64;
-        println!("each of {} Traces takes {each} MiB of its {reserved}", traces.len());
+        println!("each of {} Traces takes {each} MiB of its {reserved}, over {idle} in all", traces.len());
         assert!((reserved / 2..reserved).contains(&each));
     }
     traces.pop().unwrap().stop();
