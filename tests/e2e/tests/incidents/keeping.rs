@@ -82,9 +82,7 @@ fn a_tenant_learns_of_its_own_pods_and_of_nothing_outside_them() {
     assert_has(&incident["timeline"], json!({"result": "SIGKILL", "subject": "from outside the container"}));
     assert!(own.events().len() == 1 && !own.output().contains("bash") && !note_on(&pod).contains("bash"));
     pod.delete();
-    let outcome = as_tenant("why web");
-    assert!(!outcome.stderr.contains("-d 10s"), "a pod that is gone cannot be watched");
-    let screen = outcome.expect_success("why");
+    let screen = as_tenant("why web").expect_success("why");
     assert!(screen.contains("Cause: A signal from outside the container stopped it."), "{screen}");
 }
 
@@ -107,8 +105,9 @@ fn why_says_how_to_turn_the_black_box_on_and_one_setting_does() {
             pod.name, pod.namespace
         )));
         pod.delete();
-        let screen =
-            eventually("the incident", || Some(why(&pod.name)).filter(Outcome::succeeded).ok_or(String::new())).stdout;
+        let Outcome { stdout: screen, stderr: hints, .. } =
+            eventually("the incident", || Some(why(&pod.name)).filter(Outcome::succeeded).ok_or(String::new()));
+        assert!(!hints.contains("-d 10s"), "a pod that is gone cannot be watched");
         assert!(
             screen.contains("could not open /etc/shop/config") && screen.contains("Trace gadget/blackbox."),
             "{screen}"
