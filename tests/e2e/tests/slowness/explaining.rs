@@ -1,7 +1,7 @@
 use tracelet_e2e::plugin::*;
 use tracelet_e2e::*;
 
-use super::slow_disk;
+use super::{slow_disk, with_first_call_on_cpus};
 
 fn planted(namespace: &Namespace, name: &str, kind: &str) -> PodBuilder {
     let node = any_node();
@@ -28,7 +28,8 @@ fn why_names_each_planted_cause_and_its_function_to_a_tenant() {
     ] {
         let namespace = Namespace::new("why");
         let pod = planted(&namespace, "web", kind).container(json!({"resources": {"limits": limits}})).start();
-        let screen = as_tenant(&namespace, "why web");
+        // On a slow host the kubelet would keep it from a CPU, and that would rightly stand out.
+        let screen = with_first_call_on_cpus(any_node(), &pod, || as_tenant(&namespace, "why web"));
         println!("{screen}");
         assert!(screen.contains(cause) && screen.contains(function) && screen.lines().count() <= 24);
         let busy: u32 = screen.split_once(" busy thread").unwrap().0.rsplit(' ').next().unwrap().parse().unwrap();

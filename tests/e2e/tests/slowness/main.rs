@@ -32,3 +32,17 @@ fn slow_disk(node: &Node) -> String {
         node.sh("modprobe null_blk nr_devices=3 irqmode=2 completion_nsec=20000000; cat /sys/block/nullb0/dev");
     format!("/dev/slow b {}", device.trim().replace(':', " "))
 }
+
+/// Gives the pod's cgroup, and those above it, the highest weight meanwhile.
+fn with_first_call_on_cpus<T>(node: &Node, pod: &Pod, work: impl FnOnce() -> T) -> T {
+    let undo = node.sh(&format!(
+        r#"cd $(find /sys/fs/cgroup -type d -name '*{}*')
+        while [ $PWD != /sys/fs/cgroup ]; do
+          echo "echo $(cat cpu.weight) >$PWD/cpu.weight"; echo 10000 >cpu.weight; cd ..
+        done"#,
+        pod.container_id()
+    ));
+    let result = work();
+    node.sh(&undo);
+    result
+}

@@ -1,6 +1,6 @@
 use tracelet_e2e::*;
 
-use super::{calls, count, slow_disk};
+use super::{calls, count, slow_disk, with_first_call_on_cpus};
 
 fn assert_near(row: &Value, fields: &[&str], truth: &Value) {
     let measured: f64 = fields.iter().map(|field| row[field].as_f64().unwrap()).sum();
@@ -50,15 +50,7 @@ fn a_throttled_container_shows_in_walltime_and_processtop() {
         let pod = namespace.pod("app").on(node).crun().container(limits).start();
         let top = Trace::of("processtop").on(node).pod(&pod).param("interval", "3").start();
         // The program's delay is all throttling only if nothing else keeps it from a CPU.
-        let undo = node.sh(&format!(
-            r#"cd $(find /sys/fs/cgroup -type d -name '*{}*')
-            while [ $PWD != /sys/fs/cgroup ]; do
-              echo "echo $(cat cpu.weight) >$PWD/cpu.weight"; echo 10000 >cpu.weight; cd ..
-            done"#,
-            pod.container_id()
-        ));
-        let [container, worker, truth] = measure(node, &pod, "spin");
-        node.sh(&undo);
+        let [container, worker, truth] = with_first_call_on_cpus(node, &pod, || measure(node, &pod, "spin"));
         assert_near(&worker, &["throttled"], &truth["delayed"]);
         assert_eq!(container["cpuLimit"], 300);
         top.stop();
