@@ -29,16 +29,16 @@ pub async fn run(Args { duration, target }: Args, cluster: &Cluster) -> anyhow::
         return slowness::explain(&target, duration, cluster).await;
     }
     let findings = Findings::of(&target, cluster).await?;
-    let condition: Condition = condition_of(&target, cluster).await?;
     if let Some((incident, trace)) = &findings.newest {
         render::print(&render::incident(incident, trace, Timestamp::now()))?;
-        if matches!(condition, Condition::Sound | Condition::Restarted) {
+        // The question is answered, so a failure to read the pod costs only the hint.
+        if matches!(condition_of(&target, cluster).await, Ok(Condition::Sound | Condition::Restarted)) {
             note("For why it is slow instead, add -d 10s.");
         }
         return Ok(());
     }
     let (name, advice): (&str, String) = (target.pod_name().unwrap_or_default(), findings.advice(cluster));
-    match condition {
+    match condition_of(&target, cluster).await? {
         Condition::Gone => bail!("namespace {} has no pod {name:?}. {advice}", cluster.namespace),
         Condition::Down => bail!("{name} is not running. {advice}"),
         Condition::Restarted => note(&format!("{name} has been restarted. {advice}.")),
