@@ -47,7 +47,8 @@ fn run_on(node: Node, &Options { seed, rounds, .. }: &Options) -> Result<()> {
     };
     let build = Build::while_preparing_guest(Profile::Dev, &[kernel])?;
     let suite: Suite = Suite::build(&["soak"])?.remove(0);
-    Cluster::temporary("soak", &[kernel], |cluster| {
+    // Each kind has its own folder, so that two can be soaked at once.
+    Cluster::temporary(&format!("soak-{}", node as u8), &[kernel], |cluster| {
         if node == Node::Preemptible {
             cluster.guest(&cluster.nodes[0].name)?.preempt_fully()?;
         }

@@ -43,9 +43,11 @@ impl Subject {
             "state": if running { "Started" } else { "Stopped" },
         });
         let condition = json!({"type": "Running", "status": if running { "True" } else { "False" }});
-        let settled = self.trace.wait_for(&format!("{expected} and {condition}"), |status| {
+        let settled = self.trace.wait_for(&format!("{expected} and {condition} from every node"), |status| {
             let mut conditions = status["conditions"].as_array().into_iter().flatten();
-            includes(status, &expected) && conditions.any(|each| includes(each, &condition))
+            // After 30 s, a cluster-wide Trace acknowledges an operation that a restarting agent has yet to carry out.
+            let all_have_answered = status["nodes"]["ready"] == status["nodes"]["total"];
+            includes(status, &expected) && conditions.any(|each| includes(each, &condition)) && all_have_answered
         });
         assert_eq!(settled["operationError"].as_str().unwrap_or_default(), "");
 
