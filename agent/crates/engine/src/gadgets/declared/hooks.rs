@@ -115,16 +115,22 @@ pub fn absence(hook: &Hook, types: &Types) -> String {
 }
 
 fn of_function(name: &str, prototype: &Prototype<'_>, types: &Types) -> Signature {
+    let returns_in_memory: bool = types.bytes_of(prototype.result).is_some_and(|bytes| bytes > LARGEST_ARGUMENT_BYTES);
+    // On amd64, the first register then holds the address for the result.
+    let registers: &[u8] = &C_REGISTERS[usize::from(returns_in_memory && !IS_ARM64)..];
     let mut next: u8 = 0;
     let argument = |&(name, id): &(&str, TypeId)| {
         let bytes: u32 = types.bytes_of(id).unwrap_or(8);
         let word: u8 = if bytes > LARGEST_ARGUMENT_BYTES || next >= word::ARGUMENTS { NONE } else { next };
         next = word.saturating_add(bytes.min(LARGEST_ARGUMENT_BYTES).div_ceil(8) as u8);
-        let register: u8 = C_REGISTERS.get(usize::from(word)).copied().unwrap_or(NONE);
+        // A struct of which only half would fit into the last register is passed on the stack.
+        let own: Option<&[u8]> = registers.get(usize::from(word)..usize::from(next));
+        let register: u8 = own.and_then(<[u8]>::first).copied().unwrap_or(NONE);
         Argument { name: name.into(), kind: Kind::Typed(id), word, register, offset: None }
     };
     let arguments: Vec<Argument> = prototype.parameters.iter().map(argument).collect();
-    let result: Option<Kind> = (prototype.result != 0).then_some(Kind::Typed(prototype.result));
+    let kind: Kind = if returns_in_memory { Kind::Unknown } else { Kind::Typed(prototype.result) };
+    let result: Option<Kind> = (prototype.result != 0).then_some(kind);
     Signature { target: name.into(), arguments, result, words: next, is_user: false, is_go: false }
 }
 

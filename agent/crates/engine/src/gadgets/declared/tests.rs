@@ -35,6 +35,16 @@ fn a_path_follows_pointers_and_adds_up_embedded_structs() {
 }
 
 #[test]
+fn a_struct_that_is_passed_or_returned_in_memory_is_not_looked_for_in_a_register() {
+    let register = |function, from| of_field(function, json!(from)).unwrap().plan.reads[0].register;
+    assert_ne!(register("takes_a_struct_last", "arg4"), NONE);
+    assert_eq!(register("takes_a_struct_last", "name.len"), NONE);
+    let usual = if cfg!(target_arch = "aarch64") { "arg0" } else { "arg1" };
+    assert_eq!(register("returns_a_struct", "first"), register("takes_a_struct_last", usual));
+    assert!(of_field("returns_a_struct", json!("return.kind")).is_err());
+}
+
+#[test]
 fn a_number_keeps_its_width_its_sign_and_its_byte_order() {
     for (from, offset, word, value) in [
         ("sk.port", 12, 0xdead_0000_0000_901f, 8080),

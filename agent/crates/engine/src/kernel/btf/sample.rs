@@ -73,6 +73,10 @@ pub fn kernel() -> Vec<u8> {
         168,
         &Vec::from_iter(names.into_iter().zip(0..).map(|(name, at)| (name, long, at % 6 * 8))),
     );
+    let word: (&str, &[u32]) = ("", &[long]);
+    let words_before: usize = if cfg!(target_arch = "aarch64") { 7 } else { 5 };
+    btf.function("takes_a_struct_last", int, &[&vec![word; words_before][..], &[("name", &[qstr])]].concat());
+    btf.function("returns_a_struct", sock, &[("first", &[long])]);
     let [file, sock, any] = [file, sock, 0].map(|id| btf.pointer(id));
 
     btf.function("vfs_unlink", int, &[("dir", &[any]), ("dentry", &[dentry])]);
