@@ -45,10 +45,10 @@ fn run_on(node: Node, &Options { seed, rounds, .. }: &Options) -> Result<()> {
         Node::Preemptible => Kernel::V6_12,
         Node::Tagged => Kernel::Tagged,
     };
-    let build = Build::while_preparing_guest(Profile::Dev, &[kernel])?;
+    // Over many rounds the outputs grow until a debug build keeps the emulated node busy with them alone.
+    let build = Build::while_preparing_guest(Profile::Release, &[kernel])?;
     let suite: Suite = Suite::build(&["soak"])?.remove(0);
-    // Each kind has its own folder, so that two can be soaked at once.
-    Cluster::temporary(&format!("soak-{}", node as u8), &[kernel], |cluster| {
+    Cluster::temporary("soak", &[kernel], |cluster| {
         if node == Node::Preemptible {
             cluster.guest(&cluster.nodes[0].name)?.preempt_fully()?;
         }
