@@ -60,49 +60,32 @@ pub enum Part {
     Sharing,
 }
 
+type Measure = fn(&Counter, &mut Targets) -> Result<()>;
+
+const ON_A_COUNTER: [(Part, Measure); 11] = [
+    (Part::Peers, instructions::beside_peers),
+    (Part::Declared, instructions::declared),
+    (Part::Profile, |counter, _| profile::of_calls(counter)),
+    (Part::Gadgets, instructions::other_gadgets),
+    (Part::Recorders, |counter, _| instructions::recorders(counter)),
+    (Part::Growth, |counter, _| instructions::growth(counter)),
+    (Part::Kprobes, |counter, _| instructions::on_kprobes(counter)),
+    (Part::Stacks, stacks::run),
+    (Part::Requests, requests::run),
+    (Part::Blackbox, blackbox::run),
+    (Part::Inputs, inputs::run),
+];
+
 pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
     let wanted = |part| parts.is_empty() || parts.contains(&part);
     let build = binary.map_or_else(|| Build::while_preparing_guest(Profile::Release, &[]), Build::with_agent)?;
     let mut targets = Targets::default();
 
-    if [Part::Peers, Part::Declared, Part::Profile, Part::Gadgets, Part::Recorders, Part::Growth]
-        .into_iter()
-        .any(wanted)
-    {
-        let counter = Counter::boot(&build)?;
-        if wanted(Part::Peers) {
-            instructions::beside_peers(&counter, &mut targets)?;
+    for (part, measure) in ON_A_COUNTER {
+        if wanted(part) {
+            // On a shared guest, what one part left behind added 5% to the figures of later ones.
+            measure(&Counter::boot(&build)?, &mut targets)?;
         }
-        if wanted(Part::Declared) {
-            instructions::declared(&counter, &mut targets)?;
-        }
-        if wanted(Part::Profile) {
-            profile::of_calls(&counter)?;
-        }
-        if wanted(Part::Gadgets) {
-            instructions::other_gadgets(&counter, &mut targets)?;
-        }
-        if wanted(Part::Recorders) {
-            instructions::recorders(&counter)?;
-        }
-        if wanted(Part::Growth) {
-            instructions::growth(&counter)?;
-        }
-    }
-    if wanted(Part::Kprobes) {
-        instructions::on_kprobes(&Counter::boot(&build)?)?;
-    }
-    if wanted(Part::Stacks) {
-        stacks::run(&Counter::boot(&build)?, &mut targets)?;
-    }
-    if wanted(Part::Requests) {
-        requests::run(&Counter::boot(&build)?, &mut targets)?;
-    }
-    if wanted(Part::Blackbox) {
-        blackbox::run(&Counter::boot(&build)?, &mut targets)?;
-    }
-    if wanted(Part::Inputs) {
-        inputs::run(&Counter::boot(&build)?, &mut targets)?;
     }
     if wanted(Part::Image) {
         let mebibytes =
