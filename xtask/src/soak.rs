@@ -45,7 +45,7 @@ fn run_on(node: Node, &Options { seed, rounds, .. }: &Options) -> Result<()> {
         Node::Preemptible => Kernel::V6_12,
         Node::Tagged => Kernel::Tagged,
     };
-    // Over many rounds the outputs grow until a debug build keeps the emulated node busy with them alone.
+    // A debug build spends much of the emulated node on writing the growing outputs.
     let build = Build::while_preparing_guest(Profile::Release, &[kernel])?;
     let suite: Suite = Suite::build(&["soak"])?.remove(0);
     Cluster::temporary("soak", &[kernel], |cluster| {

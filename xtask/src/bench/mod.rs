@@ -83,7 +83,7 @@ pub fn run(parts: &[Part], binary: Option<PathBuf>) -> Result<()> {
 
     for (part, measure) in ON_A_COUNTER {
         if wanted(part) {
-            // On a shared guest, what one part left behind added 5% to the figures of later ones.
+            // On a shared guest, what one part leaves behind would add to the figures of the next.
             measure(&Counter::boot(&build)?, &mut targets)?;
         }
     }
