@@ -33,14 +33,19 @@ fn slow_disk(node: &Node) -> String {
     format!("/dev/slow b {}", device.trim().replace(':', " "))
 }
 
+/// The folder of the cgroup of the pod's first container.
+fn cgroup_of(node: &Node, pod: &Pod) -> String {
+    node.sh(&format!("find /sys/fs/cgroup -type d -name '*{}*' -prune", pod.container_id())).trim().into()
+}
+
 /// Gives the pod's cgroup, and those above it, the highest weight meanwhile.
 fn with_first_call_on_cpus<T>(node: &Node, pod: &Pod, work: impl FnOnce() -> T) -> T {
     let undo = node.sh(&format!(
-        r#"cd $(find /sys/fs/cgroup -type d -name '*{}*')
+        r#"cd '{}'
         while [ $PWD != /sys/fs/cgroup ]; do
           echo "echo $(cat cpu.weight) >$PWD/cpu.weight"; echo 10000 >cpu.weight; cd ..
         done"#,
-        pod.container_id()
+        cgroup_of(node, pod)
     ));
     let result = work();
     node.sh(&undo);

@@ -1,6 +1,6 @@
 use tracelet_e2e::*;
 
-use super::{calls, count, slow_disk, with_first_call_on_cpus};
+use super::{calls, cgroup_of, count, slow_disk, with_first_call_on_cpus};
 
 fn assert_near(row: &Value, fields: &[&str], truth: &Value) {
     let measured: f64 = fields.iter().map(|field| row[field].as_f64().unwrap()).sum();
@@ -73,8 +73,7 @@ fn processtop_counts_throttling_by_the_pod_s_limit() {
     let (node, namespace) = (any_node(), Namespace::new("pod-limit"));
     let pod = namespace.pod("app").on(node).crun().container(json!({"resources": {"limits": {"cpu": "100m"}}})).start();
     // Of two equal limits, chance decides which runs out first.
-    let of_pod = node.sh(&format!("dirname $(find /sys/fs/cgroup -type d -name '*{}*' -prune)", pod.container_id()));
-    let of_pod = of_pod.trim();
+    let of_pod = format!("{}/..", cgroup_of(node, &pod));
     node.sh(&format!("echo 8000 100000 >'{of_pod}/cpu.max'"));
     let by_kernel = || node.sh(&format!("awk '/^throttled_usec/ {{print $2}}' '{of_pod}/cpu.stat'"));
     let by_kernel = || by_kernel().trim().parse::<u64>().unwrap();
@@ -92,11 +91,10 @@ fn processtop_counts_throttling_by_the_pod_s_limit() {
 fn a_container_that_is_short_of_memory_waits_for_it() {
     let (namespace, node) = (Namespace::new("thrashing"), any_node());
     let pod = namespace.pod("app").on(node).crun().script("while :; do cat /bin/workload >/dev/null; done").start();
-    let folder = node.sh(&format!("find /sys/fs/cgroup -type d -name '*{}*'", pod.container_id()));
-    let pressure = || -> f64 {
-        node.sh(&format!("sed -n 's/^some.*total=//p' {}/memory.pressure", folder.trim())).trim().parse().unwrap()
-    };
-    node.sh(&format!("echo 64K >{}/memory.high", folder.trim()));
+    let folder = cgroup_of(node, &pod);
+    let pressure =
+        || -> f64 { node.sh(&format!("sed -n 's/^some.*total=//p' {folder}/memory.pressure")).trim().parse().unwrap() };
+    node.sh(&format!("echo 64K >{folder}/memory.high"));
     let (before, trace) =
         (pressure(), Trace::of("walltime").on(node).pod(&pod).param("where", "level==container,memory>=20").start());
     trace.wait_for("a wait for memory", |status| status["events"]["kept"].as_u64() > Some(0));
