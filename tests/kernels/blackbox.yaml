@@ -2,7 +2,7 @@
   action: >
     workload network query udp 127.0.0.1 missing.example 1 + abandon 127.0.0.1 9 + abandon ::1 9 + abandon 203.0.113.1 80;
     workload system capabilities mark; workload system filtered mark; /absent/program;
-    sleep 60 & sleep 0.5; kill $!; wait; for try in 1 2 3 4 5; do true </absent/file; done; exit 3
+    sleep 60 & sleep 0.5; kill $!; wait $!; for try in 1 2 3 4 5; do true </absent/file; done; exit 3
   expect:
     - cause: seccomp
       guess: true

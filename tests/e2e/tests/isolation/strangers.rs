@@ -30,6 +30,7 @@ impl Strangers {
         node.sh(&format!(
             "for address in {ADDRESSES}; do ip address replace $address dev lo; done
              mkdir -p {CGROUP}; echo 64M >{CGROUP}/memory.max; echo $$ >{CGROUP}/cgroup.procs
+             rm -f /var/tmp/served
              nsenter --target {pid} --mount /bin/workload network serve >/var/tmp/served 2>&1 </dev/null &
              until [ -s /var/tmp/served ]; do sleep 0.1; done; grep ready /var/tmp/served"
         ));
@@ -54,7 +55,8 @@ impl Strangers {
     }
 
     /// Runs a script in a new pod, whose first events come before the agent knows it, and in the node's own network. It
-    /// may fail, as where it needs a program that the image lacks.
+    /// may fail, as where it needs a program that the image lacks. It must give `wait` a process id, since the pod's
+    /// shell inherits the server and busybox would wait for that too.
     pub fn act(&self, name: &str, script: &str) {
         let script = self.with_disk(script);
         let in_pod = format!(
