@@ -200,12 +200,10 @@ impl Suite {
             .args(["--foreground", "--verbose", &seconds.to_string()])
             .arg(&self.program)
             .current_dir(crate::paths::checkout())
-            .envs(cluster.kubectl_environment())
+            .envs(cluster.test_environment()?)
             .env("PATH", setup::search_path(&[&Profile::Dev.folder()])?)
             .envs(self.windows_plugin.iter().map(|plugin| ("TRACELET_WINDOWS_PLUGIN", plugin)))
-            .env("RUST_TEST_THREADS", threads)
-            .env("TRACELET_CLUSTER", &cluster.folder)
-            .env("TRACELET_XTASK", std::env::current_exe()?);
+            .env("RUST_TEST_THREADS", threads);
         Ok(command)
     }
 }

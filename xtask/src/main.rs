@@ -210,7 +210,7 @@ fn manage_cluster(task: ClusterTask) -> Result<()> {
             let _turn = deploy.then(|| take_turn_and_deploy(Profile::Dev)).transpose()?;
             let status = Command::new(program)
                 .args(arguments)
-                .envs(daily_cluster()?.kubectl_environment())
+                .envs(daily_cluster()?.test_environment()?)
                 .env("PATH", setup::search_path(&[&Profile::Dev.folder()])?)
                 .status()?;
             std::process::exit(status.code().unwrap_or(1))

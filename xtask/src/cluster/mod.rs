@@ -127,6 +127,13 @@ impl Cluster {
         [("KUBECONFIG", self.kubeconfig()), ("KUBECACHEDIR", self.folder.join("kubectl-cache"))]
     }
 
+    /// Adds what the harness of tests/e2e needs to reach the cluster and its nodes.
+    pub fn test_environment(&self) -> Result<Vec<(&str, PathBuf)>> {
+        let harness: [(&str, PathBuf); 2] =
+            [("TRACELET_CLUSTER", self.folder.clone()), ("TRACELET_XTASK", std::env::current_exe()?)];
+        Ok(self.kubectl_environment().into_iter().chain(harness).collect())
+    }
+
     pub fn install_programs(&self) -> Result<()> {
         self.nodes.iter().try_for_each(|node| guest::programs::install(&self.guest(&node.name)?))
     }
