@@ -51,6 +51,14 @@ fn operate(trace: &Trace, operation: &str, nodes: usize, status: fn(&Value) -> V
     trace.wait_for_status(json!({"lastOperation": {"name": operation}, "nodes": {"ready": nodes}}))
 }
 
+/// A start fails if the leader has yet to hear of the agents. It hears of them in the order of their creation.
+fn wait_until_the_leader_knows(newest: &SimulatedNode) {
+    api::patch(&format!("/api/v1/nodes/{}", newest.name), &json!({"metadata": {"labels": {"newest": newest.name}}}));
+    let trace =
+        Trace::of("execsnoop").spec(json!({"nodeSelector": {"newest": newest.name}, "runMode": "Auto"})).create();
+    eventually("the newest node's Trace", || children(&trace).pop().ok_or_else(String::new));
+}
+
 fn main() {
     let pool = unique("bench");
     let mut simulated = Vec::new();
@@ -66,6 +74,7 @@ fn main() {
             node.add_agent_pod();
             node
         });
+        wait_until_the_leader_knows(simulated.last().unwrap());
         let trace = Trace::of("execsnoop").spec(json!({"nodeSelector": {"pool": pool}})).create();
         let (began, requests) = (Instant::now(), requests_by_agents());
         operate(&trace, "start", count, |_| json!({"state": "Started"}));
