@@ -78,12 +78,13 @@ fn each_gadget_stays_within_what_is_set_aside_for_it() {
         node.sh("sleep 5");
         drop(frozen);
         node.sh(&format!(
-            "(while [ ! -e /tmp/enough ]; do {memory}; sleep 0.3; done) >/tmp/samples 2>&1 & sleep {SECONDS}"
+            "(while [ ! -e /tmp/enough ]; do {memory}; sleep 0.3; done; rm /tmp/enough) >/tmp/samples 2>&1 &
+             sleep {SECONDS}"
         ));
         let results = ["collect", "stop"].into_iter().filter(|it| can(it)).map(|operation| trace.operate(operation));
         let events: Value = Vec::from_iter(results).pop().unwrap()["events"].take();
         let peak: f64 = node
-            .sh("touch /tmp/enough; sleep 1; rm /tmp/enough; sort -n /tmp/samples | tail -1")
+            .sh("touch /tmp/enough; while [ -e /tmp/enough ]; do sleep 0.1; done; sort -n /tmp/samples | tail -1")
             .trim()
             .parse()
             .unwrap();
