@@ -42,6 +42,7 @@ pub struct Case {
     pub never: Vec<Value>,
     pub count: Option<Count>,
     pub seen: Option<u64>,
+    pub lost: u64,
     pub warnings: Vec<String>,
     pub refusal: Option<String>,
 }

@@ -67,7 +67,8 @@ fn judge_account(case: &Case, remarks: &str) -> Result<()> {
         Ok(figure.context("the run gave no account")?.parse()?)
     };
     let (seen, lost): (u64, u64) = (count("seen")?, count("lost")?);
-    ensure!(lost == 0 && seen == count("kept")? + count("omitted")?, "events were lost, or went astray");
+    ensure!(lost == case.lost, "{lost} events were lost, not {}", case.lost);
+    ensure!(seen == count("kept")? + count("omitted")? + lost, "events went astray");
     ensure!(case.seen.is_none_or(|expected| seen == expected), "seen is not the action's own count");
     let warnings: Vec<&str> = remarks.lines().filter(|line| line.starts_with("warning:")).collect();
     for expected in &case.warnings {
