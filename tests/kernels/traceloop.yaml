@@ -11,6 +11,16 @@
   # The shell asks for its parent as it starts, before it joins the cgroup.
   seen: 40000
 
+- name: counts each call of a cgroup that has no loop as lost once
+  flags: -p syscall-filters=kill
+  before: for n in $(seq 260); do mkdir /sys/fs/cgroup/subject/$n; done
+  action: for n in $(seq 260); do echo $$ >/sys/fs/cgroup/subject/$n/cgroup.procs; kill -0 $$; done
+  after: rmdir /sys/fs/cgroup/subject/[0-9]*
+  count: {of: {syscall: kill}, is: 256}
+  seen: 260
+  lost: 4
+  warnings: [at most 256 cgroups]
+
 - name: misses no call while others are preempted in its probes
   only: [preemptible]
   flags: -p syscall-filters=kill

@@ -9,9 +9,11 @@ pub const CONTAINER_CREATED: u32 = u32::MAX;
 
 /// A chunk and the kernel's overhead just fit the 4 KiB that its allocator hands out at most.
 pub const CALLS_PER_CHUNK: u64 = 10;
-pub const CHUNKS_PER_LOOP: u64 = 50;
-/// How many calls one cgroup's loop holds.
-pub const CALLS_PER_LOOP: u64 = CALLS_PER_CHUNK * CHUNKS_PER_LOOP;
+/// How many calls are kept of one cgroup.
+pub const CALLS_PER_LOOP: u64 = 500;
+/// One is spare. A CPU that stalls in a probe can leave a slot empty, or spoil one after the loop has come round.
+pub const CHUNKS_PER_LOOP: u64 = CALLS_PER_LOOP / CALLS_PER_CHUNK + 1;
+pub const SLOTS_PER_LOOP: u64 = CALLS_PER_CHUNK * CHUNKS_PER_LOOP;
 /// How many cgroups can have a loop at one time.
 pub const LOOPS: u32 = 256;
 /// The most that is reported of a path or buffer.
@@ -69,7 +71,8 @@ crate::shared! {
     pub struct LoopHead {
         /// See [`Self::sequence`].
         pub next: u64,
-        /// How many of those numbers stand for no further call: it found no room, or had a number already.
+        /// How many of those numbers stand for no further call: it found no room, was counted already, or took
+        /// another number.
         pub lost: u64,
         /// Set by the agent, to record nothing more.
         pub closed: u64,

@@ -28,12 +28,21 @@ static CHUNKS: HashMap<ChunkKey, Chunk> = HashMap::with_max_entries(LOOPS * CHUN
 /// Never written: what a new chunk is copied from.
 #[map]
 static BLANK: Array<Chunk> = Array::with_max_entries(1, 0);
-/// By task: the stamp of its call in progress, or 0.
+/// By task: the stamp of its call in progress, [`UNRECORDED`], or 0.
 #[map]
 static IN_PROGRESS: LruHashMap<usize, u64> = LruHashMap::with_max_entries(8192, 0);
 
-/// Adds one to a loop's `next`, and gives what it was.
-type TakeNumber = unsafe fn(next: *mut u64) -> Option<u64>;
+/// In the place of a stamp: the call found no slot on entry, and has been counted as lost.
+const UNRECORDED: u64 = u64::MAX;
+
+/// Gives a sequence number of the loop that no other call has.
+type TakeNumber = unsafe fn(head: *mut LoopHead) -> Option<u64>;
+
+enum NoSlot {
+    /// The agent wants nothing more of this cgroup.
+    Closed,
+    Lost,
+}
 
 // TP_PROTO(struct pt_regs *regs, long id)
 #[tracepoint(in_task)]
@@ -65,9 +74,18 @@ fn entered(hooked: Call, take_number: TakeNumber) -> Option<()> {
     select::current_cgroup()?;
     let (task, registers, number): (Task, Object, i32) = (Task::current(), hooked.arg(0), hooked.arg(1));
     let (origin, rule) = wanted(task, number)?;
-    let (call, stamp) = append(origin, task, registers, number, take_number)?;
-    read_contents(call, rule, None);
-    publish(call, stamp);
+    let stamp: u64 = match append(origin, task, registers, number, take_number) {
+        Ok((call, stamp)) => {
+            read_contents(call, rule, None);
+            publish(call, stamp);
+            stamp
+        }
+        Err(NoSlot::Closed) => return None,
+        Err(NoSlot::Lost) => {
+            origin.first_seat().count_lost();
+            UNRECORDED
+        }
+    };
     match IN_PROGRESS.get_ptr_mut(task.0.0) {
         // SAFETY: a map value that only this task writes.
         Some(current) => unsafe { *current = stamp },
@@ -95,11 +113,19 @@ fn returned(hooked: Call, take_number: TakeNumber) -> Option<()> {
     let (call, stamp) = match begun.filter(|call| stamp != 0 && call.stamp == stamp && call.number == number) {
         Some(call) => (call, stamp),
         None => {
-            let appended = append(origin, task, registers, number, take_number)?;
+            let appended = match append(origin, task, registers, number, take_number) {
+                Ok(appended) => appended,
+                // One with a stamp was counted on entry.
+                Err(NoSlot::Lost) if stamp == 0 => {
+                    origin.first_seat().count_lost();
+                    return None;
+                }
+                Err(_) => return None,
+            };
             if stamp != 0
                 && let Some(head) = HEADS.get_ptr_mut(origin.cgroup)
             {
-                // SAFETY: a map value. The call has had two numbers, and is to count once.
+                // SAFETY: a map value. The call was counted on entry, and is to count once.
                 unsafe { atomic_add(&raw mut (*head).lost, 1) };
             }
             appended
@@ -134,24 +160,21 @@ fn append(
     registers: Object,
     number: i32,
     take_number: TakeNumber,
-) -> Option<(&'static mut Recorded, u64)> {
-    let Some(head) =
+) -> Result<(&'static mut Recorded, u64), NoSlot> {
+    let head: *mut LoopHead =
         get_or_insert(&HEADS, &origin.cgroup, || Some(&const { LoopHead { next: 0, lost: 0, closed: 0 } }))
-    else {
-        origin.first_seat().count_lost();
-        return None;
-    };
+            .ok_or(NoSlot::Lost)?;
     // SAFETY: a map value.
-    let Some(sequence) = unsafe { ((*head).closed == 0).then(|| take_number(&raw mut (*head).next)) }? else {
-        origin.first_seat().count_lost();
-        return None;
-    };
+    if unsafe { (*head).closed } != 0 {
+        return Err(NoSlot::Closed);
+    }
+    // SAFETY: a map value.
+    let sequence: u64 = unsafe { take_number(head) }.ok_or(NoSlot::Lost)?;
     let (key, place) = ChunkKey::of(origin.cgroup, sequence);
     let Some(chunk) = get_or_insert(&CHUNKS, &key, || BLANK.get(0)) else {
         // SAFETY: a map value.
         unsafe { atomic_add(&raw mut (*head).lost, 1) };
-        origin.first_seat().count_lost();
-        return None;
+        return Err(NoSlot::Lost);
     };
     let call = slot(chunk, place);
     publish(call, 0);
@@ -165,7 +188,7 @@ fn append(
         *argument = syscall::argument(registers, index, is_32_bit) as u64;
     }
     call.contents.iter_mut().for_each(|content| content.len = 0);
-    Some((call, sequence + 1))
+    Ok((call, sequence + 1))
 }
 
 /// Reads what has not been read yet. Memory that was paged out on entry is there on return.
@@ -217,39 +240,55 @@ fn publish(call: &mut Recorded, stamp: u64) {
 /// A [`TakeNumber`] of one instruction, which needs Linux 5.12.
 ///
 /// # Safety
-/// `counter` points into a map value.
+/// `head` is a map value.
 #[inline(always)]
-unsafe fn fetch_number(counter: *mut u64) -> Option<u64> {
+unsafe fn fetch_number(head: *mut LoopHead) -> Option<u64> {
     let mut value = 1;
     // SAFETY: the caller's promise. The BPF target of `core` has no atomic add.
     unsafe {
+        let counter: *mut u64 = &raw mut (*head).next;
         core::arch::asm!("{1} = atomic_fetch_add((u64 *)({0} + 0), {1})", in(reg) counter, inout(reg) value, options(nostack));
     }
     Some(value)
 }
 
-/// A [`TakeNumber`] of plain atomic adds. A probe that finds itself the only taker has the number, and then
-/// advances it and leaves in one step. All of that is in one word, so no barrier is needed.
+/// A [`TakeNumber`] of plain atomic adds. A probe has its number if nobody else added between its two reads.
+/// Otherwise it cannot tell which number is its own, leaves that one unused, and tries again.
+///
+/// Taking turns keeps that rare. A probe waits only briefly for its turn, since a hypervisor can stop the CPU
+/// whose turn it is for milliseconds. All of this is in one word, so no barrier is needed.
 ///
 /// # Safety
-/// `counter` points into a map value.
+/// `head` is a map value.
 #[cfg(feature = "portable")]
 #[inline(always)]
-unsafe fn take_number_in_turn(counter: *mut u64) -> Option<u64> {
+unsafe fn take_number_in_turn(head: *mut LoopHead) -> Option<u64> {
     use tracelet_probes::records::syscall::ONE_TAKER;
-    const ATTEMPTS: u32 = 64;
+    const WAITS: u32 = 64;
+    const ATTEMPTS: u32 = 8;
 
-    for _ in 0..ATTEMPTS {
-        // SAFETY: the caller's promise.
-        unsafe {
-            atomic_add(counter, ONE_TAKER);
-            let word: u64 = counter.read_volatile();
-            if word / ONE_TAKER == 1 {
-                atomic_add(counter, 1_u64.wrapping_sub(ONE_TAKER));
-                return Some(word % ONE_TAKER);
+    // SAFETY: the caller's promise.
+    unsafe {
+        let counter: *mut u64 = &raw mut (*head).next;
+        atomic_add(counter, ONE_TAKER);
+        for _ in 0..WAITS {
+            if counter.read_volatile() / ONE_TAKER == 1 {
+                break;
             }
+            // Two that wait would otherwise keep each other out.
             atomic_add(counter, ONE_TAKER.wrapping_neg());
+            atomic_add(counter, ONE_TAKER);
         }
+        for _ in 0..ATTEMPTS {
+            let number: u64 = counter.read_volatile() % ONE_TAKER;
+            atomic_add(counter, 1);
+            if counter.read_volatile() % ONE_TAKER == number + 1 {
+                atomic_add(counter, ONE_TAKER.wrapping_neg());
+                return Some(number);
+            }
+            atomic_add(&raw mut (*head).lost, 1);
+        }
+        atomic_add(counter, ONE_TAKER.wrapping_neg());
     }
     None
 }

@@ -68,7 +68,7 @@ pub static GADGET: Gadget = Gadget {
         of all ended containers, and brings the list back. `stop` drops every recording.\n\n\
         A helper Trace, with the parameters `name` and `containerID`, does the same from outside and leaves the list in \
         place: `collect` in Stream mode, `delete` in Status mode.\n\n\
-        It keeps the last 500 calls of each container, in 200 KiB, for up to 256 running cgroups and the 64 containers \
+        It keeps the last 500 calls of each container, in 204 KiB, for up to 256 running cgroups and the 64 containers \
         that ended last. `status.events` is brought up to date by each operation and each container's end; calls that \
         were overwritten, or that `collect` left out, count as omitted.\n\n\
         `content` shows the first bytes that a pod reads and writes, secrets included, unless `redact` is on. While it runs, every syscall on \

@@ -112,10 +112,7 @@ impl Traceloop {
     /// Frees the loops of cgroups that have turned out not to be selected, and those that are no longer wanted.
     fn sweep(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
         let cgroups = self.loops.cgroups();
-        if cgroups.len() >= LOOPS as usize {
-            let warning = format!("A Trace records at most {LOOPS} cgroups at one time; the calls of others are lost");
-            context.output.warn(FULL, warning);
-        }
+        warn_if_full(cgroups.len(), context.output);
         for cgroup in cgroups {
             match context.attribute(cgroup) {
                 Attribution::Rejected => drop(self.loops.free(cgroup)?),
@@ -238,6 +235,12 @@ impl Traceloop {
     }
 }
 
+fn warn_if_full(loops: usize, output: &mut Output) {
+    if loops >= LOOPS as usize {
+        output.warn(FULL, format!("A Trace records at most {LOOPS} cgroups at one time; the calls of others are lost"));
+    }
+}
+
 fn warn_of_cut(left_out: usize, what: &str, output: &mut Output) {
     match left_out {
         0 => output.clear_warning(CUT),
@@ -299,6 +302,8 @@ impl Handler for Traceloop {
     }
 
     fn finish(&mut self, context: &mut Context<'_>) -> anyhow::Result<()> {
+        // The loops may have run out since the last sweep.
+        warn_if_full(self.loops.cgroups().len(), context.output);
         self.publish_list(context.output);
         self.count(context)
     }

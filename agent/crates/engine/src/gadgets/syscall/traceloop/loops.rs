@@ -2,7 +2,7 @@
 
 use anyhow::Context as _;
 use aya::maps::{HashMap, MapData, MapError};
-use tracelet_records::syscall::{CALLS_PER_LOOP, CHUNKS_PER_LOOP, Call, Chunk, ChunkKey, LOOPS, LoopHead};
+use tracelet_records::syscall::{CHUNKS_PER_LOOP, Call, Chunk, ChunkKey, LOOPS, LoopHead, SLOTS_PER_LOOP};
 
 use crate::containers::CgroupId;
 use crate::kernel::{Plain, Probe, without_preemption};
@@ -53,7 +53,7 @@ impl Loops {
         while let Some(last) = end.checked_sub(1) {
             let (key, place) = ChunkKey::of(cgroup, last);
             let chunk = if_present(without_preemption(|| self.chunks.get(&Plain(key), 0)))?;
-            let oldest_intact = self.head(cgroup)?.sequence().saturating_sub(CALLS_PER_LOOP);
+            let oldest_intact = self.head(cgroup)?.sequence().saturating_sub(SLOTS_PER_LOOP);
             let first = last - place as u64;
             let slots = chunk.iter().flatten().take(place + 1).zip(first..);
             let intact: Vec<&Call> = slots
