@@ -136,7 +136,7 @@ impl<'a> Agent<'a> {
     /// The folder of its container's cgroup, on the node.
     #[track_caller]
     pub fn cgroup(&self) -> String {
-        self.node.sh(&format!("echo /sys/fs/cgroup$(cut -d: -f3 /proc/{}/cgroup)", self.pid())).trim().into()
+        self.node.cgroup_of(self.pid())
     }
 
     /// A command for the node that prints how many bytes of its memory the kernel cannot take back.

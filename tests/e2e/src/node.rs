@@ -67,6 +67,12 @@ impl Node {
         self.try_sh(&format!("echo $(<{file})")).stdout.trim().parse().ok()
     }
 
+    /// The folder of the cgroup that a process is in.
+    #[track_caller]
+    pub fn cgroup_of(&self, pid: u32) -> String {
+        self.sh(&format!("echo /sys/fs/cgroup$(cut -d: -f3 /proc/{pid}/cgroup)")).trim().into()
+    }
+
     pub fn agent(&self) -> Agent<'_> {
         Agent { node: self }
     }

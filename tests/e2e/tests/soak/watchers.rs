@@ -79,9 +79,9 @@ impl<'a> Watchers<'a> {
     /// An interval that ends from now on has as many threads as the kernel lists.
     fn check_threads(&self) {
         let node = any_node();
-        let first = node.try_container_pid(&self.pod.container_id()).unwrap();
+        let cgroup = node.cgroup_of(node.try_container_pid(&self.pod.container_id()).unwrap());
         let listed = node.sh(&format!(
-            "cd /sys/fs/cgroup$(cut -d: -f3 /proc/{first}/cgroup); date +%s%N; wc -l <cgroup.threads
+            "cd '{cgroup}'; date +%s%N; wc -l <cgroup.threads
              ls /proc/$(pidof workload | tr ' ' '\\n' | grep -xFf cgroup.procs)/task | wc -l"
         ));
         let [now, of_container, of_server] = Vec::from_iter(listed.lines().map(|it| it.parse::<u64>().unwrap()))[..]
