@@ -55,13 +55,14 @@ impl Strangers {
     }
 
     /// Runs a script in a new pod, whose first events come before the agent knows it, and in the node's own network. It
-    /// may fail, as where it needs a program that the image lacks. It must give `wait` a process id, since the pod's
-    /// shell inherits the server and busybox would wait for that too.
+    /// may fail, as where it needs a program that the image lacks.
     pub fn act(&self, name: &str, script: &str) {
         let script = self.with_disk(script);
+        // The pod's first shell inherits the server, so a bare `wait` there would never end. The `exit` makes it fork.
         let in_pod = format!(
             "{PREAMBLE}; for address in {ADDRESSES}; do ip address add $address dev lo; done
-             (workload network serve >/tmp/server &); until [ -s /tmp/server ]; do sleep 0.1; done\n{script}"
+             (workload network serve >/tmp/server &); until [ -s /tmp/server ]; do sleep 0.1; done
+             (\n{script}\n); exit $?"
         );
         let pod = self.namespace.pod(&format!("{MARK}-{name}")).on(self.node).crun().privileged().script(&in_pod);
         let pod = pod.container(json!({"resources": {"limits": {"memory": "64Mi"}}})).create();
