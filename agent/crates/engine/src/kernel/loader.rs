@@ -23,7 +23,7 @@ use super::maps::Definition;
 use super::object::{Build, Function};
 use super::probe::{Loaded, unseen};
 use super::seating::RESERVED_ENTRIES;
-use super::{Cpus, Hook, Plain, Probe, maps, object, preemption, sys};
+use super::{Cpus, Hook, Plain, Probe, maps, object, preemption, sys, without_preemption};
 
 /// How many times more ledgers a shared object has.
 const SHARED_LEDGERS: u32 = 4;
@@ -226,7 +226,9 @@ impl Loader {
             // Only an object without seats has rings under these names.
             .map_max_entries("EVENTS", mode.ring_bytes.max(smallest_ring))
             .map_max_entries("UNDECIDED", mode.undecided_ring_bytes.max(smallest_ring));
-        Ok(self.aya.load(bytes)?)
+        // aya writes the globals with syscalls on maps. Its slow, first look at the kernel needs no priority.
+        aya::features();
+        Ok(without_preemption(|| self.aya.load(bytes))?)
     }
 }
 

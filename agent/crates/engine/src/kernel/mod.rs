@@ -43,7 +43,7 @@ pub use maps::Cpus;
 use object::Build;
 use parking_lot::{Mutex, MutexGuard};
 pub use pins::Pins;
-pub(crate) use preemption::{wait_for_running_probes, without_preemption};
+pub(crate) use preemption::{each_without_preemption, wait_for_running_probes, without_preemption};
 pub use probe::{Plain, Probe};
 pub use program::NoTrampolines;
 pub(crate) use region::Region;
@@ -111,6 +111,8 @@ impl Kernel {
             return Err(KernelError::NotPrivileged);
         }
         raise_limits();
+        // An agent that resumes pinned probes works on their maps before it loads any.
+        preemption::is_on();
         kprobe::remove_abandoned();
         Ok(Arc::new(Self { loader: Mutex::new(Loader::new()), shared: Mutex::default(), pins: OnceLock::new() }))
     }

@@ -34,7 +34,7 @@ fn judge(modes: &str, command_line: &str, version: &str) -> bool {
 }
 
 /// Runs a few syscalls on maps, at the lowest real-time priority where an ordinary task could preempt them.
-/// `work` must take no more than about a millisecond.
+/// `work` keeps ordinary tasks off its CPU, so it must be brief: about a millisecond, if it is done often.
 pub(crate) fn without_preemption<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: takes plain numbers.
     let is_ordinary = || unsafe { libc::sched_getscheduler(0) } == libc::SCHED_OTHER;
@@ -45,6 +45,11 @@ pub(crate) fn without_preemption<T>(work: impl FnOnce() -> T) -> T {
         schedule(libc::SCHED_OTHER, 0);
     }
     result
+}
+
+/// For an iterator over a map's entries, which looks up one in each step.
+pub(crate) fn each_without_preemption<T>(mut entries: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+    std::iter::from_fn(move || without_preemption(|| entries.next()))
 }
 
 /// Probes run under the RCU read lock, and this barrier is an RCU grace period. A kernel with `nohz_full` CPUs refuses it.

@@ -15,7 +15,7 @@ use tracelet_records::seats::{Control, Mark, SEATS, VERDICT_BITS, VERDICT_MASK};
 use tracelet_records::selection::SELECTOR_ENTRIES;
 
 use super::instance::{Facts, open_map};
-use super::without_preemption;
+use super::{each_without_preemption, without_preemption};
 
 /// The selector's entries that a seat can have whatever the others take. Beyond them, seats compete for
 /// [`SELECTOR_ENTRIES`], where a cgroup that several select counts once.
@@ -43,7 +43,7 @@ impl Seating {
         let Some((control, selector)) = maps.get("CONTROL").zip(maps.get("SELECTOR")) else { return Ok(None) };
         let control = MmapOptions::new().len(size_of::<Control>()).map_raw(control.as_raw_fd());
         let selector: HashMap<MapData, u64, u32> = open_map(selector.as_fd())?.try_into()?;
-        let verdicts: FxHashMap<u64, u32> = selector.iter().collect::<Result<_, _>>()?;
+        let verdicts: FxHashMap<u64, u32> = each_without_preemption(selector.iter()).collect::<Result<_, _>>()?;
         let state = State { watermarks: vec![None; facts.seats.min(SEATS)], is_closed: false, selector, verdicts };
         let seating = Self { control: control.context("mapping the probe's control block")?, state: Mutex::new(state) };
         let _ = seating.control().lease_term.compare_exchange(0, ENDLESS_TERM, Ordering::Relaxed, Ordering::Relaxed);

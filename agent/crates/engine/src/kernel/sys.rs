@@ -10,6 +10,7 @@ use std::path::Path;
 use zerocopy::{Immutable, IntoBytes};
 
 use super::maps::Definition;
+use super::without_preemption;
 
 const MAP_CREATE: u32 = 0;
 const MAP_UPDATE_ELEM: u32 = 2;
@@ -36,13 +37,14 @@ pub(super) fn create_map(definition: Definition, name: &str, inner: Option<Borro
 /// Sets an entry of an array of maps or of perf events, which then keeps that object alive.
 pub(super) fn put_descriptor(map: BorrowedFd<'_>, index: u32, object: BorrowedFd<'_>) -> io::Result<()> {
     let value: u32 = number(object);
+    let attributes: [u64; 3] = [number(map).into(), address(&index), address(&value)];
     // SAFETY: such an array's keys and values have four bytes.
-    unsafe { call(MAP_UPDATE_ELEM, &[number(map).into(), address(&index), address(&value)]) }.map(drop)
+    without_preemption(|| unsafe { call(MAP_UPDATE_ELEM, &attributes) }).map(drop)
 }
 
 pub(super) fn clear_descriptor(map: BorrowedFd<'_>, index: u32) -> io::Result<()> {
     // SAFETY: such an array's keys have four bytes.
-    unsafe { call(MAP_DELETE_ELEM, &[number(map).into(), address(&index)]) }.map(drop)
+    without_preemption(|| unsafe { call(MAP_DELETE_ELEM, &[number(map).into(), address(&index)]) }).map(drop)
 }
 
 pub(super) fn pin(object: BorrowedFd<'_>, path: &Path) -> io::Result<()> {

@@ -1,6 +1,7 @@
-//! The tracer under floods, and on kernels that lack what it needs.
+//! The tracer under floods and preemption, and on kernels that lack what it needs.
 
 mod cpus;
 mod floods;
 mod kernels;
+mod preemption;
 mod sharing;

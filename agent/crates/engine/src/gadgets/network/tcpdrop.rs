@@ -16,7 +16,7 @@ use super::whole_pods::WholePods;
 use super::{SECOND, tcp};
 use crate::containers::CgroupId;
 use crate::kernel::btf::Types;
-use crate::kernel::{Hook, clock, without_preemption};
+use crate::kernel::{Hook, clock, each_without_preemption, without_preemption};
 use crate::output::{Output, Source};
 use crate::probe_object;
 use crate::tracer::{Context, Departure, Handler, Implementation, Setup, Testable};
@@ -68,7 +68,7 @@ impl Drops {
             residents: FxHashMap::default(),
             pods: WholePods::default(),
             // An earlier agent may have filled it.
-            entered: places.iter().collect::<Result<_, _>>()?,
+            entered: each_without_preemption(places.iter()).collect::<Result<_, _>>()?,
             places,
             next_survey: 0,
         })
