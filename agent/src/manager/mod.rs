@@ -28,7 +28,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracelet_engine::containers;
 use tracelet_engine::containers::Index;
-use tracelet_engine::kernel::Kernel;
+use tracelet_engine::kernel::{Kernel, use_small_pages};
 use tracelet_engine::output::stream;
 use tracelet_engine::output::stream::Streams;
 use tracelet_engine::tracer::{NodeContext, Tracer};
@@ -38,6 +38,7 @@ const BPFFS: &str = "/proc/1/root/sys/fs/bpf";
 const CGROUPS: &str = "sys/fs/cgroup";
 
 pub fn run(args: Args) -> anyhow::Result<()> {
+    use_small_pages();
     args.start_logging();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(serve(args));

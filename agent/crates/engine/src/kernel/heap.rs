@@ -17,3 +17,10 @@ pub fn use_one_heap() {
         libc::mallopt(libc::M_ARENA_MAX, 1);
     }
 }
+
+/// Where a node gives huge pages to every program, the kernel would fill the holes of [`release_free_memory`] again,
+/// 2 MiB at a time.
+pub fn use_small_pages() {
+    // A refusal costs only memory.
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
+}

@@ -34,7 +34,7 @@ use std::{fs, io};
 
 pub use cgroup_events::{CgroupEvent, CgroupEvents};
 pub(crate) use controls::{Controls, Totals};
-pub use heap::{release_free_memory, use_one_heap};
+pub use heap::{release_free_memory, use_one_heap, use_small_pages};
 pub use hook::Hook;
 use instance::Instance;
 use loader::Loader;

@@ -128,6 +128,16 @@ fn traces_whose_worst_cases_would_pass_the_memory_limit_are_refused_and_the_rest
     assert_never_out_of_memory(node, pid);
 }
 
+/// The kernel merges pages only now and then, so a flood seldom shows what that would cost.
+#[test]
+fn the_agent_declines_the_huge_pages_that_other_pods_get() {
+    on_each_node(|node| {
+        let setting = |pid: u32| node.sh(&format!("awk '/^THP_enabled/ {{ print $2 }}' /proc/{pid}/status"));
+        let ordinary = node.try_container_pid(&node.target().container_id()).unwrap();
+        assert_eq!([ordinary, node.agent().pid()].map(setting), ["1\n", "0\n"]);
+    });
+}
+
 fn unreclaimable_mib(node: &Node) -> u64 {
     node.sh(&node.agent().memory_command()).trim().parse::<u64>().unwrap() >> 20
 }
