@@ -74,13 +74,14 @@ fn each_gadget_stays_within_what_is_set_aside_for_it() {
 
         // The kernel's tables and rings fill up while the agent is frozen, and the agent's own afterwards.
         let frozen = agent.freeze();
+        node.sh(&format!(
+            "(while [ ! -e /tmp/enough ]; do {memory}; sleep 0.3; done; rm /tmp/enough) >/tmp/samples 2>&1 &"
+        ));
         pod.sh("echo >/tmp/go");
         node.sh("sleep 5");
         drop(frozen);
-        node.sh(&format!(
-            "(while [ ! -e /tmp/enough ]; do {memory}; sleep 0.3; done; rm /tmp/enough) >/tmp/samples 2>&1 &
-             sleep {SECONDS}"
-        ));
+        node.sh(&format!("sleep {SECONDS}"));
+        let before: u64 = restart_peak(node, pid);
         let results = ["collect", "stop"].into_iter().filter(|it| can(it)).map(|operation| trace.operate(operation));
         let events: Value = Vec::from_iter(results).pop().unwrap()["events"].take();
         let peak: f64 = node
@@ -88,10 +89,13 @@ fn each_gadget_stays_within_what_is_set_aside_for_it() {
             .trim()
             .parse()
             .unwrap();
+        // A snapshot is over between two samples.
+        let taken: f64 =
+            if can("start") { peak - idle } else { (agent.memory_kib("VmHWM").saturating_sub(before) << 10) as f64 };
 
         assert_eq!(pod.get()["status"]["phase"], "Running", "the flood of {name} has ended: {}", pod.logs());
         assert!(events["seen"].as_u64() > Some(0), "{name} saw nothing of its flood");
-        targets.at_most(&format!("{name}, {} seen, MiB", events["seen"]), (peak - idle) / MEBIBYTE, reserved.ceil());
+        targets.at_most(&format!("{name}, {} seen, MiB", events["seen"]), taken / MEBIBYTE, reserved.ceil());
         let flooder = node.try_container_pid(&pod.container_id()).unwrap();
         trace.delete();
         pod.delete();
@@ -100,4 +104,12 @@ fn each_gadget_stays_within_what_is_set_aside_for_it() {
     node.sh(&format!("losetup --detach {disk}"));
     assert_eq!(agent.pid(), pid, "the agent was restarted");
     targets.assert_met();
+}
+
+/// Has the kernel forget the agent's highest RSS so far, and gives the present one in KiB.
+fn restart_peak(node: &Node, pid: u32) -> u64 {
+    node.sh(&format!("echo 5 >/proc/{pid}/clear_refs; awk '/^VmHWM/ {{ print $2 }}' /proc/{pid}/status"))
+        .trim()
+        .parse()
+        .unwrap()
 }
