@@ -67,7 +67,7 @@ fn main() {
     let holder = api::get(lease)["spec"]["holderIdentity"].take();
     let node = nodes().iter().find(|node| holder == node.name).unwrap();
     let idle = node.agent().memory_kib("VmRSS");
-    node.sh(&format!("echo 5 >/proc/{}/clear_refs", node.agent().pid()));
+    node.agent().reset_peak_rss();
     for count in std::env::args().skip(1).map(|count| count.parse().unwrap()) {
         simulated.resize_with(count, || {
             let mut node = SimulatedNode::new(&pool);

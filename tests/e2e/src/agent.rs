@@ -133,6 +133,12 @@ impl<'a> Agent<'a> {
         line.split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
+    /// Has `VmHWM` start again from the present RSS.
+    #[track_caller]
+    pub fn reset_peak_rss(&self) {
+        self.node.sh(&format!("echo 5 >/proc/{}/clear_refs", self.pid()));
+    }
+
     /// The folder of its container's cgroup, on the node.
     #[track_caller]
     pub fn cgroup(&self) -> String {

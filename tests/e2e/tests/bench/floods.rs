@@ -81,7 +81,8 @@ fn each_gadget_stays_within_what_is_set_aside_for_it() {
         node.sh("sleep 5");
         drop(frozen);
         node.sh(&format!("sleep {SECONDS}"));
-        let before: u64 = restart_peak(node, pid);
+        agent.reset_peak_rss();
+        let before: u64 = agent.memory_kib("VmHWM");
         let results = ["collect", "stop"].into_iter().filter(|it| can(it)).map(|operation| trace.operate(operation));
         let events: Value = Vec::from_iter(results).pop().unwrap()["events"].take();
         let peak: f64 = node
@@ -104,12 +105,4 @@ fn each_gadget_stays_within_what_is_set_aside_for_it() {
     node.sh(&format!("losetup --detach {disk}"));
     assert_eq!(agent.pid(), pid, "the agent was restarted");
     targets.assert_met();
-}
-
-/// Has the kernel forget the agent's highest RSS so far, and gives the present one in KiB.
-fn restart_peak(node: &Node, pid: u32) -> u64 {
-    node.sh(&format!("echo 5 >/proc/{pid}/clear_refs; awk '/^VmHWM/ {{ print $2 }}' /proc/{pid}/status"))
-        .trim()
-        .parse()
-        .unwrap()
 }
