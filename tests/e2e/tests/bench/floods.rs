@@ -90,9 +90,9 @@ fn each_gadget_stays_within_what_is_set_aside_for_it() {
             .trim()
             .parse()
             .unwrap();
-        // A snapshot is over between two samples.
-        let taken: f64 =
-            if can("start") { peak - idle } else { (agent.memory_kib("VmHWM").saturating_sub(before) << 10) as f64 };
+        // A snapshot can be over between two samples.
+        let brief: u64 = if can("start") { 0 } else { agent.memory_kib("VmHWM").saturating_sub(before) << 10 };
+        let taken: f64 = (peak - idle).max(brief as f64);
 
         assert_eq!(pod.get()["status"]["phase"], "Running", "the flood of {name} has ended: {}", pod.logs());
         assert!(events["seen"].as_u64() > Some(0), "{name} saw nothing of its flood");
