@@ -2,12 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::Platform;
 use super::case::SHIPPED;
+use super::watchdog;
 use crate::binaries::Architecture;
 use crate::guest::disk::pack_cpio;
 use crate::guest::{ACCELERATOR, FAST_CPUS, FAST_TUNING, KernelFiles, cached};
@@ -18,7 +20,8 @@ use crate::shell::Run;
 const FETCHER: &str = "xtask/guest/suite/fetch-busybox.sh";
 const BUILDER: &str = "xtask/guest/suite/build-programs.sh";
 const INIT: &str = "xtask/guest/suite/init";
-const LONGEST_SECONDS: &str = "1800";
+/// The longest step is the first, which loads every gadget. On a busy host it takes about half of this.
+const LONGEST_SILENCE: Duration = Duration::from_secs(1200);
 
 /// Runs `cases` as a part of [`INIT`], and writes what the console shows to `log`. `checked` has the words for
 /// each `tracelet check`, a line each.
@@ -68,8 +71,8 @@ pub fn run(
     let preemption: &str = if platform.is_preemptible() { "preempt=full" } else { "" };
     let clock: String = clock_rate();
     // A cluster that runs beside it has much tighter deadlines to keep.
-    Command::new("nice")
-        .args(["timeout", "--foreground", LONGEST_SECONDS, qemu, "-accel", ACCELERATOR])
+    let guest: Child = Command::new("nice")
+        .args([qemu, "-accel", ACCELERATOR])
         .args(machine.split(' '))
         .args("-m 2048 -nodefaults -display none -no-reboot -append".split(' '))
         .arg(format!("console={console} loglevel=1 panic=-1 oops=panic mitigations=off no_timer_check nowatchdog {FAST_TUNING} {preemption} {clock}"))
@@ -79,7 +82,9 @@ pub fn run(
         .arg(image)
         .arg("-initrd")
         .arg(pack_cpio(&root)?)
-        .run()
+        .spawn()
+        .with_context(|| format!("cannot start {qemu}"))?;
+    watchdog::wait(guest, log, LONGEST_SILENCE)
 }
 
 /// An amd64 guest reads the host's counter. One that measures its rate while the host is busy can be out many times over.

@@ -4,6 +4,7 @@
 mod case;
 mod guest;
 mod judge;
+mod watchdog;
 
 use std::collections::BTreeSet;
 use std::fs;
